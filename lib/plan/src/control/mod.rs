@@ -1,0 +1,14 @@
+//! The control topic: every order that reaches a sidecar, and the one answer that comes back.
+//!
+//! The operator writes it in transactions. Pods write only plain `Release` records.
+
+mod duty;
+mod record;
+mod state;
+
+pub use duty::{Duty, Standing, duty, standing};
+pub use record::{
+    Assignment, ControlError, ControlRecord, Deployment, FORMAT_VERSION, Grant, GrantNumber, Owner,
+    PinnedTopic, PodRecord, ResetRecord, TaskCount,
+};
+pub use state::ControlState;

@@ -1,0 +1,175 @@
+//! The records of the control topic, and their bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Ordinal, Plan, ProcessId, SubTopologyId, TaskId, TopicId};
+
+/// Raised whenever an older reader would misread a record.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ControlError {
+    #[error(
+        "a control record has format version {0}, and this release reads up to {FORMAT_VERSION}; upgrade it"
+    )]
+    NewerFormat(u32),
+    #[error(
+        "a control record cannot be read ({0}); it may come from a newer release or from another program"
+    )]
+    Malformed(#[from] serde_json::Error),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum ControlRecord {
+    Owner(Owner),
+    Deployment(Box<Deployment>),
+    Pod { ordinal: Ordinal, pod: PodRecord },
+    Assignment { task: TaskId, assignment: Assignment },
+    Release { task: TaskId, grant: GrantNumber },
+    Reset(ResetRecord),
+}
+
+/// Who writes this control topic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Owner {
+    /// A `weir-sidecar run -f`.
+    Standalone,
+    Operator {
+        installation: String,
+        namespace: String,
+        name: String,
+    },
+}
+
+/// A plan, bound to the topics that it runs on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deployment {
+    /// Rises with every change to this record.
+    pub revision: u64,
+    pub plan: Plan,
+    pub commit_interval_ms: u64,
+    pub tasks: Vec<TaskCount>,
+    /// Inputs and internal topics. An input partition below its pinned count has had its starting
+    /// offset committed. An internal topic keeps its id until a reset, and is never made again.
+    pub pins: BTreeMap<String, PinnedTopic>,
+    /// The sequence of the last `Clear` reset. A sidecar that has seen a lower one cleans up.
+    pub state_epoch: u64,
+    /// The sequence of the last reset that asked for new process ids.
+    pub identity_epoch: u64,
+}
+
+impl Deployment {
+    pub fn task_ids(&self) -> impl Iterator<Item = TaskId> + '_ {
+        self.tasks
+            .iter()
+            .flat_map(|tasks| (0..tasks.count).map(|partition| tasks.subtopology.task(partition)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCount {
+    pub subtopology: SubTopologyId,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PinnedTopic {
+    pub id: TopicId,
+    pub partitions: u32,
+}
+
+/// Which pod holds an ordinal. The record stays for every ordinal that the app ever had.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodRecord {
+    pub uid: Option<String>,
+    /// Earlier holders, oldest first. They never initialise the transactional id again.
+    pub retired: Vec<String>,
+    /// Another pod shows this process id too: if it is yours, make a new one.
+    pub duplicate_process_id: Option<ProcessId>,
+}
+
+/// Rises with each grant of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GrantNumber(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Grant {
+    pub number: GrantNumber,
+    pub owner: Ordinal,
+    /// The owner has to release the task. It may still commit until it has, or is fenced.
+    pub revoked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Assignment {
+    pub grant: Grant,
+    /// Pods that keep a copy of the task's stores: standbys and warm-ups. The owner may be among
+    /// them, and then keeps its copy current once the grant is revoked.
+    pub standbys: BTreeSet<Ordinal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResetRecord {
+    pub sequence: u64,
+    /// Set in the transaction that moves the offsets.
+    pub done: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<R> {
+    version: u32,
+    record: R,
+}
+
+impl ControlRecord {
+    /// Compaction keeps the last record of each key.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Owner(_) => "owner".to_owned(),
+            Self::Deployment(_) => "deployment".to_owned(),
+            Self::Pod { ordinal, .. } => format!("pod/{ordinal}"),
+            Self::Assignment { task, .. } => format!("assignment/{task}"),
+            Self::Release { task, .. } => format!("release/{task}"),
+            Self::Reset(_) => "reset".to_owned(),
+        }
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>, ControlError> {
+        Ok(serde_json::to_vec(&Envelope { version: FORMAT_VERSION, record: self })?)
+    }
+
+    pub fn decode(value: &[u8]) -> Result<Self, ControlError> {
+        let envelope: Envelope<&serde_json::value::RawValue> = serde_json::from_slice(value)?;
+        if envelope.version > FORMAT_VERSION {
+            return Err(ControlError::NewerFormat(envelope.version));
+        }
+        Ok(serde_json::from_str(envelope.record.get())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_release_has_fixed_bytes() {
+        let record = ControlRecord::Release { task: TaskId::new(0, 3), grant: GrantNumber(7) };
+        let bytes =
+            br#"{"version":1,"record":{"release":{"task":{"subtopology":0,"partition":3},"grant":7}}}"#;
+        assert_eq!(record.key(), "release/0_3");
+        assert_eq!(record.encode().unwrap(), bytes);
+        assert_eq!(ControlRecord::decode(bytes).unwrap(), record);
+    }
+
+    #[test]
+    fn a_record_from_a_newer_release_is_never_read() {
+        let newer = br#"{"version":2,"record":{"owner":"standalone"}}"#;
+        assert!(matches!(ControlRecord::decode(newer), Err(ControlError::NewerFormat(2))));
+    }
+}

@@ -1,0 +1,37 @@
+//! What the control topic says, once its records are folded together.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Assignment, ControlRecord, Deployment, GrantNumber, Owner, PodRecord, ResetRecord};
+use crate::{Ordinal, TaskId};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ControlState {
+    pub owner: Option<Owner>,
+    pub deployment: Option<Arc<Deployment>>,
+    pub pods: BTreeMap<Ordinal, PodRecord>,
+    pub assignments: BTreeMap<TaskId, Assignment>,
+    /// The highest grant of each task that was released.
+    pub releases: BTreeMap<TaskId, GrantNumber>,
+    pub reset: Option<ResetRecord>,
+}
+
+impl ControlState {
+    pub fn apply(&mut self, record: ControlRecord) {
+        match record {
+            ControlRecord::Owner(owner) => self.owner = Some(owner),
+            ControlRecord::Deployment(deployment) => self.deployment = Some(deployment.into()),
+            ControlRecord::Pod { ordinal, pod } => {
+                self.pods.insert(ordinal, pod);
+            }
+            ControlRecord::Assignment { task, assignment } => {
+                self.assignments.insert(task, assignment);
+            }
+            ControlRecord::Release { task, grant } => {
+                let highest = self.releases.entry(task).or_insert(grant);
+                *highest = grant.max(*highest);
+            }
+            ControlRecord::Reset(reset) => self.reset = Some(reset),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What the operator and the sidecar agree on. Nothing here does I/O or reads a clock.
+
+pub mod control;
+mod ids;
+mod plan;
+pub mod report;
+
+pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, SubTopologyId, TaskId, TopicId};
+pub use plan::*;

@@ -1,0 +1,109 @@
+//! What a sidecar says about itself at `/v1/tasks`. The operator places tasks by it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Ordinal, ProcessId, TaskId, control::GrantNumber};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SidecarReport {
+    pub application_id: String,
+    pub process_id: ProcessId,
+    pub ordinal: Ordinal,
+    pub pod_uid: String,
+    /// What `/readyz` says: the pod can commit, and each of its active tasks runs.
+    pub ready: bool,
+    /// It got SIGTERM, and waits briefly for its tasks to be revoked.
+    pub draining: bool,
+    /// The revision of the deployment in force.
+    pub revision: Option<u64>,
+    /// Why the pod as a whole cannot work.
+    pub problem: Option<Problem>,
+    pub tasks: Vec<TaskReport>,
+    /// Tasks that have files on the volume, whether or not they run here.
+    pub stored_tasks: Vec<TaskId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskReport {
+    pub id: TaskId,
+    /// The id in its string form.
+    pub name: String,
+    pub state: TaskState,
+    /// The grant under which it is active; absent for a standby.
+    pub grant: Option<GrantNumber>,
+    pub topic_partitions: Vec<InputReport>,
+    /// When it last ran out of records to process, in epoch ms; absent while it has some.
+    pub idle_since: Option<i64>,
+    /// Present while it restores, and for a standby.
+    pub restore: Option<RestoreReport>,
+    /// Why it is halted or parked.
+    pub problem: Option<Problem>,
+    /// Why its stores were last thrown away and restored.
+    pub rebuilt: Option<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TaskState {
+    Restoring,
+    Running,
+    Standby,
+    /// Stopped by something that may pass. It tries again by itself.
+    Parked,
+    /// Stopped until a person acts. Its files are kept.
+    Halted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InputReport {
+    pub topic: String,
+    pub partition: u32,
+    pub committed_offset: Option<i64>,
+    /// The end of the partition as last seen.
+    pub end_offset: Option<i64>,
+}
+
+/// Offsets, summed over the task's changelogs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RestoreReport {
+    pub restored: u64,
+    pub remaining: u64,
+    pub estimated_ms_left: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// One of the words in [`reason`]. It is text so that an operator can read a newer sidecar.
+    pub reason: String,
+    /// The cause and the way out.
+    pub message: String,
+}
+
+/// The reasons that a sidecar gives. They reappear in conditions and events.
+pub mod reason {
+    pub const STARTING: &str = "Starting";
+    pub const WAITING_FOR_PLAN: &str = "WaitingForPlan";
+    pub const PLAN_UNREADABLE: &str = "PlanUnreadable";
+    pub const KAFKA_UNAVAILABLE: &str = "KafkaUnavailable";
+    pub const TRANSACTION_FAILED: &str = "TransactionFailed";
+    pub const RETIRED: &str = "Retired";
+
+    pub const BAD_RECORD: &str = "BadRecord";
+    pub const CHANGELOG_LOST: &str = "ChangelogLost";
+    pub const CHANGELOG_TRUNCATED: &str = "ChangelogTruncated";
+    pub const OFFSETS_LOST: &str = "OffsetsLost";
+    pub const PARTITIONS_CHANGED: &str = "PartitionsChanged";
+
+    pub const TOPIC_MISSING: &str = "TopicMissing";
+    pub const WRITE_FAILED: &str = "WriteFailed";
+    pub const DISK_FULL: &str = "DiskFull";
+    pub const STORE_FAILED: &str = "StoreFailed";
+    pub const DEPENDENCY_UNAVAILABLE: &str = "DependencyUnavailable";
+
+    pub const STORE_CORRUPT: &str = "StoreCorrupt";
+    pub const FOREIGN_STORE: &str = "ForeignStore";
+    pub const STORE_TOO_OLD: &str = "StoreTooOld";
+}
