@@ -1,1 +1,76 @@
-fn main() {}
+//! The Weir operator: one leader runs a controller for each resource.
+
+mod context;
+mod events;
+mod http;
+mod leader;
+mod metrics;
+mod scope;
+mod settings;
+
+use std::{io::IsTerminal, process::ExitCode, sync::Arc};
+
+use anyhow::Context as _;
+use clap::Parser;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::{context::Context, settings::Settings};
+
+fn main() -> ExitCode {
+    let settings = Settings::parse();
+    start_logging(settings.log_json);
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(settings));
+        // A blocking Kafka call must not keep a former leader alive.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(settings: Settings) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let client = kube::Client::try_default().await.context("finding a cluster; set KUBECONFIG")?;
+    let context = Context::new(client, settings).await?;
+    tokio::select! {
+        result = http::serve(context.clone()) => result,
+        result = leader::lead(context.clone(), run_controllers(context.clone()), stop) => result,
+    }
+}
+
+/// Controllers run for ever, so the first that returns ends the process.
+async fn run_controllers(context: Arc<Context>) -> anyhow::Result<()> {
+    let mut controllers = JoinSet::<anyhow::Result<()>>::new();
+    controllers.spawn(std::future::pending());
+    drop(context);
+    if let Some(ended) = controllers.join_next().await {
+        ended??;
+    }
+    anyhow::bail!("a controller stopped")
+}
+
+fn start_logging(json: bool) {
+    let filter = EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if json {
+        logs.json().init();
+    } else {
+        logs.with_ansi(std::io::stderr().is_terminal()).init();
+    }
+}

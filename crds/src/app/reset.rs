@@ -1,0 +1,76 @@
+//! An order to move an app's offsets, and perhaps to empty its state.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(
+    validation = Rule::new("!self.identity || self.state == 'Clear'")
+        .message("a new identity needs state: Clear")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Reset {
+    /// The reset runs when this is higher than the last one that ran. One that is present when the
+    /// app is first made counts as done.
+    #[schemars(range(min = 1))]
+    pub sequence: u64,
+
+    /// Keep (the default) leaves the stores as they are. Clear empties them.
+    #[serde(default)]
+    pub state: ResetState,
+
+    /// Where the inputs go on. An input that this does not cover stays where it is under Keep, and
+    /// returns to its pipeline's from.start under Clear.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<ResetTarget>,
+
+    /// Gives each pod a new process id. It needs state: Clear.
+    #[serde(default)]
+    pub identity: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ResetState {
+    #[default]
+    Keep,
+    Clear,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(
+    validation = Rule::new("[has(self.position), has(self.time), has(self.offsets)].exists_one(set, set)")
+        .message("give exactly one of position, time and offsets")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ResetTarget {
+    /// The start or the end of every input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<ResetPosition>,
+
+    /// The first record of every input at or after this time, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+
+    /// The next offset to read, for single partitions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 10000))]
+    pub offsets: Vec<PartitionOffset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ResetPosition {
+    Earliest,
+    Latest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PartitionOffset {
+    pub topic: String,
+    pub partition: u32,
+    #[schemars(range(min = 0))]
+    pub offset: i64,
+}

@@ -1,0 +1,92 @@
+//! What the operator says about an app. Its size does not grow with the number of tasks.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StreamAppStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+
+    /// Ready is true when every task runs the current spec, on pods of the current revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+
+    /// Pods that exist.
+    pub replicas: u32,
+
+    /// Pods that are ready.
+    pub ready_replicas: u32,
+
+    /// Pods of the current revision.
+    pub updated_replicas: u32,
+
+    /// The label selector of the pods, for autoscalers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+
+    /// Tasks by state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskCounts>,
+
+    /// Input offsets that are not yet committed, over all tasks. It is refreshed only now and then;
+    /// the metrics have the current figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag: Option<u64>,
+
+    /// Present while an active task restores its state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<RestoreStatus>,
+
+    /// What stops pods or tasks: the first ten.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<AppProblem>,
+
+    /// The sequence of the last reset that is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reset_sequence: Option<u64>,
+
+    /// The most pods that the app ever had. If its control topic is lost, that many are fenced.
+    pub peak_replicas: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TaskCounts {
+    pub total: u32,
+    pub running: u32,
+    pub restoring: u32,
+    /// Stopped by something that may pass.
+    pub parked: u32,
+    /// Stopped until a person acts.
+    pub halted: u32,
+    /// Moving, or waiting for a pod.
+    pub pending: u32,
+    /// Standby copies that have caught up. They are not part of the total.
+    pub standby: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RestoreStatus {
+    /// Changelog offsets that have been read.
+    pub restored: u64,
+    /// Changelog offsets that are left.
+    pub remaining: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AppProblem {
+    pub pod: String,
+    /// Absent when the whole pod is stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    pub reason: String,
+    /// The cause and the way out.
+    pub message: String,
+}

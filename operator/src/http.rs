@@ -1,0 +1,75 @@
+//! Health and metrics for the cluster, and full lists for whoever can port-forward to the pod.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+
+use anyhow::Context as _;
+use axum::{
+    Json, Router,
+    extract::{Path, State},
+    http::StatusCode,
+    routing::get,
+};
+use parking_lot::RwLock;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use crate::context::Context;
+
+type View = Arc<dyn Fn() -> Value + Send + Sync>;
+
+/// The lists that are too long for a status.
+#[derive(Clone, Default)]
+pub struct Inspect {
+    views: Arc<RwLock<BTreeMap<&'static str, View>>>,
+}
+
+impl Inspect {
+    /// Serves what `view` returns at `/v1/<name>`.
+    pub fn register(&self, name: &'static str, view: impl Fn() -> Value + Send + Sync + 'static) {
+        self.views.write().insert(name, Arc::new(view));
+    }
+}
+
+/// Returns only if a listener fails.
+pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
+    let (listen, inspect_listen) = (context.settings.listen, context.settings.inspect_listen);
+    let inspect = Router::new().route("/v1/{name}", get(view)).with_state(context.inspect.clone());
+    // A replica that waits for the Lease is ready too, or a rolling update would never finish.
+    let public = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(async || "ok\n"))
+        .route("/metrics", get(metrics))
+        .with_state(context);
+    tokio::try_join!(
+        listen_on("--listen", listen, public),
+        listen_on("--inspect-listen", inspect_listen, inspect)
+    )?;
+    Ok(())
+}
+
+async fn listen_on(flag: &str, address: SocketAddr, router: Router) -> anyhow::Result<()> {
+    let listener = TcpListener::bind(address).await.with_context(|| format!("binding {flag} {address}"))?;
+    tracing::info!(flag, address = %listener.local_addr()?, "listening");
+    Ok(axum::serve(listener, router).await?)
+}
+
+async fn metrics(State(context): State<Arc<Context>>) -> Result<String, (StatusCode, String)> {
+    context.metrics.render().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+}
+
+async fn view(
+    State(inspect): State<Inspect>,
+    Path(name): Path<String>,
+) -> Result<Json<Value>, (StatusCode, String)> {
+    let views = inspect.views.read().clone();
+    match views.get(name.as_str()) {
+        Some(view) => Ok(Json(view())),
+        None if views.is_empty() => {
+            Err((StatusCode::SERVICE_UNAVAILABLE, "this replica is not the leader\n".to_owned()))
+        }
+        None => {
+            let names = views.into_keys().collect::<Vec<_>>().join(", ");
+            Err((StatusCode::NOT_FOUND, format!("no such list; there are: {names}\n")))
+        }
+    }
+}

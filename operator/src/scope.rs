@@ -1,0 +1,231 @@
+//! Which objects this operator handles: those of its shard, in its namespaces.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Debug,
+};
+
+use futures::{
+    StreamExt,
+    channel::mpsc,
+    stream::{self, BoxStream},
+};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    core::DeserializeGuard,
+    runtime::{
+        WatchStreamExt,
+        reflector::{ObjectRef, Store, store::Writer},
+        watcher::{self, Event},
+    },
+};
+use serde::de::DeserializeOwned;
+
+use crate::settings::Settings;
+
+pub const SHARD_LABEL: &str = "weir.dev/shard";
+
+pub trait Watchable:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watchable
+    for K
+{
+}
+
+/// A cache that keeps itself current, whether or not `changes` is read.
+pub struct Watch<K: Watchable> {
+    /// It is ready once every namespace has been listed in full.
+    pub store: Store<K>,
+    /// Each object that was added, changed or deleted, after the store has the change. It suits
+    /// `Controller::for_stream`, `owns_stream` and `watches_stream`. Drop it if you do not read it.
+    pub changes: BoxStream<'static, Result<K, watcher::Error>>,
+}
+
+#[derive(Clone)]
+pub struct Scope {
+    client: Client,
+    shard: Option<String>,
+    namespaces: Vec<String>,
+}
+
+impl Scope {
+    pub fn new(client: Client, settings: &Settings) -> Self {
+        let mut namespaces = settings.watch_namespaces.clone();
+        namespaces.retain(|namespace| !namespace.is_empty());
+        Self { client, shard: settings.shard.clone(), namespaces }
+    }
+
+    /// The labels that a generated object needs in order to stay in this shard.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        self.shard.iter().map(|shard| (SHARD_LABEL.to_owned(), shard.clone())).collect()
+    }
+
+    /// The label selector of this shard.
+    pub fn selector(&self) -> String {
+        self.shard.as_ref().map_or(format!("!{SHARD_LABEL}"), |shard| format!("{SHARD_LABEL}={shard}"))
+    }
+
+    /// Watches this shard's objects of a namespaced kind.
+    pub fn watch<K: Watchable<Scope = NamespaceResourceScope>>(&self) -> Watch<K> {
+        self.watch_selected(&self.selector())
+    }
+
+    /// Watches the objects that `selector` matches in the operator's namespaces, of whatever shard.
+    pub fn watch_selected<K: Watchable<Scope = NamespaceResourceScope>>(&self, selector: &str) -> Watch<K> {
+        let api = |namespace: &String| Api::namespaced(self.client.clone(), namespace);
+        let mut apis: Vec<_> = self.namespaces.iter().map(|name| (Some(name.clone()), api(name))).collect();
+        if apis.is_empty() {
+            apis.push((None, Api::all(self.client.clone())));
+        }
+        start(apis, selector)
+    }
+
+    /// Watches this shard's objects of a cluster-scoped kind.
+    pub fn watch_cluster<K: Watchable>(&self) -> Watch<K> {
+        self.watch_cluster_selected(&self.selector())
+    }
+
+    pub fn watch_cluster_selected<K: Watchable>(&self, selector: &str) -> Watch<K> {
+        start(vec![(None, Api::all(self.client.clone()))], selector)
+    }
+}
+
+fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, selector: &str) -> Watch<K> {
+    let mut merger = Merger::new(apis.iter().map(|(namespace, _)| namespace.clone()));
+    let store = merger.writer.as_reader();
+    let config = watcher::Config::default().labels(selector);
+    let mut events = stream::select_all(apis.into_iter().map(|(namespace, api)| {
+        let events = watcher::watcher(api, config.clone()).default_backoff();
+        events.map(move |event| (namespace.clone(), event)).boxed()
+    }));
+    let (sender, changes) = mpsc::unbounded();
+    tokio::spawn(async move {
+        while let Some((namespace, event)) = events.next().await {
+            match event {
+                Ok(event) => {
+                    for changed in merger.handle(namespace, event) {
+                        let _ = sender.unbounded_send(Ok(changed));
+                    }
+                }
+                Err(error) => tracing::warn!(kind = %K::kind(&()), namespace, %error, "a watch failed"),
+            }
+        }
+    });
+    Watch { store, changes: changes.boxed() }
+}
+
+/// Feeds one store from the watches of several namespaces. A plain reflector would let each
+/// namespace's list replace the objects of the others.
+struct Merger<K: Watchable> {
+    writer: Writer<K>,
+    unlisted: HashSet<Option<String>>,
+    listing: BTreeMap<Option<String>, Vec<DeserializeGuard<K>>>,
+}
+
+impl<K: Watchable> Merger<K> {
+    fn new(namespaces: impl Iterator<Item = Option<String>>) -> Self {
+        Self { writer: Writer::default(), unlisted: namespaces.collect(), listing: BTreeMap::new() }
+    }
+
+    /// Returns the objects that changed.
+    fn handle(&mut self, namespace: Option<String>, event: Event<DeserializeGuard<K>>) -> Vec<K> {
+        match event {
+            Event::Apply(object) => self.put(object).into_iter().collect(),
+            Event::Delete(object) => self.remove(&reference(&object)).into_iter().collect(),
+            Event::Init => {
+                self.listing.insert(namespace, Vec::new());
+                Vec::new()
+            }
+            Event::InitApply(object) => {
+                self.listing.entry(namespace).or_default().push(object);
+                Vec::new()
+            }
+            Event::InitDone => self.finish_list(namespace),
+        }
+    }
+
+    fn finish_list(&mut self, namespace: Option<String>) -> Vec<K> {
+        let listed = self.listing.remove(&namespace).unwrap_or_default();
+        let present: HashSet<_> = listed.iter().map(reference).collect();
+        let store = self.writer.as_reader();
+        let known = store.state_filter(|object| namespace.is_none() || object.namespace() == namespace);
+        let gone =
+            known.iter().map(|object| ObjectRef::from_obj(&**object)).filter(|key| !present.contains(key));
+        let mut changed: Vec<_> = gone.filter_map(|key| self.remove(&key)).collect();
+        changed.extend(listed.into_iter().filter_map(|object| self.put(object)));
+
+        // A store becomes ready only by a list, so it is given its own contents as one.
+        if self.unlisted.remove(&namespace) && self.unlisted.is_empty() {
+            let contents = store.state().into_iter().map(|object| Event::InitApply(K::clone(&object)));
+            for event in [Event::Init].into_iter().chain(contents).chain([Event::InitDone]) {
+                self.writer.apply_watcher_event(&event);
+            }
+        }
+        changed
+    }
+
+    /// An object that cannot be read keeps its last good version, so that it never looks deleted.
+    fn put(&mut self, object: DeserializeGuard<K>) -> Option<K> {
+        match object.0 {
+            Ok(mut object) => {
+                object.meta_mut().managed_fields = None;
+                self.writer.apply_watcher_event(&Event::Apply(object.clone()));
+                Some(object)
+            }
+            Err(invalid) => {
+                let (namespace, name) = (&invalid.metadata.namespace, &invalid.metadata.name);
+                tracing::warn!(kind = %K::kind(&()), namespace, name, invalid.error, "an object cannot be read");
+                None
+            }
+        }
+    }
+
+    fn remove(&mut self, key: &ObjectRef<K>) -> Option<K> {
+        let object = self.writer.as_reader().get(key)?;
+        self.writer.apply_watcher_event(&Event::Delete(K::clone(&object)));
+        Some(K::clone(&object))
+    }
+}
+
+fn reference<K: Watchable>(object: &DeserializeGuard<K>) -> ObjectRef<K> {
+    let mut key = ObjectRef::new(&object.name_any());
+    key.namespace = object.namespace();
+    key
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    fn list(merger: &mut Merger<ConfigMap>, namespace: &str, names: &[&str]) {
+        let scope = Some(namespace.to_owned());
+        merger.handle(scope.clone(), Event::Init);
+        for name in names {
+            let mut object = ConfigMap::default();
+            (object.metadata.namespace, object.metadata.name) = (scope.clone(), Some((*name).to_owned()));
+            merger.handle(scope.clone(), Event::InitApply(DeserializeGuard(Ok(object))));
+        }
+        merger.handle(scope, Event::InitDone);
+    }
+
+    #[test]
+    fn a_list_replaces_only_its_own_namespace_and_the_store_waits_for_all() {
+        let mut merger = Merger::new(["a", "b"].into_iter().map(|name| Some(name.to_owned())));
+        let store = merger.writer.as_reader();
+        list(&mut merger, "a", &["old"]);
+        assert!(store.wait_until_ready().now_or_never().is_none());
+        list(&mut merger, "b", &["other"]);
+        assert!(store.wait_until_ready().now_or_never().is_some());
+
+        list(&mut merger, "a", &["new"]);
+        let mut names: Vec<_> = store.state().iter().map(|object| object.name_any()).collect();
+        names.sort();
+        assert_eq!(names, ["new", "other"]);
+    }
+}
