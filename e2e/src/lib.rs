@@ -1,1 +1,19 @@
+//! Drives Weir's built artefacts from outside. It shares no code with them, so that a bug in the
+//! product cannot hide in its own check.
+//!
+//! Everything here blocks, and every wait has a deadline.
 
+pub mod broker;
+pub mod check;
+pub mod kafka;
+pub mod load;
+mod places;
+pub mod process;
+pub mod proxy;
+pub mod report;
+pub mod sidecar;
+pub mod wait;
+
+pub use kafka::{Kafka, Record};
+pub use places::{binary, free_port, repository, unique};
+pub use wait::{eventually, holds_for, wait_until};

@@ -1,0 +1,70 @@
+//! A Kafka cluster of one test's own, for faults and settings that the shared one must not have.
+//!
+//! It starts a JVM, so put such a test in a module with `jvm` in its name.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::{Kafka, eventually, free_port, repository};
+
+pub struct Broker {
+    dir: TempDir,
+    port: u16,
+    jvm_flags: Option<String>,
+}
+
+impl Broker {
+    /// `settings` are broker properties, written `key=value`.
+    pub fn start(settings: &[&str]) -> Result<Self> {
+        Self::start_with(None, 1, settings)
+    }
+
+    /// The default JVM flags favour a quick start over throughput.
+    pub fn start_with(jvm_flags: Option<&str>, brokers: u8, settings: &[&str]) -> Result<Self> {
+        let jvm_flags = jvm_flags.map(str::to_owned);
+        let broker = Self { dir: tempfile::tempdir()?, port: free_port(), jvm_flags };
+        broker.launcher(&[&["up", &brokers.to_string()], settings].concat())?;
+        Ok(broker)
+    }
+
+    pub fn kafka(&self) -> Kafka {
+        Kafka::at(format!("127.0.0.1:{}", self.port))
+    }
+
+    /// SIGKILL. Brokers are numbered from 1.
+    pub fn kill(&self, number: u8) -> Result<()> {
+        self.launcher(&["stop-broker", &number.to_string()])
+    }
+
+    /// Starts a killed broker on its data, and waits until the cluster answers.
+    pub fn restart(&self, number: u8) -> Result<()> {
+        self.launcher(&["start-broker", &number.to_string()])?;
+        eventually("Kafka to come back", || self.kafka().cluster_id()).map(drop)
+    }
+
+    fn launcher(&self, args: &[&str]) -> Result<()> {
+        let output = Command::new(repository().join("scripts/local-kafka"))
+            .args(args)
+            .env("KAFKA_DATA", self.dir.path().join("kafka"))
+            .env("KAFKA_HOST", "127.0.0.1")
+            .env("KAFKA_PORT", self.port.to_string())
+            .envs(self.jvm_flags.iter().map(|flags| ("KAFKA_JVM_FLAGS", flags)))
+            .output()?;
+        ensure!(
+            output.status.success(),
+            "local-kafka {args:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if let Err(error) = self.launcher(&["down"]) {
+            eprintln!("a broker may still run on port {}: {error:#}", self.port);
+        }
+    }
+}

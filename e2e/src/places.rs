@@ -1,0 +1,38 @@
+//! Where things are, and names and ports that no other test uses.
+
+use std::{
+    env,
+    net::TcpListener,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+/// A built program, from `WEIR_BIN_DIR` or else from `target/release`.
+pub fn binary(name: &str) -> Result<PathBuf> {
+    let dir = env::var_os("WEIR_BIN_DIR").unwrap_or_else(|| "target/release".into());
+    let path = repository().join(dir).join(name);
+    ensure!(path.is_file(), "{} is missing; run `make build`, or set WEIR_BIN_DIR", path.display());
+    Ok(path)
+}
+
+/// `prefix` with a random suffix. It is valid in both Kafka and Kubernetes.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+/// A loopback port that was free a moment ago, as was the one after it.
+///
+/// It lies below the ephemeral range, so no outgoing connection takes it in the meantime.
+pub fn free_port() -> u16 {
+    loop {
+        let port = fastrand::u16(20_000..30_000);
+        if [port, port + 1].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+            return port;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A child process whose output is kept, and which never outlives its handle.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    process::{Child, Command, ExitStatus, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+
+use crate::{eventually, repository, unique};
+
+const LINES_SHOWN: usize = 60;
+
+pub struct Process {
+    child: Child,
+    log_file: PathBuf,
+    show_log: bool,
+}
+
+impl Process {
+    /// Both output streams go to `target/e2e-logs/<name>-*.log`. The end of that file is printed
+    /// on drop, which the test runner shows only if the test fails.
+    pub fn spawn(name: &str, command: &mut Command) -> Result<Self> {
+        let dir = repository().join("target/e2e-logs");
+        fs::create_dir_all(&dir)?;
+        let log_file = dir.join(format!("{}.log", unique(name)));
+        let log = File::create(&log_file)?;
+        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+        let child = child.with_context(|| format!("starting {:?}", command.get_program()))?;
+        Ok(Self { child, log_file, show_log: true })
+    }
+
+    /// Prints nothing on drop.
+    pub fn quiet(mut self) -> Self {
+        self.show_log = false;
+        self
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.log_file)?).into_owned())
+    }
+
+    pub fn await_log(&self, text: &str) -> Result<()> {
+        eventually(&format!("{text:?} in {}", self.log_file.display()), || {
+            ensure!(self.log()?.contains(text), "it is not there");
+            Ok(())
+        })
+    }
+
+    /// `None` while it runs.
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        let status = self.exit_status()?;
+        ensure!(status.is_none(), "the process ended with {status:?}; see {}", self.log_file.display());
+        Ok(())
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        // Once a child has been waited for, its pid may be another's.
+        self.ensure_running()?;
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    pub fn await_exit(&mut self) -> Result<ExitStatus> {
+        eventually("the process to exit", || self.exit_status()?.context("it still runs"))
+    }
+
+    /// SIGKILL. Fails if the process had ended by itself.
+    pub fn kill(&mut self) -> Result<()> {
+        self.signal(Signal::KILL)?;
+        self.child.wait()?;
+        Ok(())
+    }
+
+    /// SIGTERM. Fails unless the process exits with 0.
+    pub fn stop(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        let status = self.await_exit()?;
+        ensure!(status.success(), "after SIGTERM the process ended with {status}");
+        Ok(())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if the child is gone already.
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+        if self.show_log {
+            let log = self.log().unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            let end = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
+            eprintln!("--- the end of {}\n{end}", self.log_file.display());
+        }
+    }
+}
