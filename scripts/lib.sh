@@ -10,6 +10,9 @@ KAFKA_VERSION=${KAFKA_VERSION:-4.4.0}
 KAFKA_JARS=${KAFKA_JARS:-$CACHE/kafka-$KAFKA_VERSION}
 IMAGE_REPOSITORY=${WEIR_IMAGE_REPOSITORY:-localhost/weir}
 IMAGE_TAG=${WEIR_IMAGE_TAG:-dev}
+CLUSTER=${WEIR_CLUSTER:-dev}
+CLUSTER_DATA=${WEIR_DATA:-/var/tmp/weir}/$CLUSTER
+TOOLS=${WEIR_TOOLS:-$ROOT/.tools}
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -46,4 +49,16 @@ kill_recorded() {
     if is_process "$pid" "$2"; then kill -KILL "$pid"; fi
     while is_process "$pid" "$2"; do sleep 0.05; done
     rm "$1"
+}
+
+# Prints `kind` or `launcher`: the one that is asked for, else kind if Docker runs.
+driver() {
+    if [[ -n ${WEIR_DRIVER:-} ]]; then
+        [[ $WEIR_DRIVER =~ ^(kind|launcher)$ ]] || die "WEIR_DRIVER must be kind or launcher, not '$WEIR_DRIVER'"
+        echo "$WEIR_DRIVER"
+    elif [[ ! -d $CLUSTER_DATA/pki ]] && docker version >/dev/null 2>&1; then
+        echo kind
+    else
+        echo launcher
+    fi
 }
