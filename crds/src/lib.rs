@@ -1,8 +1,12 @@
+//! Weir's Kubernetes API: the types of `weir.dev/v1alpha1`, from which the CRDs are generated.
+
 mod common;
 pub mod condition;
 mod duration;
+pub mod reaper;
 mod scalar;
 mod size;
+pub mod topic;
 
 pub use common::{DeletionPolicy, SecretKeyRef};
 pub use duration::{Duration, InvalidDuration};
