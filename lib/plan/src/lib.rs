@@ -1,6 +1,7 @@
 //! What the operator and the sidecar agree on. Nothing here does I/O or reads a clock.
 
 pub mod control;
+pub mod expr;
 mod ids;
 mod plan;
 pub mod report;

@@ -1,0 +1,90 @@
+//! Values as text. Equal inputs give equal bytes, so the result can be a record's key.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::{EvalError, Value};
+
+/// How deeply lists and maps may nest in a record, read or written.
+pub const MAX_VALUE_DEPTH: usize = 128;
+
+/// The most that one value may take when written. Values share their parts, so a small one can
+/// stand for an enormous text.
+pub const MAX_TEXT_BYTES: usize = 64 << 20;
+
+/// Appends compact JSON. Bytes become base64 text.
+pub fn write_json(value: &Value, out: &mut Vec<u8>) -> Result<(), EvalError> {
+    let end = out.len().saturating_add(MAX_TEXT_BYTES);
+    JsonWriter { out, end }.value(value, 0)
+}
+
+/// Appends a string or UTF-8 bytes as they are, and anything else as JSON.
+pub fn write_text(value: &Value, out: &mut Vec<u8>) -> Result<(), EvalError> {
+    let text = match value {
+        Value::String(text) => text.as_str(),
+        Value::Bytes(bytes) => str::from_utf8(bytes)
+            .map_err(|_| EvalError::new("the bytes are not UTF-8; use base64.encode()"))?,
+        Value::Double(number) if number.is_nan() => "NaN",
+        Value::Double(f64::INFINITY) => "Infinity",
+        Value::Double(f64::NEG_INFINITY) => "-Infinity",
+        _ => return write_json(value, out),
+    };
+    out.extend_from_slice(text.as_bytes());
+    Ok(())
+}
+
+struct JsonWriter<'a> {
+    out: &'a mut Vec<u8>,
+    end: usize,
+}
+
+impl JsonWriter<'_> {
+    fn value(&mut self, value: &Value, depth: usize) -> Result<(), EvalError> {
+        if self.out.len() > self.end {
+            return Err(EvalError::new(format!("the value takes more than {} MiB", MAX_TEXT_BYTES >> 20)));
+        }
+        match value {
+            Value::Null => self.scalar(&()),
+            Value::Bool(flag) => self.scalar(flag),
+            Value::Int(number) => self.scalar(number),
+            Value::Double(number) if number.is_finite() => self.scalar(number),
+            Value::Double(_) => {
+                Err(EvalError::new("JSON cannot hold NaN or an infinity; check for a division by zero"))
+            }
+            Value::String(text) => self.scalar(text.as_str()),
+            Value::Bytes(bytes) => self.scalar(&STANDARD.encode(bytes)),
+            Value::List(_) | Value::Map(_) if depth >= MAX_VALUE_DEPTH => {
+                Err(EvalError::new(format!("the value nests more than {MAX_VALUE_DEPTH} levels deep")))
+            }
+            Value::List(items) => {
+                self.enclosed(*b"[]", items.iter(), |writer, item| writer.value(item, depth + 1))
+            }
+            Value::Map(map) => self.enclosed(*b"{}", map.iter(), |writer, (key, value)| {
+                writer.scalar(key.as_str())?;
+                writer.out.push(b':');
+                writer.value(value, depth + 1)
+            }),
+        }
+    }
+
+    fn enclosed<T>(
+        &mut self,
+        [open, close]: [u8; 2],
+        items: impl Iterator<Item = T>,
+        write: impl Fn(&mut Self, T) -> Result<(), EvalError>,
+    ) -> Result<(), EvalError> {
+        self.out.push(open);
+        for (at, item) in items.enumerate() {
+            if at > 0 {
+                self.out.push(b',');
+            }
+            write(self, item)?;
+        }
+        self.out.push(close);
+        Ok(())
+    }
+
+    fn scalar(&mut self, scalar: &(impl serde::Serialize + ?Sized)) -> Result<(), EvalError> {
+        serde_json::to_writer(&mut *self.out, scalar).map_err(|error| EvalError::new(error.to_string()))
+    }
+}
