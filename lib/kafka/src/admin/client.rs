@@ -1,0 +1,171 @@
+//! A librdkafka handle that runs admin requests.
+//!
+//! Each request has a queue of its own, so any number of threads can share the handle, and a
+//! caller wakes the moment that its answer arrives.
+
+use std::ffi::{c_char, c_int};
+use std::mem::{self, ManuallyDrop};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rdkafka::bindings as sys;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::types::RDKafkaType;
+
+use super::ffi::{self, ErrorText, Owned};
+use crate::error::{ErrorKind, KafkaError, Result};
+use crate::settings::ClientSettings;
+
+/// How long a request may go unanswered before a refused login is taken for the cause.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(1);
+/// librdkafka reports a connection error that goes on only this often.
+const ERROR_REPEAT: Duration = Duration::from_secs(31);
+
+pub type Operation = sys::rd_kafka_admin_op_t;
+pub type Event = Owned<sys::rd_kafka_event_t>;
+
+/// The arguments that every admin function takes. They are live while `send` runs.
+pub struct Request {
+    pub client: *mut sys::rd_kafka_t,
+    pub options: *mut sys::rd_kafka_AdminOptions_t,
+    pub queue: *mut sys::rd_kafka_queue_t,
+}
+
+struct Handle(Owned<sys::rd_kafka_t>);
+
+// SAFETY: librdkafka's handles may be used and destroyed from any thread.
+unsafe impl Send for Handle {}
+// SAFETY: librdkafka locks inside every call that we make on a handle.
+unsafe impl Sync for Handle {}
+
+pub struct Client {
+    handle: ManuallyDrop<Handle>,
+    /// Why connecting last failed, if nothing has been answered since.
+    trouble: Mutex<Option<(Instant, KafkaError)>>,
+}
+
+impl Client {
+    pub fn new(settings: &ClientSettings, client_id: &str) -> Result<Self> {
+        let mut config = settings.client_config(client_id);
+        config
+            .set("enable.sparse.connections", "false")
+            .set("topic.metadata.refresh.interval.ms", "10000")
+            .set("log.connection.close", "false");
+        let config = config.create_native_config()?;
+        let mut cause = ErrorText::new();
+        // SAFETY: the configuration is live, and the handle that comes back is ours.
+        let handle = unsafe {
+            sys::rd_kafka_conf_set_events(config.ptr(), sys::RD_KAFKA_EVENT_ERROR);
+            sys::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
+            let handle = sys::rd_kafka_new(RDKafkaType::RD_KAFKA_PRODUCER, config.ptr(), cause.ptr(), ErrorText::SIZE);
+            Owned::new(handle, sys::rd_kafka_destroy)
+        };
+        let handle = handle.ok_or_else(|| cause.error())?;
+        // On success, and only then, the handle has taken the configuration over.
+        mem::forget(config);
+        Ok(Self { handle: ManuallyDrop::new(Handle(handle)), trouble: Mutex::new(None) })
+    }
+
+    pub fn ptr(&self) -> *mut sys::rd_kafka_t {
+        self.handle.0.ptr()
+    }
+
+    /// Lets `send` start one request, and waits for its result.
+    pub fn call(
+        &self,
+        operation: Operation,
+        timeout: Duration,
+        send: impl FnOnce(&Request) -> Result<()>,
+    ) -> Result<Event> {
+        let mut cause = ErrorText::new();
+        // SAFETY: the handle is live, and both new objects are ours.
+        let (options, queue) = unsafe {
+            let options = sys::rd_kafka_AdminOptions_new(self.ptr(), operation);
+            let queue = sys::rd_kafka_queue_new(self.ptr());
+            (Owned::new(options, sys::rd_kafka_AdminOptions_destroy), Owned::new(queue, sys::rd_kafka_queue_destroy))
+        };
+        let (options, queue) = options.zip(queue).ok_or_else(|| ffi::rejected("the request"))?;
+        // SAFETY: the options are live, and the buffer has the stated size.
+        let code = unsafe {
+            sys::rd_kafka_AdminOptions_set_request_timeout(options.ptr(), ffi::millis(timeout), cause.ptr(), ErrorText::SIZE)
+        };
+        ffi::check(code, "").map_err(|_| cause.error())?;
+        send(&Request { client: self.ptr(), options: options.ptr(), queue: queue.ptr() })?;
+
+        let started = Instant::now();
+        loop {
+            if let Some(event) = poll(&queue, LOGIN_PATIENCE) {
+                return self.explain(outcome(&event)).map(|()| event);
+            }
+            if let Some((at, error)) = self.trouble()
+                && error.is_authentication()
+                && at.elapsed() < ERROR_REPEAT
+            {
+                return Err(error);
+            }
+            if started.elapsed() > timeout + LOGIN_PATIENCE {
+                return self.explain(Err(Code::OperationTimedOut.into()));
+            }
+        }
+    }
+
+    /// librdkafka answers every failure to connect with a time-out. This puts the cause back.
+    pub fn explain<T>(&self, outcome: Result<T>) -> Result<T> {
+        match (outcome, self.trouble()) {
+            (Err(error), Some((_, cause))) if error.is_transient() => Err(cause.context(error)),
+            (Err(error), _) => Err(error),
+            (Ok(value), _) => {
+                *self.trouble.lock() = None;
+                Ok(value)
+            }
+        }
+    }
+
+    fn trouble(&self) -> Option<(Instant, KafkaError)> {
+        let mut trouble = self.trouble.lock();
+        // SAFETY: the handle is live, and the reference to its queue is ours to give back.
+        let queue = unsafe { Owned::new(sys::rd_kafka_queue_get_main(self.ptr()), sys::rd_kafka_queue_destroy) }?;
+        while let Some(event) = poll(&queue, Duration::ZERO) {
+            match outcome(&event) {
+                // This one only sums up the others.
+                Err(error) if error.code() == Some(Code::AllBrokersDown) && trouble.is_some() => {}
+                Err(error) if error.is_authentication() => *trouble = Some((Instant::now(), error)),
+                Err(error) => {
+                    *trouble = Some((Instant::now(), KafkaError::new(ErrorKind::Transient, error.to_string())));
+                }
+                Ok(()) => {}
+            }
+        }
+        trouble.clone()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let handle = unsafe { ManuallyDrop::take(&mut self.handle) };
+        // Destroying joins librdkafka's threads, and one of them may be waiting for DNS.
+        // If no thread can be started, the closure is dropped here, and the handle with it.
+        let _ = thread::Builder::new().name("admin-drop".to_owned()).spawn(move || drop(handle));
+    }
+}
+
+fn poll(queue: &Owned<sys::rd_kafka_queue_t>, wait: Duration) -> Option<Event> {
+    // SAFETY: the queue is live, and the event that it yields is ours.
+    unsafe { Owned::new(sys::rd_kafka_queue_poll(queue.ptr(), ffi::millis(wait)), sys::rd_kafka_event_destroy) }
+}
+
+fn outcome(event: &Event) -> Result<()> {
+    // SAFETY: the event is live.
+    unsafe {
+        ffi::check(sys::rd_kafka_event_error(event.ptr()), &ffi::text(sys::rd_kafka_event_error_string(event.ptr())))
+    }
+}
+
+/// Whatever matters among these lines also reaches the caller as an error.
+unsafe extern "C" fn log(_: *const sys::rd_kafka_t, _level: c_int, facility: *const c_char, line: *const c_char) {
+    // SAFETY: librdkafka passes live C strings.
+    let (facility, line) = unsafe { (ffi::text(facility), ffi::text(line)) };
+    tracing::debug!(target: "librdkafka", facility, "{line}");
+}

@@ -1,0 +1,84 @@
+//! Blocking, batched admin calls. None of them can make a broker create a topic by itself.
+//!
+//! A batch fails as a whole when the cluster cannot be asked. Otherwise it has an answer for every
+//! item asked about, so one bad topic hides nothing about the others.
+
+mod client;
+mod configs;
+mod ffi;
+mod groups;
+mod offsets;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::configs::{ConfigChanges, ConfigEntry, ConfigSource, Configs, Synonym};
+pub use self::groups::{GroupDescription, GroupMember};
+pub use self::offsets::{CommittedOffset, OffsetSpec};
+pub use self::topics::{Broker, Cluster, NewTopic, PartitionInfo, TopicDescription};
+use crate::error::{ErrorKind, KafkaError, Result};
+use crate::settings::ClientSettings;
+
+const CLIENT_ID: &str = "weir-admin";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Items in one request. librdkafka matches answers to questions in quadratic time.
+const CHUNK: usize = 500;
+
+/// An answer for each item of a batch.
+pub type Each<K, V> = BTreeMap<K, Result<V>>;
+
+/// All the answers, or the first error among them.
+pub fn all<K: Ord, V>(answers: Each<K, V>) -> Result<BTreeMap<K, V>> {
+    answers.into_iter().map(|(key, answer)| Ok((key, answer?))).collect()
+}
+
+/// Clones share their connections.
+#[derive(Clone)]
+pub struct Admin {
+    client: Arc<client::Client>,
+    timeout: Duration,
+}
+
+impl Admin {
+    /// Starts to connect, and returns without waiting for it.
+    pub fn new(settings: &ClientSettings) -> Result<Self> {
+        Ok(Self { client: Arc::new(client::Client::new(settings, CLIENT_ID)?), timeout: DEFAULT_TIMEOUT })
+    }
+
+    /// A clone whose requests give up after `timeout`, in place of 10 seconds.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+}
+
+/// Asks about `items` in chunks, each item once. An item that Kafka passes over gets an error,
+/// because silence must never read as absence.
+fn in_chunks<K: Ord + Clone, I, V>(
+    items: impl IntoIterator<Item = (K, I)>,
+    mut ask: impl FnMut(&[(K, I)]) -> Result<Each<K, V>>,
+) -> Result<Each<K, V>> {
+    let items: Vec<_> = items.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
+    let mut answers = Each::new();
+    for chunk in items.chunks(CHUNK) {
+        let mut found = ask(chunk)?;
+        for (key, _) in chunk {
+            answers.insert(key.clone(), found.remove(key).unwrap_or_else(|| Err(unanswered())));
+        }
+    }
+    Ok(answers)
+}
+
+fn named(names: &[impl AsRef<str>]) -> impl Iterator<Item = (String, ())> {
+    names.iter().map(|name| (name.as_ref().to_owned(), ()))
+}
+
+fn only<K: Ord, V>(answers: Each<K, V>) -> Result<V> {
+    answers.into_values().next().unwrap_or_else(|| Err(unanswered()))
+}
+
+pub(crate) fn unanswered() -> KafkaError {
+    KafkaError::new(ErrorKind::Transient, "Kafka left this out of its answer")
+}

@@ -1,0 +1,180 @@
+//! One error type for every call to Kafka, sorted by what the caller can do about it.
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The same call may succeed later. A write that failed this way may still have happened.
+    Transient,
+    /// The login or the TLS handshake was refused.
+    Authentication,
+    /// The login lacks an ACL. This says nothing about whether the resource exists.
+    Authorization,
+    /// The broker says that the topic, partition or group does not exist.
+    NotFound,
+    AlreadyExists,
+    /// A newer producer holds the transactional id.
+    Fenced,
+    /// The request or the client's settings are wrong, or a policy forbids them.
+    Invalid,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct KafkaError {
+    kind: ErrorKind,
+    code: Option<Code>,
+    message: String,
+}
+
+pub type Result<T, E = KafkaError> = std::result::Result<T, E>;
+
+impl KafkaError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, code: None, message: message.into() }
+    }
+
+    /// An error of Kafka's or librdkafka's. An empty `detail` stands for the code's own text.
+    pub fn from_code(code: Code, detail: &str) -> Self {
+        let message = if detail.is_empty() { code.to_string() } else { detail.to_owned() };
+        Self { kind: kind_of(code), code: Some(code), message }
+    }
+
+    /// Puts what was being done, as in `describing topic orders`, before the cause.
+    #[must_use]
+    pub fn context(mut self, doing: impl std::fmt::Display) -> Self {
+        self.message = format!("{doing}: {}", self.message);
+        self
+    }
+
+    /// Names the ACL that is missing, if this is a refusal for want of one.
+    #[must_use]
+    pub fn needing(mut self, acl: impl std::fmt::Display) -> Self {
+        if self.is_authorization() {
+            self.message = format!("{}; grant this login {acl}", self.message);
+        }
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub fn code(&self) -> Option<Code> {
+        self.code
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.kind == ErrorKind::Transient
+    }
+
+    pub fn is_authentication(&self) -> bool {
+        self.kind == ErrorKind::Authentication
+    }
+
+    pub fn is_authorization(&self) -> bool {
+        self.kind == ErrorKind::Authorization
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.kind == ErrorKind::NotFound
+    }
+
+    /// A reason for a Kubernetes condition.
+    pub fn reason(&self) -> &'static str {
+        match self.kind {
+            ErrorKind::Transient => "KafkaUnreachable",
+            ErrorKind::Authentication => "AuthenticationFailed",
+            ErrorKind::Authorization => "AuthorizationFailed",
+            ErrorKind::Invalid => "KafkaRefused",
+            ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => "KafkaError",
+        }
+    }
+}
+
+impl From<Code> for KafkaError {
+    fn from(code: Code) -> Self {
+        Self::from_code(code, "")
+    }
+}
+
+impl From<rdkafka::error::KafkaError> for KafkaError {
+    fn from(error: rdkafka::error::KafkaError) -> Self {
+        use rdkafka::error::KafkaError as Native;
+        match &error {
+            // The crate's own text quotes the value, which may be a secret.
+            Native::ClientConfig(_, cause, key, _) => {
+                Self::new(ErrorKind::Invalid, format!("client setting {key}: {cause}"))
+            }
+            Native::ClientCreation(_) | Native::Nul(_) => Self::new(ErrorKind::Invalid, error.to_string()),
+            _ => match error.rdkafka_error_code() {
+                Some(code) => Self::from_code(code, &error.to_string()),
+                None => Self::new(ErrorKind::Other, error.to_string()),
+            },
+        }
+    }
+}
+
+fn kind_of(code: Code) -> ErrorKind {
+    match code {
+        Code::Authentication
+        | Code::SSL
+        | Code::SaslAuthenticationFailed
+        | Code::UnsupportedSASLMechanism
+        | Code::IllegalSASLState => ErrorKind::Authentication,
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed => ErrorKind::Authorization,
+        Code::UnknownTopicOrPartition
+        | Code::UnknownTopic
+        | Code::UnknownPartition
+        | Code::UnknownTopicId
+        | Code::GroupIdNotFound => ErrorKind::NotFound,
+        Code::TopicAlreadyExists => ErrorKind::AlreadyExists,
+        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => ErrorKind::Fenced,
+        Code::InvalidArgument
+        | Code::InvalidTopic
+        | Code::InvalidConfig
+        | Code::InvalidPartitions
+        | Code::InvalidReplicationFactor
+        | Code::InvalidReplicaAssignment
+        | Code::InvalidRequest
+        | Code::InvalidTransactionTimeout
+        | Code::PolicyViolation
+        | Code::TopicDeletionDisabled => ErrorKind::Invalid,
+        Code::AllBrokersDown
+        | Code::BrokerTransportFailure
+        | Code::BrokerDestroy
+        | Code::BrokerNotAvailable
+        | Code::ConcurrentTransactions
+        | Code::CoordinatorLoadInProgress
+        | Code::CoordinatorNotAvailable
+        | Code::FencedLeaderEpoch
+        | Code::KafkaStorageError
+        | Code::LeaderNotAvailable
+        | Code::MessageTimedOut
+        | Code::NetworkException
+        | Code::NoEnt
+        | Code::NotController
+        | Code::NotCoordinator
+        | Code::NotEnoughReplicas
+        | Code::NotEnoughReplicasAfterAppend
+        | Code::NotLeaderForPartition
+        | Code::OffsetNotAvailable
+        | Code::OperationTimedOut
+        | Code::QueueFull
+        | Code::ReassignmentInProgress
+        | Code::RebalanceInProgress
+        | Code::ReplicaNotAvailable
+        | Code::RequestTimedOut
+        | Code::Resolve
+        | Code::ThrottlingQuotaExceeded
+        | Code::TimedOutQueue
+        | Code::UnknownLeaderEpoch
+        | Code::UnstableOffsetCommit
+        | Code::WaitingForCoordinator => ErrorKind::Transient,
+        _ => ErrorKind::Other,
+    }
+}
