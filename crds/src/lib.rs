@@ -2,6 +2,7 @@
 
 mod common;
 pub mod condition;
+pub mod connection;
 mod duration;
 pub mod reaper;
 mod scalar;

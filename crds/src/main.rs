@@ -10,7 +10,7 @@ use kube::{CustomResourceExt, ResourceExt};
 const HEADER: &str = "# Generated from crds/src by `cargo run -p weir-crds`. Do not edit.\n";
 
 fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![weir_crds::topic::ManagedTopic::crd()]
+    vec![weir_crds::connection::KafkaConnection::crd(), weir_crds::topic::ManagedTopic::crd()]
 }
 
 /// Each generated file, with the text that it should have.
