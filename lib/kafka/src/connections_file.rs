@@ -33,7 +33,8 @@ impl ConnectionsFile {
         let file: Self = serde_json::from_str(&read(path)?).map_err(|error| invalid(path, &error))?;
         let directory = path.parent().unwrap_or(path);
         let resolve = |settings: ClientSettings<PathBuf>| -> Result<ClientSettings> {
-            let settings = settings.resolve(|file| read(&directory.join(file)).map(|text| Secret::new(&text)))?;
+            let settings =
+                settings.resolve(|file| read(&directory.join(file)).map(|text| Secret::new(&text)))?;
             settings.validate().map_err(|error| error.context(path.display()))?;
             Ok(settings)
         };

@@ -88,7 +88,9 @@ impl KafkaError {
             ErrorKind::Authentication => "AuthenticationFailed",
             ErrorKind::Authorization => "AuthorizationFailed",
             ErrorKind::Invalid => "KafkaRefused",
-            ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => "KafkaError",
+            ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => {
+                "KafkaError"
+            }
         }
     }
 }

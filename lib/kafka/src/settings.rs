@@ -171,7 +171,13 @@ impl<S> ClientSettings<S> {
                 Some(SchemaRegistrySettings { url, ca, login })
             }
         };
-        Ok(ClientSettings { bootstrap_servers: self.bootstrap_servers, tls, sasl, schema_registry, tuning: self.tuning })
+        Ok(ClientSettings {
+            bootstrap_servers: self.bootstrap_servers,
+            tls,
+            sasl,
+            schema_registry,
+            tuning: self.tuning,
+        })
     }
 }
 

@@ -58,7 +58,8 @@ impl Client {
         let handle = unsafe {
             sys::rd_kafka_conf_set_events(config.ptr(), sys::RD_KAFKA_EVENT_ERROR);
             sys::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
-            let handle = sys::rd_kafka_new(RDKafkaType::RD_KAFKA_PRODUCER, config.ptr(), cause.ptr(), ErrorText::SIZE);
+            let handle =
+                sys::rd_kafka_new(RDKafkaType::RD_KAFKA_PRODUCER, config.ptr(), cause.ptr(), ErrorText::SIZE);
             Owned::new(handle, sys::rd_kafka_destroy)
         };
         let handle = handle.ok_or_else(|| cause.error())?;
@@ -83,12 +84,20 @@ impl Client {
         let (options, queue) = unsafe {
             let options = sys::rd_kafka_AdminOptions_new(self.ptr(), operation);
             let queue = sys::rd_kafka_queue_new(self.ptr());
-            (Owned::new(options, sys::rd_kafka_AdminOptions_destroy), Owned::new(queue, sys::rd_kafka_queue_destroy))
+            (
+                Owned::new(options, sys::rd_kafka_AdminOptions_destroy),
+                Owned::new(queue, sys::rd_kafka_queue_destroy),
+            )
         };
         let (options, queue) = options.zip(queue).ok_or_else(|| ffi::rejected("the request"))?;
         // SAFETY: the options are live, and the buffer has the stated size.
         let code = unsafe {
-            sys::rd_kafka_AdminOptions_set_request_timeout(options.ptr(), ffi::millis(timeout), cause.ptr(), ErrorText::SIZE)
+            sys::rd_kafka_AdminOptions_set_request_timeout(
+                options.ptr(),
+                ffi::millis(timeout),
+                cause.ptr(),
+                ErrorText::SIZE,
+            )
         };
         ffi::check(code, "").map_err(|_| cause.error())?;
         send(&Request { client: self.ptr(), options: options.ptr(), queue: queue.ptr() })?;
@@ -125,14 +134,16 @@ impl Client {
     fn trouble(&self) -> Option<(Instant, KafkaError)> {
         let mut trouble = self.trouble.lock();
         // SAFETY: the handle is live, and the reference to its queue is ours to give back.
-        let queue = unsafe { Owned::new(sys::rd_kafka_queue_get_main(self.ptr()), sys::rd_kafka_queue_destroy) }?;
+        let queue =
+            unsafe { Owned::new(sys::rd_kafka_queue_get_main(self.ptr()), sys::rd_kafka_queue_destroy) }?;
         while let Some(event) = poll(&queue, Duration::ZERO) {
             match outcome(&event) {
                 // This one only sums up the others.
                 Err(error) if error.code() == Some(Code::AllBrokersDown) && trouble.is_some() => {}
                 Err(error) if error.is_authentication() => *trouble = Some((Instant::now(), error)),
                 Err(error) => {
-                    *trouble = Some((Instant::now(), KafkaError::new(ErrorKind::Transient, error.to_string())));
+                    *trouble =
+                        Some((Instant::now(), KafkaError::new(ErrorKind::Transient, error.to_string())));
                 }
                 Ok(()) => {}
             }
@@ -153,18 +164,28 @@ impl Drop for Client {
 
 fn poll(queue: &Owned<sys::rd_kafka_queue_t>, wait: Duration) -> Option<Event> {
     // SAFETY: the queue is live, and the event that it yields is ours.
-    unsafe { Owned::new(sys::rd_kafka_queue_poll(queue.ptr(), ffi::millis(wait)), sys::rd_kafka_event_destroy) }
+    unsafe {
+        Owned::new(sys::rd_kafka_queue_poll(queue.ptr(), ffi::millis(wait)), sys::rd_kafka_event_destroy)
+    }
 }
 
 fn outcome(event: &Event) -> Result<()> {
     // SAFETY: the event is live.
     unsafe {
-        ffi::check(sys::rd_kafka_event_error(event.ptr()), &ffi::text(sys::rd_kafka_event_error_string(event.ptr())))
+        ffi::check(
+            sys::rd_kafka_event_error(event.ptr()),
+            &ffi::text(sys::rd_kafka_event_error_string(event.ptr())),
+        )
     }
 }
 
 /// Whatever matters among these lines also reaches the caller as an error.
-unsafe extern "C" fn log(_: *const sys::rd_kafka_t, _level: c_int, facility: *const c_char, line: *const c_char) {
+unsafe extern "C" fn log(
+    _: *const sys::rd_kafka_t,
+    _level: c_int,
+    facility: *const c_char,
+    line: *const c_char,
+) {
     // SAFETY: librdkafka passes live C strings.
     let (facility, line) = unsafe { (ffi::text(facility), ffi::text(line)) };
     tracing::debug!(target: "librdkafka", facility, "{line}");

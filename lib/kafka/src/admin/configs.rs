@@ -69,7 +69,8 @@ impl Admin {
             // librdkafka needs some 20 KiB for each topic in an answer.
             for part in chunk.chunks(100) {
                 for (name, configs) in self.describe_configs(ResourceType::RD_KAFKA_RESOURCE_TOPIC, part)? {
-                    let kept = configs.map(&mut keep).map_err(|error| on_topic(error, "DescribeConfigs", &name));
+                    let kept =
+                        configs.map(&mut keep).map_err(|error| on_topic(error, "DescribeConfigs", &name));
                     answers.insert(name, kept);
                 }
             }
@@ -94,14 +95,21 @@ impl Admin {
                 let mut resources = ffi::pointers(&resources);
                 // SAFETY: the arguments are live, and librdkafka copies them.
                 unsafe {
-                    sys::rd_kafka_IncrementalAlterConfigs(request.client, resources.as_mut_ptr(), resources.len(), request.options, request.queue);
+                    sys::rd_kafka_IncrementalAlterConfigs(
+                        request.client,
+                        resources.as_mut_ptr(),
+                        resources.len(),
+                        request.options,
+                        request.queue,
+                    );
                 }
                 Ok(())
             })?;
             // SAFETY: the event is this operation's result, and owns all that is read here.
             unsafe {
                 let result = sys::rd_kafka_event_IncrementalAlterConfigs_result(event.ptr());
-                for resource in ffi::children(sys::rd_kafka_IncrementalAlterConfigs_result_resources, result) {
+                for resource in ffi::children(sys::rd_kafka_IncrementalAlterConfigs_result_resources, result)
+                {
                     let (name, outcome) = read_resource(resource);
                     let outcome = outcome.map(drop).map_err(|error| on_topic(error, "AlterConfigs", &name));
                     answers.insert(name, outcome);
@@ -122,7 +130,13 @@ impl Admin {
                 let mut resources = ffi::pointers(&resources);
                 // SAFETY: the arguments are live, and librdkafka copies them.
                 unsafe {
-                    sys::rd_kafka_DescribeConfigs(request.client, resources.as_mut_ptr(), resources.len(), request.options, request.queue);
+                    sys::rd_kafka_DescribeConfigs(
+                        request.client,
+                        resources.as_mut_ptr(),
+                        resources.len(),
+                        request.options,
+                        request.queue,
+                    );
                 }
                 Ok(())
             })
@@ -140,8 +154,13 @@ impl Admin {
 fn resource(kind: ResourceType, name: &str) -> Result<Owned<Resource>> {
     let name = ffi::c_string(name)?;
     // SAFETY: the name is live and is copied; the new object is ours.
-    unsafe { Owned::new(sys::rd_kafka_ConfigResource_new(kind, name.as_ptr()), sys::rd_kafka_ConfigResource_destroy) }
-        .ok_or_else(|| ffi::rejected("the name"))
+    unsafe {
+        Owned::new(
+            sys::rd_kafka_ConfigResource_new(kind, name.as_ptr()),
+            sys::rd_kafka_ConfigResource_destroy,
+        )
+    }
+    .ok_or_else(|| ffi::rejected("the name"))
 }
 
 fn alteration(topic: &str, changes: &ConfigChanges) -> Result<Owned<Resource>> {
@@ -154,7 +173,12 @@ fn alteration(topic: &str, changes: &ConfigChanges) -> Result<Owned<Resource>> {
         };
         // SAFETY: the resource and the strings are live; an error that comes back is ours.
         unsafe {
-            ffi::check_owned(sys::rd_kafka_ConfigResource_add_incremental_config(resource.ptr(), key.as_ptr(), change, value))?;
+            ffi::check_owned(sys::rd_kafka_ConfigResource_add_incremental_config(
+                resource.ptr(),
+                key.as_ptr(),
+                change,
+                value,
+            ))?;
         }
     }
     Ok(resource)

@@ -59,7 +59,8 @@ impl ErrorText {
 }
 
 pub fn c_string(text: &str) -> Result<CString> {
-    CString::new(text).map_err(|_| KafkaError::new(ErrorKind::Invalid, format!("{text:?} holds a NUL character")))
+    CString::new(text)
+        .map_err(|_| KafkaError::new(ErrorKind::Invalid, format!("{text:?} holds a NUL character")))
 }
 
 pub fn millis(duration: Duration) -> c_int {
@@ -137,14 +138,18 @@ pub unsafe fn check_owned(error: *mut sys::rd_kafka_error_t) -> Result<()> {
 
 pub type PartitionList = Owned<sys::rd_kafka_topic_partition_list_t>;
 
-pub fn partition_list<'a>(offsets: impl IntoIterator<Item = (&'a TopicPartition, i64)>) -> Result<PartitionList> {
+pub fn partition_list<'a>(
+    offsets: impl IntoIterator<Item = (&'a TopicPartition, i64)>,
+) -> Result<PartitionList> {
     // SAFETY: a new list is ours; `add` copies the name and returns an element of that list.
     unsafe {
-        let list = Owned::new(sys::rd_kafka_topic_partition_list_new(0), sys::rd_kafka_topic_partition_list_destroy);
+        let list =
+            Owned::new(sys::rd_kafka_topic_partition_list_new(0), sys::rd_kafka_topic_partition_list_destroy);
         let list = list.ok_or_else(|| rejected("the partition list"))?;
         for (partition, offset) in offsets {
             let topic = c_string(&partition.topic)?;
-            (*sys::rd_kafka_topic_partition_list_add(list.ptr(), topic.as_ptr(), partition.index())).offset = offset;
+            (*sys::rd_kafka_topic_partition_list_add(list.ptr(), topic.as_ptr(), partition.index())).offset =
+                offset;
         }
         Ok(list)
     }
@@ -162,7 +167,8 @@ pub struct PartitionEntry {
 /// `entry` belongs to a live list or result.
 pub unsafe fn partition_entry(entry: &sys::rd_kafka_topic_partition_t) -> PartitionEntry {
     // SAFETY: a live element has a name, and `metadata_size` bytes of metadata.
-    let (topic, metadata) = unsafe { (text(entry.topic), slice(entry.metadata.cast::<u8>(), entry.metadata_size)) };
+    let (topic, metadata) =
+        unsafe { (text(entry.topic), slice(entry.metadata.cast::<u8>(), entry.metadata_size)) };
     PartitionEntry {
         partition: TopicPartition::new(topic, entry.partition.cast_unsigned()),
         offset: entry.offset,

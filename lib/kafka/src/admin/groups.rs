@@ -27,11 +27,12 @@ pub struct GroupMember {
 impl Admin {
     /// The consumer groups that this login may describe. Fails if any broker does not answer.
     pub fn list_groups(&self) -> Result<Vec<String>> {
-        let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS, self.timeout, |request| {
-            // SAFETY: the request's arguments are live.
-            unsafe { sys::rd_kafka_ListConsumerGroups(request.client, request.options, request.queue) };
-            Ok(())
-        })?;
+        let event =
+            self.client.call(Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS, self.timeout, |request| {
+                // SAFETY: the request's arguments are live.
+                unsafe { sys::rd_kafka_ListConsumerGroups(request.client, request.options, request.queue) };
+                Ok(())
+            })?;
         // SAFETY: the event is this operation's result, and owns all that is read here.
         unsafe {
             let result = sys::rd_kafka_event_ListConsumerGroups_result(event.ptr());
@@ -51,7 +52,13 @@ impl Admin {
                 let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
                 // SAFETY: the arguments are live, and librdkafka copies them.
                 unsafe {
-                    sys::rd_kafka_DescribeConsumerGroups(request.client, names.as_mut_ptr(), names.len(), request.options, request.queue);
+                    sys::rd_kafka_DescribeConsumerGroups(
+                        request.client,
+                        names.as_mut_ptr(),
+                        names.len(),
+                        request.options,
+                        request.queue,
+                    );
                 }
                 Ok(())
             })?;
@@ -70,9 +77,18 @@ impl Admin {
         let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_DELETEGROUPS, self.timeout, |request| {
             // SAFETY: the arguments are live, and librdkafka copies them; the new object is ours.
             unsafe {
-                let group = Owned::new(sys::rd_kafka_DeleteGroup_new(name.as_ptr()), sys::rd_kafka_DeleteGroup_destroy);
+                let group = Owned::new(
+                    sys::rd_kafka_DeleteGroup_new(name.as_ptr()),
+                    sys::rd_kafka_DeleteGroup_destroy,
+                );
                 let group = group.ok_or_else(|| ffi::rejected("the group"))?;
-                sys::rd_kafka_DeleteGroups(request.client, &mut group.ptr(), 1, request.options, request.queue);
+                sys::rd_kafka_DeleteGroups(
+                    request.client,
+                    &mut group.ptr(),
+                    1,
+                    request.options,
+                    request.queue,
+                );
             }
             Ok(())
         })?;
@@ -98,7 +114,9 @@ pub(crate) fn on_group(error: KafkaError, operation: &str, group: &str) -> Kafka
 
 /// # Safety
 /// `group` is live.
-unsafe fn read_group(group: *const sys::rd_kafka_ConsumerGroupDescription_t) -> (String, Result<GroupDescription>) {
+unsafe fn read_group(
+    group: *const sys::rd_kafka_ConsumerGroupDescription_t,
+) -> (String, Result<GroupDescription>) {
     // SAFETY: the caller's promise. Everything that is read belongs to the description.
     unsafe {
         let name = ffi::text(sys::rd_kafka_ConsumerGroupDescription_group_id(group));
@@ -109,11 +127,15 @@ unsafe fn read_group(group: *const sys::rd_kafka_ConsumerGroupDescription_t) -> 
         }
         let members = (0..sys::rd_kafka_ConsumerGroupDescription_member_count(group)).map(|index| {
             let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
-            let assignment = sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
+            let assignment =
+                sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
             GroupMember {
                 client_id: ffi::text(sys::rd_kafka_MemberDescription_client_id(member)),
                 host: ffi::text(sys::rd_kafka_MemberDescription_host(member)),
-                assignment: ffi::partition_entries(assignment).into_iter().map(|entry| entry.partition).collect(),
+                assignment: ffi::partition_entries(assignment)
+                    .into_iter()
+                    .map(|entry| entry.partition)
+                    .collect(),
             }
         });
         let assignor = ffi::text(sys::rd_kafka_ConsumerGroupDescription_partition_assignor(group));

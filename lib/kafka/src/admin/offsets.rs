@@ -38,12 +38,20 @@ pub struct CommittedOffset {
 
 impl Admin {
     /// Fails if any partition does.
-    pub fn list_offsets(&self, partitions: &[TopicPartition], spec: OffsetSpec) -> Result<BTreeMap<TopicPartition, i64>> {
+    pub fn list_offsets(
+        &self,
+        partitions: &[TopicPartition],
+        spec: OffsetSpec,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
         all(self.list_offsets_each(partitions, spec)?)
     }
 
     /// Waits, up to the timeout, for partitions that are between leaders.
-    pub fn list_offsets_each(&self, partitions: &[TopicPartition], spec: OffsetSpec) -> Result<Each<TopicPartition, i64>> {
+    pub fn list_offsets_each(
+        &self,
+        partitions: &[TopicPartition],
+        spec: OffsetSpec,
+    ) -> Result<Each<TopicPartition, i64>> {
         let (query, isolation) = match spec {
             OffsetSpec::Start => (EARLIEST, Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
             OffsetSpec::HighWatermark => (LATEST, Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
@@ -65,7 +73,8 @@ impl Admin {
                 Err(error) if answers.is_empty() => return Err(error),
                 Err(_) => break,
             }
-            let unsettled = answers.iter().filter(|(_, answer)| answer.as_ref().is_err_and(KafkaError::is_transient));
+            let unsettled =
+                answers.iter().filter(|(_, answer)| answer.as_ref().is_err_and(KafkaError::is_transient));
             open.extend(unsettled.map(|(partition, _)| partition.clone()));
             if open.is_empty() || !deadline.pause() {
                 break;
@@ -108,23 +117,31 @@ impl Admin {
             if answers.len() == chunk.len() {
                 return Ok(answers);
             }
-            let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_DELETERECORDS, self.timeout, |request| {
-                // SAFETY: the arguments are live, and librdkafka copies them; the new object is ours.
-                unsafe {
-                    let records = sys::rd_kafka_DeleteRecords_new(list.ptr());
-                    let records = Owned::new(records, sys::rd_kafka_DeleteRecords_destroy);
-                    let records = records.ok_or_else(|| ffi::rejected("the partition list"))?;
-                    sys::rd_kafka_DeleteRecords(request.client, &mut records.ptr(), 1, request.options, request.queue);
-                }
-                Ok(())
-            })?;
+            let event =
+                self.client.call(Operation::RD_KAFKA_ADMIN_OP_DELETERECORDS, self.timeout, |request| {
+                    // SAFETY: the arguments are live, and librdkafka copies them; the new object is ours.
+                    unsafe {
+                        let records = sys::rd_kafka_DeleteRecords_new(list.ptr());
+                        let records = Owned::new(records, sys::rd_kafka_DeleteRecords_destroy);
+                        let records = records.ok_or_else(|| ffi::rejected("the partition list"))?;
+                        sys::rd_kafka_DeleteRecords(
+                            request.client,
+                            &mut records.ptr(),
+                            1,
+                            request.options,
+                            request.queue,
+                        );
+                    }
+                    Ok(())
+                })?;
             // SAFETY: the event is this operation's result, and owns the list.
             let entries = unsafe {
                 let result = sys::rd_kafka_event_DeleteRecords_result(event.ptr());
                 ffi::partition_entries(sys::rd_kafka_DeleteRecords_result_offsets(result))
             };
             for PartitionEntry { partition, outcome, .. } in entries {
-                let outcome = outcome.map_err(|error| on_topic(error.context(&partition), "Delete", &partition.topic));
+                let outcome =
+                    outcome.map_err(|error| on_topic(error.context(&partition), "Delete", &partition.topic));
                 answers.insert(partition, outcome);
             }
             Ok(answers)
@@ -139,20 +156,29 @@ impl Admin {
         &self,
         partitions: impl Iterator<Item = &'a TopicPartition> + Clone,
     ) -> Result<Each<TopicPartition, V>> {
-        let topics = self.describe_topics(&partitions.clone().map(|partition| &partition.topic).collect::<Vec<_>>())?;
+        let topics =
+            self.describe_topics(&partitions.clone().map(|partition| &partition.topic).collect::<Vec<_>>())?;
         let cause = |partition: &TopicPartition| match topics.get(&partition.topic) {
-            Some(Ok(topic)) => match topic.as_ref().and_then(|topic| topic.partitions.get(partition.partition as usize)) {
-                Some(info) => info.leader.is_none().then(|| Code::LeaderNotAvailable.into()),
-                None => Some(Code::UnknownTopicOrPartition.into()),
-            },
+            Some(Ok(topic)) => {
+                match topic.as_ref().and_then(|topic| topic.partitions.get(partition.partition as usize)) {
+                    Some(info) => info.leader.is_none().then(|| Code::LeaderNotAvailable.into()),
+                    None => Some(Code::UnknownTopicOrPartition.into()),
+                }
+            }
             Some(Err(error)) => Some(error.clone()),
             None => Some(unanswered()),
         };
-        let failed = partitions.filter_map(|partition| Some((partition.clone(), Err(cause(partition)?.context(partition)))));
+        let failed = partitions
+            .filter_map(|partition| Some((partition.clone(), Err(cause(partition)?.context(partition)))));
         Ok(failed.collect())
     }
 
-    fn ask_leaders(&self, chunk: &[(TopicPartition, ())], query: i64, isolation: Isolation) -> Result<Each<TopicPartition, i64>> {
+    fn ask_leaders(
+        &self,
+        chunk: &[(TopicPartition, ())],
+        query: i64,
+        isolation: Isolation,
+    ) -> Result<Each<TopicPartition, i64>> {
         let mut answers = self.leaderless(chunk.iter().map(|(partition, ())| partition))?;
         if answers.len() == chunk.len() {
             return Ok(answers);
@@ -208,8 +234,17 @@ impl Admin {
             let event = self.client.call(operation, deadline.left(), |request| {
                 // SAFETY: the arguments are live, and librdkafka copies them; an error that comes back is ours.
                 unsafe {
-                    ffi::check_owned(sys::rd_kafka_AdminOptions_set_require_stable_offsets(request.options, stable.into()))?;
-                    sys::rd_kafka_ListConsumerGroupOffsets(request.client, &mut query.ptr(), 1, request.options, request.queue);
+                    ffi::check_owned(sys::rd_kafka_AdminOptions_set_require_stable_offsets(
+                        request.options,
+                        stable.into(),
+                    ))?;
+                    sys::rd_kafka_ListConsumerGroupOffsets(
+                        request.client,
+                        &mut query.ptr(),
+                        1,
+                        request.options,
+                        request.queue,
+                    );
                 }
                 Ok(())
             })?;
@@ -230,6 +265,8 @@ impl Admin {
             }
             Ok(offsets)
         });
-        offsets.map_err(|error| on_group(error, "Describe", group).context(format_args!("reading the offsets of {group}")))
+        offsets.map_err(|error| {
+            on_group(error, "Describe", group).context(format_args!("reading the offsets of {group}"))
+        })
     }
 }

@@ -74,11 +74,12 @@ impl Admin {
         // SAFETY: the event is this operation's result, and owns all that is read here.
         unsafe {
             let result = sys::rd_kafka_event_DescribeCluster_result(event.ptr());
-            let brokers = ffi::children(sys::rd_kafka_DescribeCluster_result_nodes, result).map(|node| Broker {
-                id: sys::rd_kafka_Node_id(node),
-                host: ffi::text(sys::rd_kafka_Node_host(node)),
-                port: sys::rd_kafka_Node_port(node),
-            });
+            let brokers =
+                ffi::children(sys::rd_kafka_DescribeCluster_result_nodes, result).map(|node| Broker {
+                    id: sys::rd_kafka_Node_id(node),
+                    host: ffi::text(sys::rd_kafka_Node_host(node)),
+                    port: sys::rd_kafka_Node_port(node),
+                });
             let mut brokers: Vec<_> = brokers.collect();
             brokers.sort_by_key(|broker| broker.id);
             Ok(Cluster { id: ffi::text(sys::rd_kafka_DescribeCluster_result_cluster_id(result)), brokers })
@@ -91,7 +92,8 @@ impl Admin {
         // SAFETY: the handle is live. On success the metadata is ours, and is read before it is freed.
         unsafe {
             let timeout = ffi::millis(self.timeout);
-            let code = sys::rd_kafka_metadata(self.client.ptr(), 1, ptr::null_mut(), &raw mut metadata, timeout);
+            let code =
+                sys::rd_kafka_metadata(self.client.ptr(), 1, ptr::null_mut(), &raw mut metadata, timeout);
             self.client.explain(ffi::check(code, "")).map_err(|error| error.context("listing topics"))?;
             let topics = ffi::slice((*metadata).topics, (*metadata).topic_cnt);
             let names = topics.iter().map(|topic| ffi::text(topic.topic)).collect();
@@ -102,7 +104,10 @@ impl Admin {
 
     /// `None` only where the broker says that there is no such topic. One that this login may not
     /// see is an error. A broker can lag a creation or deletion by a moment.
-    pub fn describe_topics(&self, names: &[impl AsRef<str>]) -> Result<Each<String, Option<TopicDescription>>> {
+    pub fn describe_topics(
+        &self,
+        names: &[impl AsRef<str>],
+    ) -> Result<Each<String, Option<TopicDescription>>> {
         in_chunks(named(names), |chunk| {
             let names = chunk.iter().map(|(name, ())| ffi::c_string(name)).collect::<Result<Vec<_>>>()?;
             let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
@@ -116,7 +121,14 @@ impl Admin {
             let event = deadline.retry(|| {
                 self.client.call(Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, deadline.left(), |request| {
                     // SAFETY: the arguments are live, and librdkafka copies them.
-                    unsafe { sys::rd_kafka_DescribeTopics(request.client, topics.ptr(), request.options, request.queue) };
+                    unsafe {
+                        sys::rd_kafka_DescribeTopics(
+                            request.client,
+                            topics.ptr(),
+                            request.options,
+                            request.queue,
+                        )
+                    };
                     Ok(())
                 })
             })?;
@@ -139,14 +151,21 @@ impl Admin {
             if topics.is_empty() {
                 return Ok(answers);
             }
-            let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS, self.timeout, |request| {
-                let mut topics = ffi::pointers(&topics);
-                // SAFETY: the arguments are live, and librdkafka copies them.
-                unsafe {
-                    sys::rd_kafka_CreateTopics(request.client, topics.as_mut_ptr(), topics.len(), request.options, request.queue);
-                }
-                Ok(())
-            })?;
+            let event =
+                self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS, self.timeout, |request| {
+                    let mut topics = ffi::pointers(&topics);
+                    // SAFETY: the arguments are live, and librdkafka copies them.
+                    unsafe {
+                        sys::rd_kafka_CreateTopics(
+                            request.client,
+                            topics.as_mut_ptr(),
+                            topics.len(),
+                            request.options,
+                            request.queue,
+                        );
+                    }
+                    Ok(())
+                })?;
             // SAFETY: the event is this operation's result, and owns all that is read here.
             unsafe {
                 let result = sys::rd_kafka_event_CreateTopics_result(event.ptr());
@@ -164,14 +183,21 @@ impl Admin {
             if topics.is_empty() {
                 return Ok(answers);
             }
-            let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS, self.timeout, |request| {
-                let mut topics = ffi::pointers(&topics);
-                // SAFETY: the arguments are live, and librdkafka copies them.
-                unsafe {
-                    sys::rd_kafka_CreatePartitions(request.client, topics.as_mut_ptr(), topics.len(), request.options, request.queue);
-                }
-                Ok(())
-            })?;
+            let event =
+                self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS, self.timeout, |request| {
+                    let mut topics = ffi::pointers(&topics);
+                    // SAFETY: the arguments are live, and librdkafka copies them.
+                    unsafe {
+                        sys::rd_kafka_CreatePartitions(
+                            request.client,
+                            topics.as_mut_ptr(),
+                            topics.len(),
+                            request.options,
+                            request.queue,
+                        );
+                    }
+                    Ok(())
+                })?;
             // SAFETY: the event is this operation's result, and owns all that is read here.
             unsafe {
                 let result = sys::rd_kafka_event_CreatePartitions_result(event.ptr());
@@ -206,7 +232,8 @@ fn new_topic(topic: &NewTopic) -> Result<Owned<sys::rd_kafka_NewTopic_t>> {
     let (partitions, replicas) = (count(topic.partitions), count(topic.replication_factor));
     // SAFETY: the strings are live and are copied; the new object is ours.
     unsafe {
-        let new = sys::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, cause.ptr(), ErrorText::SIZE);
+        let new =
+            sys::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, cause.ptr(), ErrorText::SIZE);
         let new = Owned::new(new, sys::rd_kafka_NewTopic_destroy).ok_or_else(|| cause.error())?;
         for (key, value) in &topic.config {
             let (key, value) = (ffi::c_string(key)?, ffi::c_string(value)?);
@@ -220,7 +247,8 @@ fn new_partitions(topic: &str, total: u32) -> Result<Owned<sys::rd_kafka_NewPart
     let (name, mut cause) = (ffi::c_string(topic)?, ErrorText::new());
     // SAFETY: the name is live and is copied; the new object is ours.
     unsafe {
-        let new = sys::rd_kafka_NewPartitions_new(name.as_ptr(), total as usize, cause.ptr(), ErrorText::SIZE);
+        let new =
+            sys::rd_kafka_NewPartitions_new(name.as_ptr(), total as usize, cause.ptr(), ErrorText::SIZE);
         Owned::new(new, sys::rd_kafka_NewPartitions_destroy).ok_or_else(|| cause.error())
     }
 }
@@ -244,7 +272,9 @@ unsafe fn read_outcome(result: *const sys::rd_kafka_topic_result_t, operation: &
 
 /// # Safety
 /// `topic` is live.
-unsafe fn read_topic(topic: *const sys::rd_kafka_TopicDescription_t) -> (String, Result<Option<TopicDescription>>) {
+unsafe fn read_topic(
+    topic: *const sys::rd_kafka_TopicDescription_t,
+) -> (String, Result<Option<TopicDescription>>) {
     // SAFETY: the caller's promise. Everything that is read belongs to the description.
     unsafe {
         let name = ffi::text(sys::rd_kafka_TopicDescription_name(topic));
