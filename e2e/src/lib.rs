@@ -5,6 +5,7 @@
 
 pub mod broker;
 pub mod check;
+pub mod cluster;
 pub mod kafka;
 pub mod load;
 mod places;

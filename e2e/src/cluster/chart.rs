@@ -1,0 +1,92 @@
+//! The operator as users get it: installed by Helm, in a pod, with the chart's permissions.
+
+use std::{path::PathBuf, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Pod, Sandbox, image_repository, image_tag, run};
+use crate::{eventually, repository};
+
+const RELEASE: &str = "weir";
+const DEPLOYMENT: &str = "weir-operator";
+
+pub fn chart() -> PathBuf {
+    repository().join("charts/weir")
+}
+
+/// Uninstalled on drop.
+pub struct Release<'a> {
+    sandbox: &'a Sandbox,
+}
+
+impl Sandbox {
+    /// Installs the chart for this shard, with `values` on top, and waits for a leader.
+    pub fn install_chart(&self, values: &Value) -> Result<Release<'_>> {
+        let own = json!({
+            "crds": {"install": false},
+            "image": {"repository": image_repository(), "tag": image_tag()},
+            "shard": self.name,
+            "installation": self.name,
+        });
+        let own =
+            own.as_object().into_iter().flatten().map(|(key, value)| format!("--set-json={key}={value}"));
+        let release = Release { sandbox: self };
+        let mut helm = release.helm("install");
+        run(helm.arg(chart()).args(own).args(["--values", "-"]), &values.to_string())?;
+        release.await_leader()?;
+        Ok(release)
+    }
+}
+
+impl<'a> Release<'a> {
+    fn helm(&self, verb: &str) -> Command {
+        let mut command = Command::new("helm");
+        command.args([verb, "--namespace", &self.sandbox.name, RELEASE]);
+        command
+    }
+
+    pub fn pods(&self) -> Result<Vec<Pod<'a>>> {
+        let pods = self.sandbox.api.list("pod", &format!("app.kubernetes.io/name={DEPLOYMENT}"))?;
+        Ok(pods.into_iter().map(|pod| Pod::new(self.sandbox, pod)).collect())
+    }
+
+    /// Waits until a ready pod holds the Lease.
+    pub fn await_leader(&self) -> Result<Pod<'a>> {
+        eventually("a pod of the operator to lead", || {
+            let lease = self.sandbox.list("lease")?.pop().context("there is no Lease")?;
+            let holder = lease.text("/spec/holderIdentity");
+            let pod = self.pods()?.into_iter().find(|pod| pod.name() == holder && !pod.is_deleting());
+            let pod = pod.with_context(|| format!("the Lease is held by {holder:?}"))?;
+            pod.ensure_ready()?;
+            Ok(pod)
+        })
+    }
+
+    /// Waits until there are that many pods.
+    pub fn scale(&self, replicas: usize) -> Result<()> {
+        self.sandbox.patch("deployment", DEPLOYMENT, &json!({"spec": {"replicas": replicas}}))?;
+        eventually("the operator's pods", || {
+            let pods = self.pods()?.len();
+            ensure!(pods == replicas, "there are {pods}, not {replicas}");
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        for pod in self.pods().unwrap_or_default() {
+            let log = pod.logs("operator").unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "--- the end of {}\n{}",
+                pod.name(),
+                lines[lines.len().saturating_sub(60)..].join("\n")
+            );
+        }
+        if let Err(error) = run(&mut self.helm("uninstall"), "") {
+            eprintln!("{error:#}");
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The operator as a process on the hub, for one sandbox. It starts faster than the chart's pod.
+
+use std::{process::Command, sync::LazyLock};
+
+use anyhow::{Result, anyhow};
+use reqwest::blocking::Client;
+use serde_json::Value;
+
+use super::{Sandbox, image};
+use crate::{binary, eventually, free_port, process::Process, wait::PATIENCE};
+
+pub struct Operator {
+    pub process: Process,
+    port: u16,
+}
+
+impl Sandbox {
+    /// Starts an operator, and waits until it listens. One that follows a killed one leads at once.
+    pub fn operator(&self, flags: &[&str]) -> Result<Operator> {
+        let port = free_port();
+        let mut command = Command::new(binary("weir-operator")?);
+        // As variables, so that `flags` can override them.
+        command.args(flags).envs([
+            ("WEIR_NAMESPACE", self.name.clone()),
+            ("WEIR_WATCH_NAMESPACES", self.name.clone()),
+            ("WEIR_SHARD", self.name.clone()),
+            ("WEIR_INSTALLATION", self.name.clone()),
+            ("POD_NAME", self.name.clone()),
+            ("WEIR_SIDECAR_IMAGE", image("sidecar")),
+            ("WEIR_LISTEN", format!("127.0.0.1:{port}")),
+            ("WEIR_INSPECT_LISTEN", format!("127.0.0.1:{}", port + 1)),
+        ]);
+        let mut operator = Operator { process: Process::spawn("operator", &mut command)?, port };
+        eventually("the operator to listen", || match operator.process.exit_status()? {
+            Some(_) => Ok(()),
+            None => operator.metrics().map(drop),
+        })?;
+        operator.process.ensure_running()?;
+        Ok(operator)
+    }
+}
+
+impl Operator {
+    pub fn metrics(&self) -> Result<String> {
+        fetch(&format!("127.0.0.1:{}", self.port), "/metrics")
+    }
+
+    /// One of the full lists, such as `topics`.
+    pub fn inspect(&self, list: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&fetch(&format!("127.0.0.1:{}", self.port + 1), &format!("/v1/{list}"))?)?)
+    }
+}
+
+/// Fails on any status but success.
+pub(super) fn fetch(address: &str, path: &str) -> Result<String> {
+    static HTTP: LazyLock<reqwest::Result<Client>> =
+        LazyLock::new(|| Client::builder().no_proxy().timeout(PATIENCE / 10).build());
+    let http = HTTP.as_ref().map_err(|error| anyhow!("making an HTTP client: {error}"))?;
+    Ok(http.get(format!("http://{address}{path}")).send()?.error_for_status()?.text()?)
+}
