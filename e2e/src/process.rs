@@ -13,6 +13,8 @@ use rustix::process::{Pid, kill_process};
 use crate::{eventually, repository, unique};
 
 const LINES_SHOWN: usize = 60;
+/// The unit of CPU time in /proc, on both amd64 and arm64.
+const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct Process {
     child: Child,
@@ -52,6 +54,29 @@ impl Process {
             ensure!(self.log()?.contains(text), "it is not there");
             Ok(())
         })
+    }
+
+    /// User and system time of all its threads, living and dead.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
+        let (_, after_name) = stat.rsplit_once(')').context("/proc gives no command name")?;
+        let ticks: Result<f64, _> =
+            after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum();
+        Ok(ticks? / TICKS_PER_SECOND)
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        self.memory_mib("VmRSS:")
+    }
+
+    pub fn peak_resident_mib(&self) -> Result<f64> {
+        self.memory_mib("VmHWM:")
+    }
+
+    fn memory_mib(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        Ok(kib.context("the process has ended")?.parse::<f64>()? / 1024.0)
     }
 
     /// `None` while it runs.

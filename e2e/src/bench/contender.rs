@@ -1,0 +1,229 @@
+//! Who runs, and what they all share.
+
+use std::{
+    fmt, fs,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::json;
+use tempfile::TempDir;
+use weir_e2e::{Kafka, broker::Broker, process::Process, sidecar::Launch, unique};
+
+use crate::{
+    Common,
+    twin::{Goal, Twin},
+    workload::Workload,
+};
+
+const COMMIT_INTERVAL_MS: u64 = 100;
+const BROKER_JVM_FLAGS: &str = "-Xmx1g -XX:+UseParallelGC";
+/// Kafka Streams may wait out a session timeout and then restore millions of keys.
+pub const LONGEST_STALL: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Contender {
+    Weir,
+    StreamsDefault,
+    StreamsTuned,
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Weir => "Weir",
+            Self::StreamsDefault => "Kafka Streams, default",
+            Self::StreamsTuned => "Kafka Streams, tuned",
+        })
+    }
+}
+
+pub struct Arena {
+    pub kafka: Kafka,
+    pub peers: Vec<Contender>,
+    pub rounds: usize,
+    pub partitions: usize,
+    twin: Option<Twin>,
+    _broker: Option<Broker>,
+}
+
+impl Arena {
+    pub fn prepare(common: Common) -> Result<Self> {
+        let needs_java = common.peers.iter().any(|peer| *peer != Contender::Weir);
+        let twin = needs_java.then(|| Twin::compile(common.streams_config)).transpose()?;
+        let (kafka, broker) = match common.bootstrap_servers {
+            Some(address) => (Kafka::at(address), None),
+            None => {
+                let broker = Broker::start_with(Some(BROKER_JVM_FLAGS), 1, &[])?;
+                (broker.kafka(), Some(broker))
+            }
+        };
+        let (rounds, partitions) = (common.rounds.get(), common.partitions.get());
+        Ok(Self { kafka, peers: common.peers, rounds, partitions, twin, _broker: broker })
+    }
+
+    /// Makes the topics `<name>-in` and `<name>-table`.
+    pub fn input(&self) -> Result<Input> {
+        let topics = Topics::new(&self.kafka);
+        let (stream, table) = (format!("{}-in", topics.prefix), format!("{}-table", topics.prefix));
+        self.kafka.create_topic(&stream, self.partitions, &[])?;
+        self.kafka.create_topic(&table, self.partitions, &[])?;
+        Ok(Input { stream, table, _topics: topics })
+    }
+
+    pub fn app<'a>(
+        &'a self,
+        peer: Contender,
+        workload: Workload,
+        input: &'a Input,
+        goal: Goal,
+    ) -> Result<App<'a>> {
+        let (topics, dir) = (Topics::new(&self.kafka), tempfile::tempdir()?);
+        let app = App { arena: self, peer, workload, input, goal, process: None, topics, dir };
+        let partitions = if workload.outputs() == 1 { self.partitions } else { 1 };
+        in_parallel(&app.outputs(), |output| self.kafka.create_topic(output, partitions, &[]))?;
+        Ok(app)
+    }
+}
+
+/// Runs `job` on each item, a few at a time. It hides the round trips of hundreds of topics.
+pub fn in_parallel<T: Send>(topics: &[String], job: impl Fn(&str) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let mut results = Vec::new();
+    for chunk in topics.chunks(25) {
+        thread::scope(|scope| {
+            let threads: Vec<_> = chunk.iter().map(|topic| scope.spawn(|| job(topic))).collect();
+            threads.into_iter().try_for_each(|thread| {
+                results.push(thread.join().ok().context("a thread panicked")??);
+                anyhow::Ok(())
+            })
+        })?;
+    }
+    Ok(results)
+}
+
+/// A fresh prefix, whose topics are deleted on drop.
+struct Topics {
+    kafka: Kafka,
+    prefix: String,
+}
+
+impl Topics {
+    fn new(kafka: &Kafka) -> Self {
+        Self { kafka: kafka.clone(), prefix: unique("bench") }
+    }
+}
+
+impl Drop for Topics {
+    fn drop(&mut self) {
+        let names = self.kafka.topics(&self.prefix);
+        if let Err(error) = names.and_then(|names| in_parallel(&names, |name| self.kafka.delete_topic(name)))
+        {
+            eprintln!("the topics {}-* are left behind: {error:#}", self.prefix);
+        }
+    }
+}
+
+pub struct Input {
+    pub stream: String,
+    pub table: String,
+    _topics: Topics,
+}
+
+/// One workload on one contender, with an application id and a state directory of its own.
+pub struct App<'a> {
+    arena: &'a Arena,
+    pub peer: Contender,
+    pub workload: Workload,
+    pub input: &'a Input,
+    pub goal: Goal,
+    // Fields drop in this order: the process goes before its topics and files.
+    process: Option<Process>,
+    topics: Topics,
+    dir: TempDir,
+}
+
+impl App<'_> {
+    pub fn id(&self) -> &str {
+        &self.topics.prefix
+    }
+
+    pub fn output_prefix(&self) -> String {
+        format!("{}-out-", self.id())
+    }
+
+    pub fn output(&self, number: usize) -> String {
+        format!("{}{number}", self.output_prefix())
+    }
+
+    pub fn outputs(&self) -> Vec<String> {
+        (0..self.workload.outputs()).map(|number| self.output(number)).collect()
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.dir.path().join("state")
+    }
+
+    /// Moves the state directory away, which takes no time at any size.
+    pub fn lose_volume(&self) -> Result<()> {
+        Ok(fs::rename(self.state_dir(), self.dir.path().join(unique("lost")))?)
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        let bootstrap = self.arena.kafka.bootstrap();
+        let mut command = match &self.arena.twin {
+            Some(twin) if self.peer != Contender::Weir => {
+                twin.command(self, bootstrap, COMMIT_INTERVAL_MS)?
+            }
+            _ => Launch::standalone(&self.write_manifest()?, bootstrap, &self.state_dir()).command()?,
+        };
+        self.process = Some(Process::spawn("bench", &mut command)?.quiet());
+        Ok(())
+    }
+
+    fn write_manifest(&self) -> Result<PathBuf> {
+        let manifest = json!({
+            "apiVersion": "weir.dev/v1alpha1",
+            "kind": "StreamApp",
+            "metadata": {"name": self.id()},
+            "spec": {
+                "commitInterval": format!("{COMMIT_INTERVAL_MS}ms"),
+                "internalTopics": {"adopt": true},
+                "pipelines": self.workload.pipelines(self.input, &self.outputs()),
+            },
+        });
+        let path = self.dir.path().join("app.yaml");
+        fs::write(&path, format!("{manifest:#}"))?;
+        Ok(path)
+    }
+
+    pub fn process(&mut self) -> Result<&mut Process> {
+        self.process.as_mut().context("the app was not started")
+    }
+
+    /// The number of stream records that it has committed. A broker that is not ready says 0.
+    pub fn committed(&mut self) -> Result<usize> {
+        self.process()?.ensure_running()?;
+        let offsets = self.arena.kafka.committed_offsets(self.id(), &self.input.stream).unwrap_or_default();
+        Ok(offsets.into_iter().flatten().sum::<i64>().try_into()?)
+    }
+
+    pub fn await_committed(&mut self, records: usize) -> Result<()> {
+        let (mut reached, mut since) = (0, Instant::now());
+        while reached < records {
+            thread::sleep(Duration::from_millis(100));
+            let committed = self.committed()?;
+            if committed > reached {
+                (reached, since) = (committed, Instant::now());
+            }
+            ensure!(
+                since.elapsed() < LONGEST_STALL,
+                "{} stalled at {reached} of {records} records",
+                self.peer
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! CPU per record and peak memory, while working through a backlog.
+
+use std::{
+    num::NonZeroUsize,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::{
+    contender::{App, Arena, LONGEST_STALL},
+    table::Table,
+    twin::Goal,
+    workload::Workload,
+};
+
+const SAMPLING: Duration = Duration::from_millis(25);
+
+#[derive(Args)]
+#[group(id = "cost")]
+pub struct Options {
+    /// The jobs whose cost is measured.
+    #[arg(long, value_delimiter = ',', default_value = "filter,count")]
+    workloads: Vec<Workload>,
+    /// Distinct keys in the input.
+    #[arg(long, default_value = "1000000")]
+    keys: NonZeroUsize,
+    /// Records before the measurement starts. The default depends on the workload.
+    #[arg(long)]
+    warm_up: Option<usize>,
+    /// Records that are measured. The default depends on the workload.
+    #[arg(long)]
+    records: Option<usize>,
+}
+
+pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
+    for &workload in &options.workloads {
+        let (warm_up, measured) = workload.default_size();
+        let warm_up = options.warm_up.unwrap_or(warm_up);
+        let total = warm_up.saturating_add(options.records.unwrap_or(measured));
+        let (input, name) = (arena.input()?, workload.name());
+        let expected = workload.generate(&arena.kafka, &input, total, options.keys.get())?;
+        for _ in 0..arena.rounds {
+            for &peer in &arena.peers {
+                let mut app = arena.app(peer, workload, &input, Goal::Cost)?;
+                app.start()?;
+                let (warm_records, warm_cpu) = await_warm(&mut app, warm_up)?;
+                ensure!(
+                    warm_records < total,
+                    "{peer} finished within one commit of its warm-up; raise --records"
+                );
+                app.await_committed(total)?;
+                let process = app.process()?;
+                let (cpu, memory) = (process.cpu_seconds()? - warm_cpu, process.peak_resident_mib()?);
+                expected.check(&arena.kafka, &app)?;
+                table.add(
+                    &format!("{name}: CPU per record, µs"),
+                    peer,
+                    cpu * 1e6 / (total - warm_records) as f64,
+                );
+                table.add(&format!("{name}: peak memory, MiB"), peer, memory);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The records and the CPU time to leave out of the measurement.
+///
+/// When a commit shows, work on the next has begun. So the time is read one commit before the
+/// count: the error is then at most one commit's work too much, which weighs most on the fastest.
+fn await_warm(app: &mut App<'_>, warm_up: usize) -> Result<(usize, f64)> {
+    let (mut committed, mut cpu, mut since) = (0, 0.0, Instant::now());
+    loop {
+        thread::sleep(SAMPLING);
+        let now = app.committed()?;
+        if now > committed {
+            if now >= warm_up {
+                return Ok((now, cpu));
+            }
+            (committed, cpu, since) = (now, app.process()?.cpu_seconds()?, Instant::now());
+        }
+        ensure!(since.elapsed() < LONGEST_STALL, "{} stalled at {committed} records", app.peer);
+    }
+}

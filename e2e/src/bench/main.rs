@@ -1,0 +1,101 @@
+//! `weir-bench` runs the same jobs on Weir and on Kafka Streams. docs/performance.md gives the method.
+
+mod contender;
+mod cost;
+mod digest;
+mod idle;
+mod latency;
+mod recovery;
+mod table;
+mod twin;
+mod workload;
+
+use std::{num::NonZeroUsize, time::Instant};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use contender::{Arena, Contender};
+use table::Table;
+
+/// Measures Weir beside Kafka Streams. Prints progress to stderr and a Markdown table to stdout.
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    common: Common,
+    /// Without one, every benchmark runs at its default size.
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+}
+
+#[derive(Args)]
+struct Common {
+    /// Who runs.
+    #[arg(long, global = true, value_delimiter = ',', default_value = "weir,streams-default,streams-tuned")]
+    peers: Vec<Contender>,
+    /// How often each figure is measured.
+    #[arg(long, global = true, default_value = "3")]
+    rounds: NonZeroUsize,
+    /// Of every input.
+    #[arg(long, global = true, default_value = "4")]
+    partitions: NonZeroUsize,
+    /// A plaintext Kafka to use, in place of starting one.
+    #[arg(long, global = true)]
+    bootstrap_servers: Option<String>,
+    /// One more setting for the tuned Kafka Streams. May be repeated.
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    streams_config: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// CPU per record, and peak memory under load.
+    Cost(cost::Options),
+    /// Memory and CPU with no input.
+    Idle(idle::Options),
+    /// The time from SIGKILL to committed output.
+    Recovery(recovery::Options),
+    /// The time from input to committed output, at a steady rate.
+    Latency(latency::Options),
+    /// Every benchmark, with the options of each.
+    All(Everything),
+}
+
+#[derive(Parser)]
+struct Everything {
+    #[command(flatten)]
+    cost: cost::Options,
+    #[command(flatten)]
+    idle: idle::Options,
+    #[command(flatten)]
+    recovery: recovery::Options,
+    #[command(flatten)]
+    latency: latency::Options,
+}
+
+fn main() -> Result<()> {
+    let Cli { common, benchmark } = Cli::parse();
+    let start = Instant::now();
+    let mut table = Table::new(&common.peers);
+    let arena = Arena::prepare(common)?;
+    let result =
+        run(benchmark.unwrap_or_else(|| Benchmark::All(Everything::parse_from([""]))), &arena, &mut table);
+    // What was measured before a failure is still worth having.
+    println!("{table}");
+    eprintln!("took {:.0?}", start.elapsed());
+    result
+}
+
+fn run(benchmark: Benchmark, arena: &Arena, table: &mut Table) -> Result<()> {
+    match benchmark {
+        Benchmark::Cost(options) => cost::run(arena, &options, table),
+        Benchmark::Idle(options) => idle::run(arena, &options, table),
+        Benchmark::Recovery(options) => recovery::run(arena, &options, table),
+        Benchmark::Latency(options) => latency::run(arena, &options, table),
+        Benchmark::All(all) => {
+            cost::run(arena, &all.cost, table)?;
+            idle::run(arena, &all.idle, table)?;
+            recovery::run(arena, &all.recovery, table)?;
+            latency::run(arena, &all.latency, table)
+        }
+    }
+}
