@@ -8,6 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 const HEADER: &str = "# Generated from crds/src by `cargo run -p weir-crds`. Do not edit.\n";
+const IF_WANTED: &str = "{{- if .Values.crds.install }}\n";
 
 fn definitions() -> Vec<CustomResourceDefinition> {
     vec![weir_crds::connection::KafkaConnection::crd(), weir_crds::topic::ManagedTopic::crd()]
@@ -25,7 +26,7 @@ fn files() -> Result<Vec<(PathBuf, String)>, Box<dyn Error>> {
         // Uninstalling the chart must not take the users' resources with it.
         definition.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
         let template = serde_saphyr::to_string(&definition)?.replace("{{", r#"{{ "{{" }}"#);
-        files.push((chart.join(&name), format!("{HEADER}{template}")));
+        files.push((chart.join(&name), [IF_WANTED, HEADER, &template, "{{- end }}\n"].concat()));
     }
     Ok(files)
 }

@@ -1,3 +1,4 @@
+{{- if .Values.crds.install }}
 # Generated from crds/src by `cargo run -p weir-crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -386,3 +387,4 @@ spec:
     storage: true
     subresources:
       status: {}
+{{- end }}

@@ -1,0 +1,53 @@
+# Targets: operator and sidecar are Weir; tools and kafka serve the demo; hub runs the tests on kind.
+# Each step is a script that also runs without Docker. It builds for amd64 and for arm64:
+#
+#   docker buildx build --platform linux/amd64,linux/arm64 --target sidecar .
+
+FROM mambaorg/micromamba:2.3.2 AS micromamba
+FROM docker:28-cli AS docker
+
+FROM rust:1.95-bookworm AS base
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+WORKDIR /src
+COPY scripts/lib.sh scripts/install scripts/
+
+FROM base AS toolchain
+RUN scripts/install build
+
+FROM toolchain AS build
+ARG TARGETARCH
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/src/target,id=weir-target-$TARGETARCH,sharing=locked \
+    scripts/cargo build --locked -p weir-operator -p weir-sidecar && \
+    scripts/rootfs operator /out/operator && \
+    scripts/rootfs sidecar /out/sidecar
+
+FROM base AS extras
+RUN scripts/install images kafka
+COPY scripts/rootfs scripts/
+RUN scripts/rootfs tools /out/tools && scripts/rootfs kafka /out/kafka
+
+FROM toolchain AS hub
+ENV WEIR_TOOLS=/usr/local/bin
+COPY --from=docker /usr/local/bin/docker /usr/local/bin/
+RUN scripts/install kafka kind test
+
+# scripts/pack-image gives the launcher's images the same settings.
+FROM scratch AS image
+ENV PATH=/usr/local/bin:/bin
+USER 65532:65532
+
+FROM image AS tools
+COPY --from=extras /out/tools /
+
+FROM image AS kafka
+COPY --from=extras /out/kafka /
+
+FROM image AS operator
+COPY --from=build /out/operator /
+ENTRYPOINT ["weir-operator"]
+
+FROM image AS sidecar
+COPY --from=build /out/sidecar /
+ENTRYPOINT ["weir-sidecar"]

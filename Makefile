@@ -1,0 +1,49 @@
+# docs/contributing.md says more about each target.
+
+CARGO ?= scripts/cargo
+BIN := target/release
+# Dev-dependencies switch features on. Naming examples counts them in, so that a build and a test
+# run compile each crate alike, and so only once.
+EVERYTHING := --workspace --examples
+NEXTEST := scripts/cargo nextest run --workspace
+ON_TESTBED := WEIR_CLUSTER=$(or $(WEIR_CLUSTER),test) scripts/testbed once
+MINUTES ?= 10
+
+.PHONY: help demo build check lint test soak chaos bench down test-binaries
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 15
+
+demo: ## Watch a count survive kill -9, on a cluster that stays up
+	@scripts/demo
+
+build: ## Build weir-operator and weir-sidecar into target/release
+	@scripts/install build
+	$(CARGO) build $(EVERYTHING) --bin weir-operator --bin weir-sidecar
+
+check: ## Run the tests that need neither Kafka nor a cluster
+	@scripts/install build test
+	$(NEXTEST) --lib --bins --filterset 'not test(/(^|::)integration::/)' $(ARGS)
+
+lint: ## Run rustfmt, shellcheck, helm lint and clippy
+	@scripts/install build test
+	CARGO=$(CARGO) scripts/lint
+
+test: ## Run every test but the long ones, on a cluster of their own
+	$(ON_TESTBED) $(NEXTEST) $(ARGS)
+
+soak: ## Run the long and full-size tests
+	$(ON_TESTBED) $(NEXTEST) --profile soak --run-ignored only $(ARGS)
+
+chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
+	$(ON_TESTBED) $(BIN)/weir-chaos $(if $(SEED),--seed $(SEED)) --minutes $(MINUTES) $(ARGS)
+
+down: ## Stop the clusters of the demo and the tests, and delete their data
+	@for name in $(or $(WEIR_CLUSTER),demo test dev); do WEIR_CLUSTER=$$name scripts/cluster down || exit; done
+
+# The build with crash points goes first, so that the plain one is what stays under the plain name.
+test-binaries:
+	@scripts/install build
+	$(CARGO) build $(EVERYTHING) --bin weir-sidecar --features weir-sidecar/crash-points
+	cp -f $(BIN)/weir-sidecar $(BIN)/weir-sidecar-crash-points
+	$(CARGO) build $(EVERYTHING) --bins --tests

@@ -1,0 +1,49 @@
+image:
+  # The images are REPOSITORY/operator:TAG and REPOSITORY/sidecar:TAG.
+  repository: localhost/weir
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of pull secrets. Apps' pods name them too, so each app's namespace needs its own copy.
+  pullSecrets: []
+
+# Tells this installation's topics from those of others on the same Kafka. Defaults to the UID of
+# kube-system. Set it if a rebuilt Kubernetes cluster is to take over from this one.
+installation: ""
+
+# The spec of the KafkaConnection named `default`, which the operator applies. For example:
+#   defaultConnection:
+#     bootstrapServers: [kafka.kafka:9092]
+defaultConnection: {}
+
+# The namespaces that the operator handles, and has rights in. They must exist. Defaults to all.
+watchNamespaces: []
+
+# Handle only objects labelled weir.dev/shard=SHARD. Without it, only objects with no such label.
+shard: ""
+
+crds:
+  # Turn it off if the CRDs come from `kubectl apply -f crds/`, or from another release.
+  install: true
+
+# One replica leads; the others wait to take over.
+replicas: 1
+
+log:
+  # A level, or a filter such as info,weir_operator=debug.
+  level: info
+  json: false
+
+# More flags for weir-operator, such as --lease-duration=30s.
+extraArgs: []
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

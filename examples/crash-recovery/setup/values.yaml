@@ -1,0 +1,3 @@
+# The chart's values for the demo.
+defaultConnection:
+  bootstrapServers: [kafka.kafka:9092]
