@@ -5,6 +5,7 @@ mod events;
 mod http;
 mod leader;
 mod metrics;
+mod placement;
 mod scope;
 mod settings;
 

@@ -11,7 +11,7 @@ pub use pod::{PodSettings, Schemaless, SidecarSettings, Storage};
 pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use status::{AppProblem, RestoreStatus, StreamAppStatus, TaskCounts};
+pub use status::{AppProblem, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic};
 
 use crate::{DeletionPolicy, Duration, connection::Auth, pipeline::Pipeline, Scalar};
 

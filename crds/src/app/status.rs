@@ -46,6 +46,11 @@ pub struct StreamAppStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<AppProblem>,
 
+    /// The topics that the running plan reads or writes, but for its internal ones. Weir deletes none
+    /// of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub topics: Vec<UsedTopic>,
+
     /// The sequence of the last reset that is done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reset_sequence: Option<u64>,
@@ -89,4 +94,13 @@ pub struct AppProblem {
     pub reason: String,
     /// The cause and the way out.
     pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct UsedTopic {
+    pub connection: String,
+    pub name: String,
+    /// A task with state reads it, so its partition count must not change.
+    pub stateful: bool,
 }

@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod expr;
+pub mod handover;
 mod ids;
 mod plan;
 pub mod report;

@@ -26,10 +26,21 @@ pub enum ControlError {
 pub enum ControlRecord {
     Owner(Owner),
     Deployment(Box<Deployment>),
-    Pod { ordinal: Ordinal, pod: PodRecord },
-    Assignment { task: TaskId, assignment: Assignment },
-    Release { task: TaskId, grant: GrantNumber },
+    Pod {
+        ordinal: Ordinal,
+        pod: PodRecord,
+    },
+    Assignment {
+        task: TaskId,
+        assignment: Assignment,
+    },
+    Release {
+        task: TaskId,
+        grant: GrantNumber,
+    },
     Reset(ResetRecord),
+    /// The offsets of a deleted app's group, in case the deletion is undone. Otherwise empty.
+    SavedOffsets(Vec<SavedOffset>),
 }
 
 /// Who writes this control topic.
@@ -90,6 +101,9 @@ pub struct PodRecord {
     pub uid: Option<String>,
     /// Earlier holders, oldest first. They never initialise the transactional id again.
     pub retired: Vec<String>,
+    /// The state directory that this ordinal last showed. Its tasks follow it to another ordinal.
+    #[serde(default)]
+    pub process_id: Option<ProcessId>,
     /// Another pod shows this process id too: if it is yours, make a new one.
     pub duplicate_process_id: Option<ProcessId>,
 }
@@ -121,6 +135,14 @@ pub struct ResetRecord {
     pub done: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedOffset {
+    pub topic: String,
+    pub partition: u32,
+    pub offset: i64,
+    pub metadata: String,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<R> {
     version: u32,
@@ -137,6 +159,7 @@ impl ControlRecord {
             Self::Assignment { task, .. } => format!("assignment/{task}"),
             Self::Release { task, .. } => format!("release/{task}"),
             Self::Reset(_) => "reset".to_owned(),
+            Self::SavedOffsets(_) => "saved-offsets".to_owned(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Assignment, ControlRecord, Deployment, GrantNumber, Owner, PodRecord, ResetRecord};
+use super::{Assignment, ControlRecord, Deployment, GrantNumber, Owner, PodRecord, ResetRecord, SavedOffset};
 use crate::{Ordinal, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +14,7 @@ pub struct ControlState {
     /// The highest grant of each task that was released.
     pub releases: BTreeMap<TaskId, GrantNumber>,
     pub reset: Option<ResetRecord>,
+    pub saved_offsets: Vec<SavedOffset>,
 }
 
 impl ControlState {
@@ -32,6 +33,7 @@ impl ControlState {
                 *highest = grant.max(*highest);
             }
             ControlRecord::Reset(reset) => self.reset = Some(reset),
+            ControlRecord::SavedOffsets(offsets) => self.saved_offsets = offsets,
         }
     }
 }

@@ -1,0 +1,3 @@
+mod assign;
+mod balance;
+mod view;
