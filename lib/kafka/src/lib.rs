@@ -5,13 +5,16 @@
 pub mod admin;
 mod connections_file;
 mod error;
+mod keeper;
 mod partition;
 mod retry;
 pub mod settings;
+mod wire;
 
 pub use admin::{Admin, CommittedOffset, NewTopic, OffsetSpec, TopicDescription};
 pub use connections_file::{Connections, ConnectionsFile};
 pub use error::{ErrorKind, KafkaError, Result};
+pub use keeper::{GroupKeeper, KeeperState};
 pub use partition::TopicPartition;
 pub use rdkafka::error::RDKafkaErrorCode as ErrorCode;
 pub use settings::{ClientSettings, Secret};

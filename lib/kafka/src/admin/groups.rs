@@ -2,6 +2,7 @@
 
 use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use sys::rd_kafka_consumer_group_state_t as State;
 
 use super::client::Operation;
 use super::ffi::{self, Owned};
@@ -13,6 +14,8 @@ use crate::partition::TopicPartition;
 pub struct GroupDescription {
     /// The assignor that the members agreed on: `stream` in a classic Kafka Streams group.
     pub assignor: String,
+    /// While it is, Kafka shows the members of a classic group without their assignments.
+    pub rebalancing: bool,
     /// Empty if the group is idle or does not exist.
     pub members: Vec<GroupMember>,
 }
@@ -139,6 +142,11 @@ unsafe fn read_group(
             }
         });
         let assignor = ffi::text(sys::rd_kafka_ConsumerGroupDescription_partition_assignor(group));
-        (name, Ok(GroupDescription { assignor, members: members.collect() }))
+        let rebalancing = matches!(
+            sys::rd_kafka_ConsumerGroupDescription_state(group),
+            State::RD_KAFKA_CONSUMER_GROUP_STATE_PREPARING_REBALANCE
+                | State::RD_KAFKA_CONSUMER_GROUP_STATE_COMPLETING_REBALANCE
+        );
+        (name, Ok(GroupDescription { assignor, rebalancing, members: members.collect() }))
     }
 }

@@ -5,8 +5,11 @@
 
 mod client;
 mod configs;
+mod deletion;
+mod fence;
 mod ffi;
 mod groups;
+mod inspection;
 mod offsets;
 mod topics;
 
@@ -16,12 +19,14 @@ use std::time::Duration;
 
 pub use self::configs::{ConfigChanges, ConfigEntry, ConfigSource, Configs, Synonym};
 pub use self::groups::{GroupDescription, GroupMember};
+pub use self::inspection::ProducerState;
 pub use self::offsets::{CommittedOffset, OffsetSpec};
 pub use self::topics::{Broker, Cluster, NewTopic, PartitionInfo, TopicDescription};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::settings::ClientSettings;
+use crate::wire::Wire;
 
-const CLIENT_ID: &str = "weir-admin";
+pub(crate) const CLIENT_ID: &str = "weir-admin";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Items in one request. librdkafka matches answers to questions in quadratic time.
 const CHUNK: usize = 500;
@@ -38,13 +43,18 @@ pub fn all<K: Ord, V>(answers: Each<K, V>) -> Result<BTreeMap<K, V>> {
 #[derive(Clone)]
 pub struct Admin {
     client: Arc<client::Client>,
+    wire: Arc<Wire>,
     timeout: Duration,
 }
 
 impl Admin {
     /// Starts to connect, and returns without waiting for it.
     pub fn new(settings: &ClientSettings) -> Result<Self> {
-        Ok(Self { client: Arc::new(client::Client::new(settings, CLIENT_ID)?), timeout: DEFAULT_TIMEOUT })
+        Ok(Self {
+            client: Arc::new(client::Client::new(settings, CLIENT_ID)?),
+            wire: Arc::new(Wire::new(settings)),
+            timeout: DEFAULT_TIMEOUT,
+        })
     }
 
     /// A clone whose requests give up after `timeout`, in place of 10 seconds.

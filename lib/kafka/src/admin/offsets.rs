@@ -110,11 +110,11 @@ impl Admin {
     /// Deletes the records below each offset.
     pub fn delete_records(&self, below: &BTreeMap<TopicPartition, i64>) -> Result<Each<TopicPartition, ()>> {
         in_chunks(below.clone(), |chunk| {
-            let mut answers = self.leaderless(chunk.iter().map(|(partition, _)| partition))?;
-            let led = chunk.iter().filter(|(partition, _)| !answers.contains_key(partition));
+            let (leaders, mut answers) = self.leaders(chunk.iter().map(|(partition, _)| partition))?;
+            let led = chunk.iter().filter(|(partition, _)| leaders.contains_key(partition));
             // To Kafka, -1 means everything.
             let list = ffi::partition_list(led.map(|(partition, offset)| (partition, (*offset).max(0))))?;
-            if answers.len() == chunk.len() {
+            if leaders.is_empty() {
                 return Ok(answers);
             }
             let event =
@@ -148,29 +148,34 @@ impl Admin {
         })
     }
 
-    /// Says why for each partition that has no leader to ask.
+    /// The leader of each partition that has one, and an error for each of the others.
     ///
     /// It also fills librdkafka's cache of leaders, which the calls that go to leaders neither
     /// refresh when it is stale nor retry in under three seconds when it is empty.
-    fn leaderless<'a, V>(
+    pub(super) fn leaders<'a, V>(
         &self,
         partitions: impl Iterator<Item = &'a TopicPartition> + Clone,
-    ) -> Result<Each<TopicPartition, V>> {
+    ) -> Result<(BTreeMap<TopicPartition, i32>, Each<TopicPartition, V>)> {
         let topics =
             self.describe_topics(&partitions.clone().map(|partition| &partition.topic).collect::<Vec<_>>())?;
-        let cause = |partition: &TopicPartition| match topics.get(&partition.topic) {
-            Some(Ok(topic)) => {
-                match topic.as_ref().and_then(|topic| topic.partitions.get(partition.partition as usize)) {
-                    Some(info) => info.leader.is_none().then(|| Code::LeaderNotAvailable.into()),
-                    None => Some(Code::UnknownTopicOrPartition.into()),
+        let leader = |partition: &TopicPartition| -> Result<i32> {
+            let topic =
+                topics.get(&partition.topic).ok_or_else(unanswered)?.as_ref().map_err(Clone::clone)?;
+            let info = topic.as_ref().and_then(|topic| topic.partitions.get(partition.partition as usize));
+            Ok(info.ok_or(Code::UnknownTopicOrPartition)?.leader.ok_or(Code::LeaderNotAvailable)?)
+        };
+        let (mut leaders, mut failed) = (BTreeMap::new(), Each::new());
+        for partition in partitions {
+            match leader(partition) {
+                Ok(leader) => {
+                    leaders.insert(partition.clone(), leader);
+                }
+                Err(error) => {
+                    failed.insert(partition.clone(), Err(error.context(partition)));
                 }
             }
-            Some(Err(error)) => Some(error.clone()),
-            None => Some(unanswered()),
-        };
-        let failed = partitions
-            .filter_map(|partition| Some((partition.clone(), Err(cause(partition)?.context(partition)))));
-        Ok(failed.collect())
+        }
+        Ok((leaders, failed))
     }
 
     fn ask_leaders(
@@ -179,12 +184,11 @@ impl Admin {
         query: i64,
         isolation: Isolation,
     ) -> Result<Each<TopicPartition, i64>> {
-        let mut answers = self.leaderless(chunk.iter().map(|(partition, ())| partition))?;
-        if answers.len() == chunk.len() {
+        let (leaders, mut answers) = self.leaders(chunk.iter().map(|(partition, ())| partition))?;
+        if leaders.is_empty() {
             return Ok(answers);
         }
-        let led = chunk.iter().filter(|(partition, ())| !answers.contains_key(partition));
-        let list = ffi::partition_list(led.map(|(partition, ())| (partition, query)))?;
+        let list = ffi::partition_list(leaders.keys().map(|partition| (partition, query)))?;
         let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS, self.timeout, |request| {
             // SAFETY: the arguments are live, and librdkafka copies them; an error that comes back is ours.
             unsafe {

@@ -1,0 +1,184 @@
+//! What brokers know beyond metadata: disk use, producers, reassignments and subscriptions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Buf;
+use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::{
+    DescribeGroupsRequest, DescribeLogDirsRequest, DescribeProducersRequest, GroupId,
+    ListPartitionReassignmentsRequest, TopicName,
+};
+use kafka_protocol::protocol::Request;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::groups::on_group;
+use super::topics::on_topic;
+use super::{Admin, Broker, Each, ffi, in_chunks, named};
+use crate::error::Result;
+use crate::partition::TopicPartition;
+use crate::retry::Deadline;
+use crate::wire::{Address, check, text};
+
+/// An idempotent or transactional producer that a partition remembers. Plain ones leave no trace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProducerState {
+    pub producer_id: i64,
+    pub epoch: i32,
+    /// Of its last record, in epoch ms.
+    pub last_timestamp: i64,
+    /// Where its open transaction starts.
+    pub open_transaction: Option<i64>,
+}
+
+impl Admin {
+    /// The bytes of each replica, by broker. Replicas on a dead broker or disk are left out.
+    pub fn log_sizes(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, BTreeMap<i32, u64>>> {
+        let mut sizes = BTreeMap::<_, BTreeMap<_, _>>::new();
+        if partitions.is_empty() {
+            return Ok(sizes);
+        }
+        let topics = by_topic(partitions).map(|(topic, indexes)| {
+            DescribableLogDirTopic::default().with_topic(topic).with_partitions(indexes)
+        });
+        let request = DescribeLogDirsRequest::default().with_topics(Some(topics.collect()));
+        for broker in self.describe_cluster()?.brokers {
+            let response = self.ask_broker(&broker, 3, &request)?;
+            check(response.error_code, None).map_err(|error| error.needing("Describe on the cluster"))?;
+            for topic in response.results.iter().flat_map(|directory| &directory.topics) {
+                for replica in topic.partitions.iter().filter(|replica| !replica.is_future_key) {
+                    let partition =
+                        TopicPartition::new(topic.name.as_str(), replica.partition_index.cast_unsigned());
+                    let bytes = u64::try_from(replica.partition_size).unwrap_or(0);
+                    sizes.entry(partition).or_default().insert(broker.id, bytes);
+                }
+            }
+        }
+        Ok(sizes)
+    }
+
+    pub fn describe_producers(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<Each<TopicPartition, Vec<ProducerState>>> {
+        in_chunks(partitions.iter().map(|partition| (partition.clone(), ())), |chunk| {
+            let (leaders, mut answers) = self.leaders(chunk.iter().map(|(partition, ())| partition))?;
+            for broker in self.describe_cluster()?.brokers {
+                let led = leaders
+                    .iter()
+                    .filter(|(_, leader)| **leader == broker.id)
+                    .map(|(partition, _)| partition);
+                let topics: Vec<_> = by_topic(led)
+                    .map(|(topic, indexes)| {
+                        TopicRequest::default().with_name(topic).with_partition_indexes(indexes)
+                    })
+                    .collect();
+                if topics.is_empty() {
+                    continue;
+                }
+                for topic in self
+                    .ask_broker(&broker, 0, &DescribeProducersRequest::default().with_topics(topics))?
+                    .topics
+                {
+                    for answer in topic.partitions {
+                        let producers = answer.active_producers.iter().map(|producer| ProducerState {
+                            producer_id: producer.producer_id.0,
+                            epoch: producer.producer_epoch,
+                            last_timestamp: producer.last_timestamp,
+                            open_transaction: Some(producer.current_txn_start_offset)
+                                .filter(|offset| *offset >= 0),
+                        });
+                        let outcome = check(answer.error_code, answer.error_message.as_ref());
+                        answers.insert(
+                            TopicPartition::new(topic.name.as_str(), answer.partition_index.cast_unsigned()),
+                            outcome
+                                .map(|()| producers.collect())
+                                .map_err(|error| on_topic(error, "Read", &topic.name)),
+                        );
+                    }
+                }
+            }
+            Ok(answers)
+        })
+    }
+
+    /// The topics that have a partition on its way to other brokers.
+    pub fn reassigning_topics(&self) -> Result<BTreeSet<String>> {
+        let request = ListPartitionReassignmentsRequest::default()
+            .with_topics(None)
+            .with_timeout_ms(ffi::millis(self.timeout));
+        let deadline = Deadline::after(self.timeout);
+        deadline.retry(|| {
+            let response = self.wire.call_any(0, &request, &deadline)?;
+            check(response.error_code, None).map_err(|error| error.needing("Describe on the cluster"))?;
+            Ok(response.topics.iter().map(|topic| topic.name.to_string()).collect())
+        })
+    }
+
+    /// What the members of classic groups subscribe to, whether or not those topics exist.
+    /// Kafka shows nothing for a group that is rebalancing or uses a newer protocol.
+    pub fn group_subscriptions(&self, groups: &[impl AsRef<str>]) -> Result<Each<String, BTreeSet<String>>> {
+        in_chunks(named(groups), |chunk| {
+            let groups = chunk.iter().map(|(name, ())| GroupId(text(name)));
+            let request = DescribeGroupsRequest::default().with_groups(groups.collect());
+            let mut answers = Each::new();
+            // Asking every broker takes fewer requests than finding each group's coordinator.
+            for broker in self.describe_cluster()?.brokers {
+                for group in self.ask_broker(&broker, 5, &request)?.groups {
+                    let outcome = check(group.error_code, None);
+                    if outcome.as_ref().is_err_and(|error| error.code() == Some(Code::NotCoordinator)) {
+                        continue;
+                    }
+                    let members = group.members.iter().filter(|_| group.protocol_type.as_str() == "consumer");
+                    let topics = members.filter_map(|member| subscription(&member.member_metadata)).flatten();
+                    let outcome = outcome.map_err(|error| on_group(error, "Describe", &group.group_id));
+                    answers.insert(group.group_id.to_string(), outcome.map(|()| topics.collect()));
+                }
+            }
+            Ok(answers)
+        })
+    }
+
+    fn ask_broker<R: Request>(&self, broker: &Broker, version: i16, request: &R) -> Result<R::Response> {
+        let address = Address { host: broker.host.clone(), port: broker.port };
+        let deadline = Deadline::after(self.timeout);
+        deadline.retry(|| self.wire.call(&address, version, request, &deadline))
+    }
+}
+
+fn by_topic<'a>(
+    partitions: impl IntoIterator<Item = &'a TopicPartition>,
+) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for partition in partitions {
+        topics.entry(&partition.topic).or_default().push(partition.index());
+    }
+    topics.into_iter().map(|(topic, indexes)| (TopicName(text(topic)), indexes))
+}
+
+/// The topics at the start of a member's metadata. Any client can write these bytes, and the
+/// codec's own decoder would allocate whatever count they claim.
+fn subscription(mut metadata: &[u8]) -> Option<Vec<String>> {
+    let _version = metadata.try_get_i16().ok()?;
+    let mut topics = Vec::new();
+    for _ in 0..metadata.try_get_i32().ok()? {
+        let length = metadata.try_get_u16().ok()?;
+        topics.push(String::from_utf8_lossy(metadata.split_off(..usize::from(length))?).into_owned());
+    }
+    Some(topics)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subscription_that_claims_more_than_it_holds_is_ignored() {
+        assert_eq!(subscription(b"\0\x01\0\0\0\x01\0\x02ab-rest"), Some(vec!["ab".to_owned()]));
+        assert_eq!(subscription(b"\0\x01\x7f\xff\xff\xff\0\x02ab"), None);
+        assert_eq!(subscription(b"\0\x01\0\0\0\x01\xff\xffab"), None);
+    }
+}

@@ -1,0 +1,130 @@
+//! A member that holds an app's consumer group and reads nothing.
+//!
+//! Pods commit offsets without joining the group, so to Kafka it would look abandoned, and its
+//! offsets would expire. Kafka keeps those of the topics that a live member subscribes to.
+//! The member uses the classic protocol, because such a group refuses Java Kafka Streams, which
+//! could join a group of the newer protocol and commit over the pods.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use crate::error::{ErrorKind, KafkaError, Result};
+use crate::settings::ClientSettings;
+
+/// How long a dropped keeper may stay in its group.
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeeperState {
+    Joining,
+    Member,
+    /// Live members of another kind hold the group. The keeper joins once they have left.
+    Refused(String),
+    /// It goes on trying.
+    Failing(KafkaError),
+}
+
+/// Dropping it leaves the group, without waiting for that.
+pub struct GroupKeeper {
+    state: Arc<Mutex<KeeperState>>,
+    topics: BTreeSet<String>,
+    _alive: Arc<()>,
+}
+
+impl GroupKeeper {
+    /// The client id of the keeper among a group's members.
+    pub const CLIENT_ID: &str = "weir-group-keeper";
+
+    /// Joins in the background.
+    pub fn start(settings: &ClientSettings, group: &str, topics: &[impl AsRef<str>]) -> Result<Self> {
+        let topics: BTreeSet<_> = topics.iter().map(|topic| topic.as_ref().to_owned()).collect();
+        let state = Arc::new(Mutex::new(KeeperState::Joining));
+        let consumer: BaseConsumer<_> = settings
+            .client_config(Self::CLIENT_ID)
+            .set("group.id", group)
+            .set("group.protocol", "classic")
+            // Java consumers do not offer this assignor by default, so a stray one is refused too.
+            .set("partition.assignment.strategy", "roundrobin")
+            .set("enable.auto.commit", "false")
+            // After a crash, the next leader's keeper waits this long for the old one.
+            .set("session.timeout.ms", "10000")
+            .set("heartbeat.interval.ms", "2000")
+            .create_with_context(Membership { group: group.to_owned(), state: state.clone() })?;
+        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+
+        let alive = Arc::new(());
+        let owner = Arc::downgrade(&alive);
+        let keep = move || {
+            while owner.strong_count() > 0 {
+                if let Some(Err(error)) = consumer.poll(POLL) {
+                    consumer.context().report(error.into());
+                }
+            }
+        };
+        let spawned = thread::Builder::new().name("group-keeper".to_owned()).spawn(keep);
+        spawned.map_err(|error| KafkaError::new(ErrorKind::Other, format!("starting a thread: {error}")))?;
+        Ok(Self { state, topics, _alive: alive })
+    }
+
+    pub fn state(&self) -> KeeperState {
+        self.state.lock().clone()
+    }
+
+    pub fn topics(&self) -> &BTreeSet<String> {
+        &self.topics
+    }
+}
+
+struct Membership {
+    group: String,
+    state: Arc<Mutex<KeeperState>>,
+}
+
+impl Membership {
+    fn report(&self, error: KafkaError) {
+        let mut state = self.state.lock();
+        // A group of the streams protocol is, to a classic member, one that cannot be found.
+        if matches!(error.code(), Some(Code::InconsistentGroupProtocol | Code::GroupIdNotFound)) {
+            *state = KeeperState::Refused(format!(
+                "the group {} has live members of another kind, such as a Kafka Streams application; stop them",
+                self.group
+            ));
+        } else if matches!(*state, KeeperState::Joining | KeeperState::Failing(_)) {
+            let acl = format!("Read on group {} and Describe on its topics", self.group);
+            *state = KeeperState::Failing(error.needing(acl).context(format_args!("joining {}", self.group)));
+        }
+    }
+}
+
+impl ClientContext for Membership {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
+        tracing::debug!(target: "librdkafka", group = self.group, facility, "{line}");
+    }
+
+    /// `poll` returns the same error.
+    fn error(&self, _: rdkafka::error::KafkaError, reason: &str) {
+        tracing::debug!(target: "librdkafka", group = self.group, "{reason}");
+    }
+}
+
+impl ConsumerContext for Membership {
+    /// Takes up none of the partitions that it is given, so it never fetches and has nothing to commit.
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, _: &mut TopicPartitionList) {
+        let (state, outcome) = match event {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                (KeeperState::Member, consumer.assign(&TopicPartitionList::new()))
+            }
+            _ => (KeeperState::Joining, consumer.unassign()),
+        };
+        *self.state.lock() = outcome.map_or_else(|error| KeeperState::Failing(error.into()), |()| state);
+    }
+}

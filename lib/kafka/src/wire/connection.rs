@@ -1,0 +1,162 @@
+//! One socket to one broker, with one request in flight.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use openssl::ssl::SslConnector;
+
+use super::{Address, check, login, tls};
+use crate::admin::CLIENT_ID;
+use crate::error::{ErrorKind, KafkaError, Result};
+use crate::retry::Deadline;
+use crate::settings::ClientSettings;
+
+/// Leaves time to try another address when one swallows packets.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The broker's own default limit. A peer that is not Kafka announces far more.
+const MAX_RESPONSE_BYTES: u32 = 100 << 20;
+
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
+pub struct Connector {
+    settings: ClientSettings,
+    /// Made at the first use, because loading the system's roots takes tens of milliseconds.
+    tls: OnceLock<Result<SslConnector>>,
+}
+
+impl Connector {
+    pub fn new(settings: ClientSettings) -> Self {
+        Self { settings, tls: OnceLock::new() }
+    }
+
+    pub fn connect(&self, to: &Address, deadline: &Deadline) -> Result<Connection> {
+        let socket = open(to, deadline).map_err(transport)?;
+        let plain = socket.try_clone().map_err(transport)?;
+        let stream: Box<dyn Stream> = match &self.settings.tls {
+            None => Box::new(plain),
+            Some(settings) => {
+                let connector = self.tls.get_or_init(|| tls::connector(settings));
+                Box::new(tls::handshake(connector.as_ref().map_err(Clone::clone)?, &to.host, plain)?)
+            }
+        };
+        let mut connection = Connection { socket, stream, correlation_id: 0, versions: Vec::new() };
+        let versions = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?;
+        check(versions.error_code, None)?;
+        connection.versions = versions.api_keys;
+        if let Some(sasl) = &self.settings.sasl {
+            login::log_in(&mut connection, sasl, deadline)?;
+        }
+        Ok(connection)
+    }
+}
+
+pub struct Connection {
+    /// The socket under `stream`, for its timeouts.
+    socket: TcpStream,
+    stream: Box<dyn Stream>,
+    correlation_id: i32,
+    versions: Vec<ApiVersion>,
+}
+
+impl Connection {
+    pub fn call<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        deadline: &Deadline,
+    ) -> Result<R::Response> {
+        let serves = |api: &ApiVersion| {
+            api.api_key == R::KEY && (api.min_version..=api.max_version).contains(&version)
+        };
+        if !self.versions.iter().any(serves) {
+            let name =
+                ApiKey::try_from(R::KEY).map_or_else(|()| R::KEY.to_string(), |key| format!("{key:?}"));
+            return Err(KafkaError::new(
+                ErrorKind::Other,
+                format!("the broker does not serve {name} version {version}"),
+            ));
+        }
+        self.exchange(version, request, deadline)
+    }
+
+    fn exchange<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        deadline: &Deadline,
+    ) -> Result<R::Response> {
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.correlation_id)
+            .with_client_id(Some(StrBytes::from_static_str(CLIENT_ID)));
+        let mut body = Vec::new();
+        header.encode(&mut body, R::header_version(version)).map_err(malformed)?;
+        request.encode(&mut body, version).map_err(malformed)?;
+
+        set_timeouts(&self.socket, deadline).map_err(transport)?;
+        let length = u32::try_from(body.len()).map_err(malformed)?;
+        self.stream.write_all(&[&length.to_be_bytes(), body.as_slice()].concat()).map_err(transport)?;
+
+        let mut response = self.read_frame()?;
+        let header =
+            ResponseHeader::decode(&mut response, R::Response::header_version(version)).map_err(malformed)?;
+        if header.correlation_id != self.correlation_id {
+            return Err(malformed("the answer is to another request"));
+        }
+        R::Response::decode(&mut response, version).map_err(malformed)
+    }
+
+    fn read_frame(&mut self) -> Result<Bytes> {
+        let mut length = [0; 4];
+        self.stream.read_exact(&mut length).map_err(transport)?;
+        let length = u32::from_be_bytes(length);
+        if length > MAX_RESPONSE_BYTES {
+            return Err(malformed("the answer is not Kafka's; check the port, and whether it wants TLS"));
+        }
+        let mut frame = vec![0; length as usize];
+        self.stream.read_exact(&mut frame).map_err(transport)?;
+        Ok(frame.into())
+    }
+}
+
+fn open(to: &Address, deadline: &Deadline) -> io::Result<TcpStream> {
+    let mut failure = io::Error::other("the host has no address");
+    for address in (to.host.as_str(), to.port).to_socket_addrs()? {
+        match TcpStream::connect_timeout(&address, deadline.left().min(CONNECT_TIMEOUT)) {
+            Ok(socket) => {
+                socket.set_nodelay(true)?;
+                set_timeouts(&socket, deadline)?;
+                return Ok(socket);
+            }
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+fn set_timeouts(socket: &TcpStream, deadline: &Deadline) -> io::Result<()> {
+    socket.set_read_timeout(Some(deadline.left()))?;
+    socket.set_write_timeout(Some(deadline.left()))
+}
+
+fn transport(error: io::Error) -> KafkaError {
+    let message = match error.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "no answer in time".to_owned(),
+        io::ErrorKind::UnexpectedEof => "the broker closed the connection".to_owned(),
+        _ => error.to_string(),
+    };
+    KafkaError::new(ErrorKind::Transient, message)
+}
+
+fn malformed(cause: impl std::fmt::Display) -> KafkaError {
+    KafkaError::new(ErrorKind::Other, format!("protocol error: {cause}"))
+}
