@@ -6,7 +6,7 @@ use anyhow::Context as _;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt, api::PatchParams};
 
-use crate::{events::Events, http::Inspect, metrics::Metrics, scope::Scope, settings::Settings};
+use crate::{connection::Connections, events::Events, http::Inspect, metrics::Metrics, scope::Scope, settings::Settings};
 
 /// The field manager of server-side applies, and the reporter of events.
 pub const MANAGER: &str = "weir-operator";
@@ -23,6 +23,7 @@ pub struct Context {
     /// The UID of `kube-system`, which tells this Kubernetes cluster from a rebuilt or cloned one.
     pub cluster_uid: String,
     pub scope: Scope,
+    pub connections: Connections,
     pub events: Events,
     pub metrics: Metrics,
     pub inspect: Inspect,
@@ -39,6 +40,7 @@ impl Context {
             installation: installation.unwrap_or_else(|| cluster_uid.clone()),
             cluster_uid,
             scope: Scope::new(client.clone(), &settings),
+            connections: Connections::default(),
             events: Events::new(client.clone(), settings.pod_name.clone()),
             metrics: Metrics::new()?,
             inspect: Inspect::default(),

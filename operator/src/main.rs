@@ -1,5 +1,6 @@
 //! The Weir operator: one leader runs a controller for each resource.
 
+mod connection;
 mod context;
 mod events;
 mod http;
@@ -58,8 +59,7 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
 /// Controllers run for ever, so the first that returns ends the process.
 async fn run_controllers(context: Arc<Context>) -> anyhow::Result<()> {
     let mut controllers = JoinSet::<anyhow::Result<()>>::new();
-    controllers.spawn(std::future::pending());
-    drop(context);
+    controllers.spawn(connection::run(context.clone()));
     if let Some(ended) = controllers.join_next().await {
         ended??;
     }

@@ -49,6 +49,14 @@ pub struct Settings {
     #[arg(long, env = "WEIR_DEFAULT_CONNECTION")]
     pub default_connection: Option<PathBuf>,
 
+    /// How often each KafkaConnection is checked, and its Secrets are read again.
+    #[arg(long, env = "WEIR_CONNECTION_INTERVAL", default_value = "10s", value_parser = duration)]
+    pub connection_interval: Duration,
+
+    /// How long an admin request to Kafka may take.
+    #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = duration)]
+    pub kafka_timeout: Duration,
+
     /// This replica's name in the Lease. With the pod's name, a restarted container leads again at
     /// once. Defaults to a random one.
     #[arg(long, env = "POD_NAME")]

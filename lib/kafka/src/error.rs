@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Fenced,
     /// The request or the client's settings are wrong, or a policy forbids them.
     Invalid,
+    /// Another cluster than the expected one answers at the address.
+    WrongCluster,
     Other,
 }
 
@@ -39,6 +41,14 @@ impl KafkaError {
     pub fn from_code(code: Code, detail: &str) -> Self {
         let message = if detail.is_empty() { code.to_string() } else { detail.to_owned() };
         Self { kind: kind_of(code), code: Some(code), message }
+    }
+
+    pub fn wrong_cluster(expected: &str, found: &str) -> Self {
+        let message = format!(
+            "cluster {found} answers in place of cluster {expected}, so nothing is written; \
+             correct bootstrapServers, or set the connection's spec.clusterId to {found} to accept it"
+        );
+        Self::new(ErrorKind::WrongCluster, message)
     }
 
     /// Puts what was being done, as in `describing topic orders`, before the cause.
@@ -88,6 +98,7 @@ impl KafkaError {
             ErrorKind::Authentication => "AuthenticationFailed",
             ErrorKind::Authorization => "AuthorizationFailed",
             ErrorKind::Invalid => "KafkaRefused",
+            ErrorKind::WrongCluster => "ClusterIdMismatch",
             ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => {
                 "KafkaError"
             }

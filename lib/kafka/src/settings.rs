@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use openssl::x509::X509;
 use rdkafka::ClientConfig;
 use serde::{Deserialize, Serialize};
 
@@ -268,6 +269,13 @@ impl ClientSettings {
             }
         }
     }
+}
+
+/// The certificates in `pem` and nothing else, or `None` if it has none.
+pub fn public_certificates(pem: &str) -> Option<String> {
+    let certificates = X509::stack_from_pem(pem.as_bytes()).ok()?;
+    let blocks = certificates.iter().map(|certificate| String::from_utf8(certificate.to_pem().ok()?).ok());
+    blocks.collect::<Option<String>>().filter(|pem| !pem.is_empty())
 }
 
 /// Splits `host:port` or `[v6]:port`.

@@ -86,6 +86,7 @@ impl Admin {
     /// Incremental, so keys that others have set, such as a reassignment's throttles, survive.
     pub fn alter_topic_configs(&self, changes: &BTreeMap<String, ConfigChanges>) -> Result<Each<String, ()>> {
         in_chunks(changes.iter().map(|(name, changes)| (name.clone(), changes)), |chunk| {
+            self.check_cluster()?;
             let (resources, mut answers) = build_each(chunk, |name, changes| alteration(name, changes));
             if resources.is_empty() {
                 return Ok(answers);

@@ -14,6 +14,7 @@ impl Admin {
     /// An id that is gone already, perhaps by a first attempt whose answer was lost, gives `NotFound`.
     pub fn delete_topics(&self, ids: &[TopicId]) -> Result<Each<TopicId, ()>> {
         in_chunks(ids.iter().map(|id| (*id, ())), |chunk| {
+            self.check_cluster()?;
             let topics =
                 chunk.iter().map(|(id, ())| DeleteTopicState::default().with_name(None).with_topic_id(id.0));
             let request = DeleteTopicsRequest::default()

@@ -45,6 +45,7 @@ pub struct Admin {
     client: Arc<client::Client>,
     wire: Arc<Wire>,
     timeout: Duration,
+    cluster_id: Option<Arc<str>>,
 }
 
 impl Admin {
@@ -53,7 +54,7 @@ impl Admin {
         Ok(Self {
             client: Arc::new(client::Client::new(settings, CLIENT_ID)?),
             wire: Arc::new(Wire::new(settings)),
-            timeout: DEFAULT_TIMEOUT,
+            timeout: DEFAULT_TIMEOUT, cluster_id: None,
         })
     }
 
@@ -61,6 +62,19 @@ impl Admin {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    /// A clone that checks the cluster's id before each write, and after each look at topics.
+    #[must_use]
+    pub fn bound_to(&self, cluster_id: &str) -> Self {
+        Self { cluster_id: Some(cluster_id.into()), ..self.clone() }
+    }
+
+    /// Fails if this client is bound to a cluster and another one answers.
+    pub fn check_cluster(&self) -> Result<()> {
+        let Some(expected) = &self.cluster_id else { return Ok(()) };
+        let found = self.describe_cluster()?.id;
+        if found == **expected { Ok(()) } else { Err(KafkaError::wrong_cluster(expected, &found)) }
     }
 }
 

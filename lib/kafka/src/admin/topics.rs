@@ -98,7 +98,7 @@ impl Admin {
             let topics = ffi::slice((*metadata).topics, (*metadata).topic_cnt);
             let names = topics.iter().map(|topic| ffi::text(topic.topic)).collect();
             sys::rd_kafka_metadata_destroy(metadata);
-            Ok(names)
+            self.check_cluster().map(|()| names)
         }
     }
 
@@ -132,6 +132,7 @@ impl Admin {
                     Ok(())
                 })
             })?;
+            self.check_cluster()?;
             // SAFETY: the event is this operation's result, and owns all that is read here.
             unsafe {
                 let result = sys::rd_kafka_event_DescribeTopics_result(event.ptr());
@@ -147,6 +148,7 @@ impl Admin {
 
     pub fn create_topics(&self, topics: &[NewTopic]) -> Result<Each<String, ()>> {
         in_chunks(topics.iter().map(|topic| (topic.name.clone(), topic)), |chunk| {
+            self.check_cluster()?;
             let (topics, mut answers) = build_each(chunk, |_, topic| new_topic(topic));
             if topics.is_empty() {
                 return Ok(answers);
@@ -179,6 +181,7 @@ impl Admin {
     /// Raises each topic to the given total.
     pub fn create_partitions(&self, totals: &BTreeMap<String, u32>) -> Result<Each<String, ()>> {
         in_chunks(totals.clone(), |chunk| {
+            self.check_cluster()?;
             let (topics, mut answers) = build_each(chunk, |name, total| new_partitions(name, *total));
             if topics.is_empty() {
                 return Ok(answers);

@@ -1,0 +1,148 @@
+//! From a connection's spec and a login to client settings. The operator reads the Secrets of its
+//! own login. An app's Secrets are only ever named here, and kubelet mounts them.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::{Path, PathBuf},
+};
+
+use k8s_openapi::api::core::v1::Secret as KubeSecret;
+use kube::Api;
+use weir_crds::{
+    SecretKeyRef,
+    connection::{Auth, KafkaConnectionSpec, PasswordAuth},
+};
+use weir_kafka::{
+    ClientSettings, Secret,
+    settings::{Identity, Login, OAuth, Sasl, SchemaRegistrySettings, Tls, public_certificates},
+};
+
+use super::Unavailable;
+
+/// The API server could not be asked, which says nothing about the Secret.
+pub const SECRET_UNREADABLE: &str = "SecretUnreadable";
+
+/// Secrets of the operator's namespace, by name. One that does not exist is absent.
+pub type Secrets = BTreeMap<String, KubeSecret>;
+
+pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> Result<Secrets, Unavailable> {
+    let mut keys = spec.auth.as_ref().map(Auth::secret_keys).unwrap_or_default();
+    keys.extend(spec.tls.iter().filter_map(|tls| tls.ca.clone()));
+    keys.extend(spec.schema_registry.iter().filter_map(|registry| registry.ca.clone()));
+    let mut secrets = Secrets::new();
+    for key in keys {
+        check_names(&key).map_err(invalid)?;
+        if let Entry::Vacant(entry) = secrets.entry(key.secret) {
+            let found = api.get_opt(entry.key()).await.map_err(|error| {
+                Unavailable::new(SECRET_UNREADABLE, format!("reading the Secret {}: {error}", entry.key()))
+            })?;
+            if let Some(secret) = found {
+                entry.insert(secret);
+            }
+        }
+    }
+    Ok(secrets)
+}
+
+pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<ClientSettings, Unavailable> {
+    // A CA goes into ConfigMaps, so whatever else its file holds, such as a key, is left behind.
+    let read_ca = |key: &Option<SecretKeyRef>| {
+        let certificates = key.as_ref().map(|key| {
+            public_certificates(value(secrets, key)?.expose())
+                .ok_or_else(|| invalid(format!("the key {} of the Secret {} holds no PEM certificate", key.key, key.secret)))
+        });
+        certificates.transpose()
+    };
+    let mut settings = ClientSettings {
+        bootstrap_servers: spec.bootstrap_servers.clone(),
+        tls: None,
+        sasl: None,
+        schema_registry: None,
+        tuning: spec.client_config.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
+    };
+    if let Some(tls) = &spec.tls {
+        settings.tls = Some(Tls { ca: read_ca(&tls.ca)?, identity: None });
+    }
+    if let Some(registry) = &spec.schema_registry {
+        let (url, ca) = (registry.url.clone(), read_ca(&registry.ca)?);
+        settings.schema_registry = Some(SchemaRegistrySettings { url, ca, login: None });
+    }
+    let named = with_login(&settings, spec.auth.as_ref()).map_err(|problem| invalid(format!("spec.auth: {problem}")))?;
+    let settings = named.resolve(|key| value(secrets, &key))?;
+    settings.validate().map_err(|error| invalid(error.to_string()))?;
+    Ok(settings)
+}
+
+pub fn for_pod(operator: &ClientSettings, auth: Option<&Auth>, secrets: &Path) -> Result<ClientSettings<PathBuf>, String> {
+    with_login(operator, auth)?.resolve(|key| {
+        check_names(&key)?;
+        Ok(secrets.join(key.secret).join(key.key))
+    })
+}
+
+/// The public part of `base`, with `auth` as its only login.
+fn with_login(base: &ClientSettings, auth: Option<&Auth>) -> Result<ClientSettings<SecretKeyRef>, String> {
+    let auth = auth.cloned().unwrap_or_default();
+    let login = |auth: PasswordAuth| Login { username: auth.username, password: auth.password };
+    let oauth = auth.oauth.map(|oauth| OAuth {
+        token_url: oauth.token_url,
+        client_id: oauth.client_id,
+        client_secret: oauth.client_secret,
+        scope: oauth.scope,
+        ca: oauth.ca,
+    });
+    let mechanisms = [
+        auth.plain.map(login).map(Sasl::Plain),
+        auth.scram_sha256.map(login).map(Sasl::ScramSha256),
+        auth.scram_sha512.map(login).map(Sasl::ScramSha512),
+        oauth.map(Sasl::Oauth),
+    ];
+    let mut mechanisms = mechanisms.into_iter().flatten();
+    let sasl = mechanisms.next();
+    if mechanisms.next().is_some() {
+        return Err("set at most one of plain, scramSha256, scramSha512 and oauth".to_owned());
+    }
+    let identity = auth.mtls.map(|mtls| Identity { cert: mtls.cert_ref(), key: mtls.key_ref() });
+    if identity.is_some() && base.tls.is_none() {
+        return Err("mtls needs spec.tls on the KafkaConnection".to_owned());
+    }
+    Ok(ClientSettings {
+        bootstrap_servers: base.bootstrap_servers.clone(),
+        tls: base.tls.as_ref().map(|tls| Tls { ca: tls.ca.clone(), identity }),
+        sasl,
+        schema_registry: base.schema_registry.as_ref().map(|registry| SchemaRegistrySettings {
+            url: registry.url.clone(),
+            ca: registry.ca.clone(),
+            login: auth.schema_registry.map(login),
+        }),
+        tuning: base.tuning.clone(),
+    })
+}
+
+/// Both names become parts of paths, in a URL or in a pod.
+fn check_names(key: &SecretKeyRef) -> Result<(), String> {
+    let is_plain = |name: &str| {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        !name.is_empty() && name != "." && !name.starts_with("..") && name.bytes().all(allowed)
+    };
+    match [&key.secret, &key.key].into_iter().find(|name| !is_plain(name)) {
+        Some(name) => Err(format!("{name:?} cannot name a Secret or a key; use letters, digits, '-', '.' and '_'")),
+        None => Ok(()),
+    }
+}
+
+fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Result<Secret, Unavailable> {
+    let missing = |message| Unavailable::new("SecretMissing", message);
+    let found = secrets.get(secret);
+    let found = found.ok_or_else(|| missing(format!("there is no Secret {secret} in the operator's namespace")))?;
+    let bytes = found.data.as_ref().and_then(|data| data.get(key));
+    let bytes = bytes.ok_or_else(|| missing(format!("the Secret {secret} has no key {key}")))?;
+    match str::from_utf8(&bytes.0) {
+        Ok(text) if !text.trim().is_empty() && !text.contains('\0') => Ok(Secret::new(text)),
+        _ => Err(invalid(format!("the key {key} of the Secret {secret} is empty or is not text"))),
+    }
+}
+
+pub fn invalid(message: String) -> Unavailable {
+    Unavailable::new("InvalidSpec", message)
+}

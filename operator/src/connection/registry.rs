@@ -1,0 +1,198 @@
+//! The connections that other controllers may use, by name.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use futures::{StreamExt, channel::mpsc, stream::BoxStream};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use weir_crds::connection::{Auth, KafkaConnection};
+use weir_kafka::{Admin, ClientSettings, KafkaError, admin::Cluster};
+
+use super::credentials;
+
+const CONNECTING: &str = "Connecting";
+
+/// A cluster that answered the last check, with the expected id.
+#[derive(Clone)]
+pub struct Connection {
+    pub name: String,
+    pub object: Arc<KafkaConnection>,
+    /// With the operator's own login, so never for a pod.
+    pub settings: ClientSettings,
+    /// It checks the cluster's id again around each write and each look at topics.
+    pub admin: Admin,
+    pub cluster: Cluster,
+    /// Changes when the settings or the cluster do. Clients made under another epoch must be made again.
+    pub epoch: u64,
+}
+
+/// Why a connection cannot be used, in the terms of a condition.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Unavailable {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Unavailable {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// The first check has not ended, as after every start of the operator. It is no news for a status.
+    pub fn is_pending(&self) -> bool {
+        self.reason == CONNECTING
+    }
+}
+
+impl From<KafkaError> for Unavailable {
+    fn from(error: KafkaError) -> Self {
+        Self::new(error.reason(), error.to_string())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Connections(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    listed: bool,
+    entries: BTreeMap<String, Entry>,
+    subscribers: Vec<mpsc::UnboundedSender<String>>,
+}
+
+struct Entry {
+    object: Arc<KafkaConnection>,
+    connection: Result<Arc<Connection>, Unavailable>,
+    /// The last settings that led to the right cluster.
+    proven: Option<ClientSettings>,
+}
+
+impl Connections {
+    pub fn get(&self, name: &str) -> Result<Arc<Connection>, Unavailable> {
+        self.0.lock().entry(name)?.connection.clone()
+    }
+
+    /// The latest version of the resource, whether or not its cluster answers.
+    pub fn object(&self, name: &str) -> Option<Arc<KafkaConnection>> {
+        self.0.lock().entries.get(name).map(|entry| entry.object.clone())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.lock().entries.keys().cloned().collect()
+    }
+
+    /// Every present name, and then each name whose spec, availability, brokers or epoch changed.
+    pub fn changes(&self) -> BoxStream<'static, String> {
+        let (sender, changes) = mpsc::unbounded();
+        let mut state = self.0.lock();
+        state.subscribers.push(sender);
+        futures::stream::iter(state.entries.keys().cloned().collect::<Vec<_>>()).chain(changes).boxed()
+    }
+
+    /// What a pod needs for this connection, with the app's login in place of the operator's. Each
+    /// key of a Secret is expected at `<secrets>/<secret>/<key>`.
+    ///
+    /// Only settings that have reached the right cluster are given out, so a mistaken edit of the
+    /// connection never gets to running pods.
+    pub fn pod_settings(
+        &self,
+        name: &str,
+        auth: Option<&Auth>,
+        secrets: impl AsRef<Path>,
+    ) -> Result<ClientSettings<PathBuf>, Unavailable> {
+        let state = self.0.lock();
+        let entry = state.entry(name)?;
+        let Some(proven) = &entry.proven else {
+            return Err(entry.connection.clone().err().unwrap_or_else(|| connecting(name)));
+        };
+        credentials::for_pod(proven, auth, secrets.as_ref()).map_err(|problem| {
+            Unavailable::new("InvalidCredentials", format!("spec.credentials for {name}: {problem}"))
+        })
+    }
+
+    /// Takes the first full list. Only from then on does a missing name mean a missing resource.
+    pub(super) fn load(&self, objects: Vec<Arc<KafkaConnection>>) {
+        for object in objects {
+            self.observe(object);
+        }
+        self.0.lock().listed = true;
+    }
+
+    pub(super) fn observe(&self, object: Arc<KafkaConnection>) {
+        let name = object.name_any();
+        let mut state = self.0.lock();
+        match state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid()) {
+            Some(entry) => {
+                let same_spec = entry.object.metadata.generation == object.metadata.generation;
+                if let Ok(connection) = &mut entry.connection {
+                    Arc::make_mut(connection).object = object.clone();
+                }
+                entry.object = object;
+                if same_spec {
+                    return;
+                }
+            }
+            None => {
+                state.entries.insert(name.clone(), Entry { object, connection: Err(connecting(&name)), proven: None });
+            }
+        }
+        state.announce(&name);
+    }
+
+    pub(super) fn remove(&self, name: &str) {
+        let mut state = self.0.lock();
+        state.entries.remove(name);
+        state.announce(name);
+    }
+
+    /// Records the outcome of a check of `object`, unless the resource has been replaced meanwhile.
+    pub(super) fn publish(&self, object: &KafkaConnection, outcome: Result<Connection, Unavailable>) {
+        let name = object.name_any();
+        let mut state = self.0.lock();
+        let Some(entry) = state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid()) else {
+            return;
+        };
+        let outcome = match outcome {
+            Ok(connection) => Ok(Arc::new(Connection { object: entry.object.clone(), ..connection })),
+            Err(Unavailable { reason, message }) => {
+                Err(Unavailable::new(reason, format!("KafkaConnection {name}: {message}")))
+            }
+        };
+        let unchanged = match (&entry.connection, &outcome) {
+            (Ok(old), Ok(new)) => old.epoch == new.epoch && old.cluster == new.cluster,
+            (Err(old), Err(new)) => old == new,
+            _ => false,
+        };
+        if let Ok(connection) = &outcome {
+            entry.proven = Some(connection.settings.clone());
+        }
+        entry.connection = outcome;
+        if !unchanged {
+            state.announce(&name);
+        }
+    }
+}
+
+impl State {
+    fn entry(&self, name: &str) -> Result<&Entry, Unavailable> {
+        self.entries.get(name).ok_or_else(|| {
+            if !self.listed {
+                return connecting(name);
+            }
+            Unavailable::new("ConnectionNotFound", format!("there is no KafkaConnection {name}; apply one, or name another"))
+        })
+    }
+
+    fn announce(&mut self, name: &str) {
+        self.subscribers.retain(|subscriber| subscriber.unbounded_send(name.to_owned()).is_ok());
+    }
+}
+
+fn connecting(name: &str) -> Unavailable {
+    Unavailable::new(CONNECTING, format!("KafkaConnection {name} has not been checked yet"))
+}
