@@ -6,7 +6,10 @@ use anyhow::Context as _;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt, api::PatchParams};
 
-use crate::{connection::Connections, events::Events, http::Inspect, metrics::Metrics, scope::Scope, settings::Settings};
+use crate::{
+    connection::Connections, events::Events, http::Inspect, metrics::Metrics, scope::Scope,
+    settings::Settings,
+};
 
 /// The field manager of server-side applies, and the reporter of events.
 pub const MANAGER: &str = "weir-operator";

@@ -48,8 +48,9 @@ pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<Cli
     // A CA goes into ConfigMaps, so whatever else its file holds, such as a key, is left behind.
     let read_ca = |key: &Option<SecretKeyRef>| {
         let certificates = key.as_ref().map(|key| {
-            public_certificates(value(secrets, key)?.expose())
-                .ok_or_else(|| invalid(format!("the key {} of the Secret {} holds no PEM certificate", key.key, key.secret)))
+            public_certificates(value(secrets, key)?.expose()).ok_or_else(|| {
+                invalid(format!("the key {} of the Secret {} holds no PEM certificate", key.key, key.secret))
+            })
         });
         certificates.transpose()
     };
@@ -67,13 +68,18 @@ pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<Cli
         let (url, ca) = (registry.url.clone(), read_ca(&registry.ca)?);
         settings.schema_registry = Some(SchemaRegistrySettings { url, ca, login: None });
     }
-    let named = with_login(&settings, spec.auth.as_ref()).map_err(|problem| invalid(format!("spec.auth: {problem}")))?;
+    let named = with_login(&settings, spec.auth.as_ref())
+        .map_err(|problem| invalid(format!("spec.auth: {problem}")))?;
     let settings = named.resolve(|key| value(secrets, &key))?;
     settings.validate().map_err(|error| invalid(error.to_string()))?;
     Ok(settings)
 }
 
-pub fn for_pod(operator: &ClientSettings, auth: Option<&Auth>, secrets: &Path) -> Result<ClientSettings<PathBuf>, String> {
+pub fn for_pod(
+    operator: &ClientSettings,
+    auth: Option<&Auth>,
+    secrets: &Path,
+) -> Result<ClientSettings<PathBuf>, String> {
     with_login(operator, auth)?.resolve(|key| {
         check_names(&key)?;
         Ok(secrets.join(key.secret).join(key.key))
@@ -126,7 +132,9 @@ fn check_names(key: &SecretKeyRef) -> Result<(), String> {
         !name.is_empty() && name != "." && !name.starts_with("..") && name.bytes().all(allowed)
     };
     match [&key.secret, &key.key].into_iter().find(|name| !is_plain(name)) {
-        Some(name) => Err(format!("{name:?} cannot name a Secret or a key; use letters, digits, '-', '.' and '_'")),
+        Some(name) => {
+            Err(format!("{name:?} cannot name a Secret or a key; use letters, digits, '-', '.' and '_'"))
+        }
         None => Ok(()),
     }
 }
@@ -134,7 +142,8 @@ fn check_names(key: &SecretKeyRef) -> Result<(), String> {
 fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Result<Secret, Unavailable> {
     let missing = |message| Unavailable::new("SecretMissing", message);
     let found = secrets.get(secret);
-    let found = found.ok_or_else(|| missing(format!("there is no Secret {secret} in the operator's namespace")))?;
+    let found =
+        found.ok_or_else(|| missing(format!("there is no Secret {secret} in the operator's namespace")))?;
     let bytes = found.data.as_ref().and_then(|data| data.get(key));
     let bytes = bytes.ok_or_else(|| missing(format!("the Secret {secret} has no key {key}")))?;
     match str::from_utf8(&bytes.0) {

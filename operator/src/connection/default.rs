@@ -18,7 +18,9 @@ pub fn read(path: &Path) -> anyhow::Result<Value> {
         serde_path_to_error::deserialize::<_, KafkaConnectionSpec>(&spec)?;
         Ok(spec)
     };
-    parse().with_context(|| format!("--default-connection {} must hold a KafkaConnection's spec", path.display()))
+    parse().with_context(|| {
+        format!("--default-connection {} must hold a KafkaConnection's spec", path.display())
+    })
 }
 
 pub async fn apply(context: Arc<Context>, spec: Value) {

@@ -51,7 +51,13 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(context: Arc<Context>, gauges: Gauges, object: &KafkaConnection) -> Self {
-        Self { context, gauges, client: None, status: object.status.clone().unwrap_or_default(), outage: None }
+        Self {
+            context,
+            gauges,
+            client: None,
+            status: object.status.clone().unwrap_or_default(),
+            outage: None,
+        }
     }
 
     pub async fn run(mut self, mut objects: watch::Receiver<Arc<KafkaConnection>>) {
@@ -108,17 +114,18 @@ impl Monitor {
     async fn connect(&mut self, spec: &KafkaConnectionSpec) -> Result<Client, Unavailable> {
         let secrets = Api::namespaced(self.context.client.clone(), &self.context.settings.namespace);
         let secrets = credentials::read_secrets(&secrets, spec).await;
-        let settings = match (secrets.and_then(|secrets| credentials::for_operator(spec, &secrets)), &self.client) {
-            (Ok(settings), _) => settings,
-            (Err(problem), Some(client)) if problem.reason == SECRET_UNREADABLE => {
-                tracing::warn!(%problem, "going on with the last credentials");
-                client.settings.clone()
-            }
-            (Err(problem), _) => {
-                self.client = None;
-                return Err(problem);
-            }
-        };
+        let settings =
+            match (secrets.and_then(|secrets| credentials::for_operator(spec, &secrets)), &self.client) {
+                (Ok(settings), _) => settings,
+                (Err(problem), Some(client)) if problem.reason == SECRET_UNREADABLE => {
+                    tracing::warn!(%problem, "going on with the last credentials");
+                    client.settings.clone()
+                }
+                (Err(problem), _) => {
+                    self.client = None;
+                    return Err(problem);
+                }
+            };
         if let Some(client) = &self.client
             && client.settings == settings
             && client.declared_id == spec.cluster_id
@@ -127,7 +134,9 @@ impl Monitor {
         }
         (self.client, self.outage) = (None, None);
         let for_admin = settings.clone();
-        let admin = blocking(move || Admin::new(&for_admin)).await.map_err(|error| credentials::invalid(error.to_string()))?;
+        let admin = blocking(move || Admin::new(&for_admin))
+            .await
+            .map_err(|error| credentials::invalid(error.to_string()))?;
         let client = Client {
             settings,
             declared_id: spec.cluster_id.clone(),
@@ -140,7 +149,10 @@ impl Monitor {
     async fn look(&mut self, admin: Admin) -> Result<Seen, Unavailable> {
         let seen = blocking(move || Seen::ask(&admin)).await.map_err(Unavailable::from);
         self.outage = seen.as_ref().err().map(|problem| {
-            self.outage.take().filter(|first| first.reason == problem.reason).unwrap_or_else(|| problem.clone())
+            self.outage
+                .take()
+                .filter(|first| first.reason == problem.reason)
+                .unwrap_or_else(|| problem.clone())
         });
         self.outage.clone().map_or(seen, Err)
     }
@@ -155,7 +167,8 @@ impl Monitor {
             "status": KafkaConnectionStatus { reaper: None, ..status },
         });
         let api = Api::<KafkaConnection>::all(self.context.client.clone());
-        let written = api.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+        let written =
+            api.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         let before = std::mem::replace(&mut self.status, written.status.unwrap_or_default());
         if let Some(ready) = condition::find(&self.status.conditions, READY)
             && condition::find(&before.conditions, READY).is_none_or(|old| old.reason != ready.reason)
@@ -169,6 +182,10 @@ impl Monitor {
     }
 }
 
-async fn blocking<T: Send + 'static>(call: impl FnOnce() -> weir_kafka::Result<T> + Send + 'static) -> weir_kafka::Result<T> {
-    spawn_blocking(call).await.unwrap_or_else(|error| Err(KafkaError::new(ErrorKind::Other, error.to_string())))
+async fn blocking<T: Send + 'static>(
+    call: impl FnOnce() -> weir_kafka::Result<T> + Send + 'static,
+) -> weir_kafka::Result<T> {
+    spawn_blocking(call)
+        .await
+        .unwrap_or_else(|error| Err(KafkaError::new(ErrorKind::Other, error.to_string())))
 }

@@ -138,7 +138,9 @@ impl Connections {
                 }
             }
             None => {
-                state.entries.insert(name.clone(), Entry { object, connection: Err(connecting(&name)), proven: None });
+                state
+                    .entries
+                    .insert(name.clone(), Entry { object, connection: Err(connecting(&name)), proven: None });
             }
         }
         state.announce(&name);
@@ -154,7 +156,8 @@ impl Connections {
     pub(super) fn publish(&self, object: &KafkaConnection, outcome: Result<Connection, Unavailable>) {
         let name = object.name_any();
         let mut state = self.0.lock();
-        let Some(entry) = state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid()) else {
+        let Some(entry) = state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid())
+        else {
             return;
         };
         let outcome = match outcome {
@@ -184,7 +187,10 @@ impl State {
             if !self.listed {
                 return connecting(name);
             }
-            Unavailable::new("ConnectionNotFound", format!("there is no KafkaConnection {name}; apply one, or name another"))
+            Unavailable::new(
+                "ConnectionNotFound",
+                format!("there is no KafkaConnection {name}; apply one, or name another"),
+            )
         })
     }
 

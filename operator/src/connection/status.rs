@@ -22,7 +22,8 @@ pub struct Seen {
 impl Seen {
     pub fn ask(admin: &Admin) -> Result<Self, KafkaError> {
         let cluster = admin.describe_cluster()?;
-        let config = cluster.brokers.first().map(|broker| admin.describe_broker_config(broker.id)).transpose();
+        let config =
+            cluster.brokers.first().map(|broker| admin.describe_broker_config(broker.id)).transpose();
         let auto_creates = config.map(|config| config?.remove(AUTO_CREATE_KEY)?.value?.parse().ok());
         Ok(Self { cluster, auto_creates })
     }
@@ -41,7 +42,9 @@ pub fn decide(
     // as if it were the old one would recreate and delete the wrong things.
     let expected = object.spec.cluster_id.as_ref().or(before.cluster_id.as_ref());
     let seen = seen.and_then(|seen| match expected {
-        Some(expected) if *expected != seen.cluster.id => Err(KafkaError::wrong_cluster(expected, &seen.cluster.id).into()),
+        Some(expected) if *expected != seen.cluster.id => {
+            Err(KafkaError::wrong_cluster(expected, &seen.cluster.id).into())
+        }
         _ => Ok(seen),
     });
     let ready = match &seen {
@@ -51,7 +54,14 @@ pub fn decide(
             if let Some(condition) = auto_creation(auto_creates, generation, now) {
                 condition::set(&mut status.conditions, condition);
             }
-            condition::new(READY, true, "Connected", format!("connected to cluster {}", cluster.id), generation, now)
+            condition::new(
+                READY,
+                true,
+                "Connected",
+                format!("connected to cluster {}", cluster.id),
+                generation,
+                now,
+            )
         }
         Err(problem) => condition::new(READY, false, problem.reason, &problem.message, generation, now),
     };
@@ -60,9 +70,16 @@ pub fn decide(
 }
 
 /// `None` leaves the condition as it is.
-fn auto_creation(seen: &Result<Option<bool>, KafkaError>, generation: Option<i64>, now: Timestamp) -> Option<Condition> {
-    let known = |holds, reason, message: &str| condition::new(AUTO_CREATES_TOPICS, holds, reason, message, generation, now);
-    let unknown = |reason, message| Condition { status: "Unknown".to_owned(), ..known(false, reason, message) };
+fn auto_creation(
+    seen: &Result<Option<bool>, KafkaError>,
+    generation: Option<i64>,
+    now: Timestamp,
+) -> Option<Condition> {
+    let known = |holds, reason, message: &str| {
+        condition::new(AUTO_CREATES_TOPICS, holds, reason, message, generation, now)
+    };
+    let unknown =
+        |reason, message| Condition { status: "Unknown".to_owned(), ..known(false, reason, message) };
     Some(match seen {
         Ok(Some(true)) => known(
             true,
@@ -84,10 +101,14 @@ pub struct Gauges {
 
 impl Gauges {
     pub fn new(metrics: &Metrics) -> prometheus::Result<Self> {
-        let gauge = |name: &str, help: &str| metrics.register(IntGaugeVec::new(opts!(name, help), &["connection"])?);
+        let gauge =
+            |name: &str, help: &str| metrics.register(IntGaugeVec::new(opts!(name, help), &["connection"])?);
         Ok(Self {
             ready: gauge("weir_connection_ready", "1 while the cluster answers with the expected id")?,
-            auto_creates: gauge("weir_connection_auto_creates_topics", "1 if the brokers create topics unasked")?,
+            auto_creates: gauge(
+                "weir_connection_auto_creates_topics",
+                "1 if the brokers create topics unasked",
+            )?,
         })
     }
 

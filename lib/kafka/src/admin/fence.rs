@@ -18,7 +18,7 @@ impl Admin {
     ///
     /// librdkafka's own init waits half a second whenever it meets an open transaction.
     pub fn fence(&self, transactional_id: &str) -> Result<()> {
-            self.check_cluster()?;
+        self.check_cluster()?;
         let deadline = Deadline::after(self.timeout);
         let request = InitProducerIdRequest::default()
             .with_transactional_id(Some(TransactionalId(text(transactional_id))))

@@ -76,7 +76,7 @@ impl Admin {
 
     /// Deletes a group that has no members, with its offsets. One that is gone already counts as deleted.
     pub fn delete_group(&self, group: &str) -> Result<()> {
-            self.check_cluster()?;
+        self.check_cluster()?;
         let name = ffi::c_string(group)?;
         let event = self.client.call(Operation::RD_KAFKA_ADMIN_OP_DELETEGROUPS, self.timeout, |request| {
             // SAFETY: the arguments are live, and librdkafka copies them; the new object is ours.

@@ -54,7 +54,8 @@ impl Admin {
         Ok(Self {
             client: Arc::new(client::Client::new(settings, CLIENT_ID)?),
             wire: Arc::new(Wire::new(settings)),
-            timeout: DEFAULT_TIMEOUT, cluster_id: None,
+            timeout: DEFAULT_TIMEOUT,
+            cluster_id: None,
         })
     }
 
