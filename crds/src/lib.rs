@@ -1,9 +1,11 @@
 //! Weir's Kubernetes API: the types of `weir.dev/v1alpha1`, from which the CRDs are generated.
 
+pub mod app;
 mod common;
 pub mod condition;
 pub mod connection;
 mod duration;
+pub mod pipeline;
 pub mod reaper;
 mod scalar;
 mod size;

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::{AppProblem, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic};
 
-use crate::{DeletionPolicy, Duration, connection::Auth, pipeline::Pipeline, Scalar};
+use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline};
 
 /// A stream processing application: its pipelines run exactly once, in pods that Weir manages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]

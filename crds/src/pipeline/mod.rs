@@ -1,0 +1,212 @@
+//! A pipeline: where its records come from, the steps they pass, and where they go.
+
+mod expression;
+mod step;
+mod window;
+
+use std::collections::BTreeMap;
+
+pub use expression::Expression;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use step::*;
+pub use window::*;
+
+use crate::topic::{Retention, Roll};
+use crate::{Duration, Scalar};
+
+/// What Kafka allows in a topic's name, and so in every name that becomes part of one.
+const KAFKA_NAME: &str = "^[a-zA-Z0-9._-]+$";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pipeline {
+    /// Unique within the app. Other pipelines read this one by it.
+    #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
+    pub name: String,
+
+    /// A topic, or other pipelines.
+    pub from: Source,
+
+    /// What happens to each record, in order. Each entry holds one step.
+    #[schemars(length(max = 64))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+
+    /// The topic that the results go to. Of a table, its updates are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Sink>,
+
+    /// What happens to a record that cannot be decoded, evaluated or written. Defaults to that of the
+    /// first pipeline that this one reads, or else to Stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_error: Option<Handling>,
+
+    /// What happens to a record whose windows have all closed. Defaults to that of the first pipeline
+    /// that this one reads, or else to Skip.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_late: Option<Handling>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("has(self.topic) != has(self.pipelines)")
+        .message("give exactly one of topic and pipelines")
+)]
+pub struct Source {
+    /// The topic to read. Pipelines that name the same topic share one read of it.
+    #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+
+    /// The pipelines whose results to read. Several are merged.
+    #[schemars(length(min = 1, max = 256))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pipelines: Vec<String>,
+
+    /// How the topic's keys are encoded. Defaults to string.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_format: Option<Format>,
+
+    /// How the topic's values are encoded. Defaults to string.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_format: Option<Format>,
+
+    /// An expression for the record's time, as epoch ms or RFC 3339 text. Defaults to Kafka's
+    /// timestamp, which a tombstone always keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<Expression>,
+
+    /// A record whose time is further ahead of the wall clock than this goes to onError, and closes
+    /// no window. Defaults to no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_ahead: Option<Duration>,
+
+    /// Where to begin when the app has never read the topic. Defaults to the earliest record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("has(self.position) != has(self.time)")
+        .message("give exactly one of position and time")
+)]
+pub struct Start {
+    /// The start or the end of the topic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<StartPosition>,
+
+    /// The first record at or after this time, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum StartPosition {
+    Earliest,
+    Latest,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Format {
+    #[default]
+    String,
+    Long,
+    Int,
+    Double,
+    Bytes,
+    Json,
+    Avro,
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Sink {
+    /// The topic to write.
+    #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
+    pub topic: String,
+
+    /// The KafkaConnection of another cluster that holds the topic. Writes there are at least once.
+    #[schemars(length(min = 1, max = 253))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+
+    /// How keys are written. Defaults to the format that they have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_format: Option<Format>,
+
+    /// How values are written. Defaults to the format that they have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_format: Option<Format>,
+
+    /// Makes the topic, which the app then owns. Without it, the topic must exist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create: Option<CreateTopic>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CreateTopic {
+    /// Defaults to the connection's.
+    #[schemars(range(min = 1, max = 100_000))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<u32>,
+
+    /// Defaults to the connection's.
+    #[schemars(range(min = 1, max = 32767))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication_factor: Option<u32>,
+
+    /// How long, and how much, the topic keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+
+    /// When the broker starts a new segment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<Roll>,
+
+    /// Kafka topic configs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub config: BTreeMap<String, Scalar>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("has(self.topic) == (self.action == 'DeadLetter')")
+        .message("DeadLetter needs a topic, and no other action takes one")
+)]
+pub struct Handling {
+    /// Stop halts the task at the record. Skip drops the record and counts it. DeadLetter writes it to
+    /// topic, with its source and the cause in headers.
+    pub action: Action,
+
+    /// The topic for dead letters.
+    #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+
+    /// Makes the topic, which the app then owns. Without it, the topic must exist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create: Option<CreateTopic>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Stop,
+    Skip,
+    DeadLetter,
+}
