@@ -4,17 +4,27 @@
 
 pub mod admin;
 mod connections_file;
+mod consumer;
+pub mod control;
 mod error;
 mod keeper;
+mod handle;
+mod log;
+mod message;
 mod partition;
+mod producer;
 mod retry;
 pub mod settings;
 mod wire;
 
 pub use admin::{Admin, CommittedOffset, NewTopic, OffsetSpec, TopicDescription};
 pub use connections_file::{Connections, ConnectionsFile};
+pub use consumer::{Batch, BatchConsumer, ConsumerOptions, Waker};
 pub use error::{ErrorKind, KafkaError, Result};
 pub use keeper::{GroupKeeper, KeeperState};
+pub use log::LogReader;
+pub use message::{Header, Message, Notice, PartitionKey};
 pub use partition::TopicPartition;
+pub use producer::{Delivered, Destination, Outgoing, Producer, ProducerOptions, TransactionalProducer};
 pub use rdkafka::error::RDKafkaErrorCode as ErrorCode;
 pub use settings::{ClientSettings, Secret};

@@ -7,7 +7,7 @@ mod client;
 mod configs;
 mod deletion;
 mod fence;
-mod ffi;
+pub(crate) mod ffi;
 mod groups;
 mod inspection;
 mod offsets;

@@ -1,0 +1,133 @@
+//! Transactions under one transactional id.
+//!
+//! There is no abort. After any error the producer is dropped, and its successor's initialisation
+//! ends whatever was open. A commit that reported an error may have succeeded, and an abort after
+//! the id has expired would pick up a live epoch.
+
+use std::{collections::BTreeMap, sync::atomic::Ordering};
+
+use rdkafka::{Offset, TopicPartitionList, bindings as sys};
+
+use super::{Delivered, Destination, Outgoing, Producer, ProducerOptions};
+use crate::{
+    Admin, ClientSettings, CommittedOffset, ErrorKind, KafkaError, Result, TopicPartition,
+    admin::ffi::{self, Owned},
+};
+
+pub struct TransactionalProducer {
+    producer: Producer,
+    transactional_id: String,
+    /// The EndTxn and TxnOffsetCommit requests that we asked for.
+    closing_requests: u64,
+}
+
+impl TransactionalProducer {
+    /// Fences every earlier holder of the id, and ends the transaction that it left open.
+    pub fn initialise(
+        settings: &ClientSettings,
+        admin: &Admin,
+        transactional_id: &str,
+        options: ProducerOptions,
+    ) -> Result<Self> {
+        let mut config = super::config(settings, transactional_id, options);
+        config
+            .set("transactional.id", transactional_id)
+            .set("transaction.timeout.ms", options.timeout.as_millis().to_string());
+        let producer = Producer::from_config(&config, options)?;
+        // librdkafka would wait half a second before it asked again about an open transaction.
+        admin.fence(transactional_id)?;
+        let this = Self { producer, transactional_id: transactional_id.to_owned(), closing_requests: 0 };
+        // SAFETY: the handle is live.
+        this.call("initialising", |client, timeout| unsafe {
+            sys::rd_kafka_init_transactions(client, timeout)
+        })?;
+        Ok(this)
+    }
+
+    pub fn destination(&mut self, topic: &str) -> Result<Destination> {
+        self.producer.destination(topic)
+    }
+
+    /// Whether a request that closes a transaction was sent twice. The epoch stays the same from one
+    /// transaction to the next, so the delayed copy could commit half of the next one. Only a new
+    /// initialisation makes it harmless.
+    pub fn must_initialise_again(&self) -> bool {
+        self.producer.feedback.closing_requests.load(Ordering::SeqCst) > self.closing_requests
+    }
+
+    pub fn begin(&mut self) -> Result<()> {
+        if self.must_initialise_again() {
+            let message = "a commit request was sent twice, so the producer has to be initialised again";
+            return Err(KafkaError::new(ErrorKind::Transient, message));
+        }
+        self.closing_requests = self.producer.feedback.closing_requests.load(Ordering::SeqCst);
+        // SAFETY: the handle is live.
+        self.call("beginning a transaction of", |client, _| unsafe {
+            sys::rd_kafka_begin_transaction(client)
+        })
+    }
+
+    pub fn send(&mut self, to: Destination, record: &Outgoing<'_>) -> Result<()> {
+        self.producer.send(to, record)
+    }
+
+    /// They go with no generation, so the group may have members. Only the transactional id fences.
+    pub fn send_offsets(
+        &mut self,
+        group: &str,
+        offsets: &BTreeMap<TopicPartition, CommittedOffset>,
+    ) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let mut list = TopicPartitionList::with_capacity(offsets.len());
+        for (partition, committed) in offsets {
+            ffi::c_string(&partition.topic)?;
+            let mut entry = list.add_partition(&partition.topic, partition.index());
+            entry.set_offset(Offset::Offset(committed.offset))?;
+            entry.set_metadata(&committed.metadata);
+        }
+        let group = ffi::c_string(group)?;
+        // SAFETY: the name is copied, and the new object is ours.
+        let group = unsafe {
+            Owned::new(
+                sys::rd_kafka_consumer_group_metadata_new(group.as_ptr()),
+                sys::rd_kafka_consumer_group_metadata_destroy,
+            )
+        };
+        let group = group.ok_or_else(|| ffi::rejected("the group"))?;
+        self.closing_requests += 1;
+        // SAFETY: the handle, the list and the group are live, and the last two are copied.
+        self.call("committing offsets as", |client, timeout| unsafe {
+            sys::rd_kafka_send_offsets_to_transaction(client, list.ptr(), group.ptr(), timeout)
+        })
+    }
+
+    /// Waits for the records that were sent, so that `commit` has only the commit left to do.
+    pub fn flush(&mut self) -> Result<Delivered> {
+        self.producer.flush()
+    }
+
+    /// A transaction with no record and no offset never reaches the broker, and so proves nothing.
+    pub fn commit(&mut self) -> Result<()> {
+        self.closing_requests += 1;
+        // SAFETY: the handle is live.
+        self.call("committing as", |client, timeout| unsafe {
+            sys::rd_kafka_commit_transaction(client, timeout)
+        })
+    }
+
+    fn call(
+        &self,
+        doing: &str,
+        call: impl FnOnce(*mut sys::rd_kafka_t, i32) -> *mut sys::rd_kafka_error_t,
+    ) -> Result<()> {
+        let error = call(self.producer.handle.ptr(), ffi::millis(self.producer.timeout));
+        // SAFETY: every transactional call returns null, or an error that is ours.
+        unsafe { ffi::check_owned(error) }.map_err(|error| {
+            self.producer
+                .root_cause(error)
+                .context(format_args!("{doing} transactional id {}", self.transactional_id))
+        })
+    }
+}
