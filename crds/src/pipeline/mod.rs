@@ -152,6 +152,14 @@ pub struct Sink {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
 
+    /// The Avro schema to write keys with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_schema: Option<String>,
+
+    /// The Avro schema to write values with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_schema: Option<String>,
+
     /// Makes the topic, which the app then owns. Without it, the topic must exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub create: Option<CreateTopic>,

@@ -100,6 +100,14 @@ pub struct Repartition {
     /// How values are encoded. Defaults to the format that they have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
+
+    /// The Avro schema to write keys with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_schema: Option<String>,
+
+    /// The Avro schema to write values with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_schema: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -176,6 +184,10 @@ pub struct Aggregate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
 
+    /// The Avro schema to write values with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_schema: Option<String>,
+
     /// Aggregates each window of time apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
@@ -228,6 +240,10 @@ pub struct Table {
     /// How values are stored. Defaults to the format that they have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
+
+    /// The Avro schema to write values with, as JSON text. Defaults to the latest of the topic's subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_schema: Option<String>,
 
     /// Deletes a key that has had no update for this long, in stream time. Defaults to never.
     #[serde(default, skip_serializing_if = "Option::is_none")]

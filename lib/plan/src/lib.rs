@@ -1,5 +1,6 @@
 //! What the operator and the sidecar agree on. Nothing here does I/O or reads a clock.
 
+mod compile;
 pub mod control;
 pub mod expr;
 pub mod handover;
@@ -7,5 +8,6 @@ mod ids;
 mod plan;
 pub mod report;
 
+pub use compile::{MAX_DURATION_MS, PlanError, compile};
 pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

@@ -1,12 +1,20 @@
 //! An app's pipelines, compiled: what the control topic carries and the engine runs.
 
-use std::collections::BTreeMap;
+mod layout;
+mod node;
+mod store;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use layout::Layout;
+pub use node::*;
 use serde::{Deserialize, Serialize};
+pub use store::*;
+use weir_crds::pipeline::CreateTopic;
 
 use crate::SubTopologyId;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Plan {
     pub application_id: String,
@@ -15,11 +23,28 @@ pub struct Plan {
     pub globals: Vec<StorePlan>,
     /// Every topic that the app reads or writes, but for the control topic.
     pub topics: Vec<PlannedTopic>,
+    /// Sets of topics whose records meet by key, and which so need the same number of partitions.
+    pub copartitioned: BTreeSet<BTreeSet<String>>,
+    /// The number for the next new sub-topology. None is used twice, so no task's name is either.
+    pub next_subtopology: u32,
+    /// Stores of earlier plans. Their changelogs may still hold data in this shape.
+    pub retired_stores: Vec<StorePlan>,
 }
 
 impl Plan {
     pub fn subtopology(&self, id: &SubTopologyId) -> Option<&SubTopology> {
         self.subtopologies.iter().find(|subtopology| subtopology.id == *id)
+    }
+
+    /// The stores of all tasks, then the global ones.
+    pub fn stores(&self) -> impl Iterator<Item = &StorePlan> {
+        self.subtopologies.iter().flat_map(|subtopology| &subtopology.stores).chain(&self.globals)
+    }
+
+    /// The repartition topics, as their writers declare them.
+    pub fn channels(&self) -> impl Iterator<Item = &Channel> {
+        let nodes = self.subtopologies.iter().flat_map(|subtopology| &subtopology.nodes);
+        nodes.filter_map(|node| node.op.channel())
     }
 }
 
@@ -34,6 +59,10 @@ pub struct SubTopology {
     pub globals: Vec<String>,
     /// Every topic that its tasks write: sinks, repartitions, dead letters and changelogs.
     pub outputs: Vec<TopicRef>,
+    /// The steps. Each comes after all that feed it.
+    pub nodes: Vec<Node>,
+    /// By the name of the pipeline that set them.
+    pub policies: BTreeMap<String, Policy>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,17 +80,6 @@ pub enum StartAt {
     Latest,
     /// The first record at or after this time, in epoch ms.
     Time(i64),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct StorePlan {
-    pub name: String,
-    /// The topic that it is restored from.
-    pub changelog: String,
-    /// The changelog is an input: nothing is written to it, and a task's store follows it only
-    /// up to the committed offset.
-    pub changelog_is_source: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -86,6 +104,9 @@ pub struct PlannedTopic {
     pub role: TopicRole,
     /// The configs that Kafka Streams gives an internal topic of this kind.
     pub config: BTreeMap<String, String>,
+    /// The settings of a `Created` topic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create: Option<CreateTopic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,12 +118,4 @@ pub enum TopicRole {
     Created,
     Changelog,
     Repartition,
-}
-
-/// The partition counts that follow from a plan and its inputs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
-    pub tasks: BTreeMap<SubTopologyId, u32>,
-    /// For each changelog and repartition topic.
-    pub internal_partitions: BTreeMap<String, u32>,
 }

@@ -1,0 +1,217 @@
+//! What is known, before any record arrives, about the records at one point of a pipeline.
+
+use std::collections::BTreeSet;
+
+use weir_crds::pipeline::{Expression, Format, GroupBy, Repartition};
+
+use super::error::{Path, PlanError, Result};
+use crate::expr::{Expr, Type};
+use crate::{Encoding, KEY_SLOT, View, WindowSuffix, variables};
+
+#[derive(Clone, Debug)]
+pub(super) struct Flow {
+    /// The nodes that the records come out of.
+    pub tails: Vec<usize>,
+    pub kind: Kind,
+    pub key: Data,
+    pub value: Data,
+    pub placement: Placement,
+    /// Whether expressions see `window`.
+    pub windowed: bool,
+    /// Set while a sink would write the window with the key.
+    pub suffix: Option<WindowSuffix>,
+    pub policy: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    Stream,
+    /// A table's updates, which became a stream with no `toStream`. To aggregate them is a likely mistake.
+    Updates,
+    Table(View),
+    /// A table after `groupBy`, whose repartition takes its name from the next step.
+    Grouped(Box<GroupBy>),
+    /// A table's old and new rows, on the partitions of their groups.
+    Changes,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Placement {
+    /// Each record is on its key's partition of one of these topics.
+    ByKey { topics: BTreeSet<String>, rekeyed: bool },
+    /// A step that goes by key needs a repartition first.
+    Scattered(Repartition),
+}
+
+/// A key or a value.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Data {
+    Encoded(Encoding),
+    Computed(Type),
+}
+
+/// The format and the schema that the user gave.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Asked<'a> {
+    format: Option<Format>,
+    schema: Option<&'a str>,
+}
+
+impl<'a> Asked<'a> {
+    /// `path` is that of the schema.
+    pub fn new(path: &Path, format: Option<Format>, schema: Option<&'a str>) -> Result<Self> {
+        let Some(text) = schema else { return Ok(Self { format, schema }) };
+        if format.is_some_and(|format| format != Format::Avro) {
+            return Err(path.invalid("only the format avro takes a schema"));
+        }
+        apache_avro::Schema::parse_str(text).map_err(|error| path.invalid(format!("not an Avro schema: {error}")))?;
+        Ok(Self { format: Some(Format::Avro), schema })
+    }
+}
+
+impl Data {
+    pub fn type_of(&self) -> Type {
+        match self {
+            Self::Computed(kind) => *kind,
+            Self::Encoded(encoding) => match encoding.format {
+                Format::String => Type::String,
+                Format::Long | Format::Int => Type::Int,
+                Format::Double => Type::Double,
+                Format::Bytes => Type::Bytes,
+                Format::Json | Format::Avro => Type::Any,
+            },
+        }
+    }
+
+    /// The encoding for `topic`: the one asked for, else the one that follows from the data, if any does.
+    pub fn encoding(&self, asked: Asked<'_>, topic: &str) -> Option<Encoding> {
+        let suits = |own: &Encoding| asked.schema.is_none() && asked.format.is_none_or(|asked| asked == own.format);
+        let format = match (self, asked.format) {
+            (Self::Encoded(own), _) if suits(own) => return Some(own.clone()),
+            (_, Some(asked)) => asked,
+            _ => match self.type_of() {
+                Type::String => Format::String,
+                Type::Int => Format::Long,
+                Type::Double => Format::Double,
+                Type::Bytes => Format::Bytes,
+                Type::Bool | Type::List | Type::Map => Format::Json,
+                Type::Any | Type::Null => return None,
+            },
+        };
+        Some(Encoding { schema: asked.schema.map(str::to_owned), ..Encoding::new(format, topic) })
+    }
+
+    /// The encoding for an internal topic, which must be read back and so needs a fixed one.
+    ///
+    /// Editing an expression keeps the state, so a format that was only inferred stays as it was `before`
+    /// for as long as it can hold the data.
+    pub fn stored(&self, asked: Asked<'_>, before: Option<&Encoding>, unknown: Format, topic: &str) -> Encoding {
+        let still_fits = |before: &&Encoding| {
+            matches!(
+                (self, before.format),
+                (Self::Computed(Type::Any | Type::Null), _)
+                    | (Self::Computed(_), Format::Json)
+                    | (Self::Computed(Type::Int), Format::Double)
+            )
+        };
+        let kept = before.filter(|_| asked.format.is_none()).filter(still_fits).cloned();
+        kept.or_else(|| self.encoding(asked, topic)).unwrap_or_else(|| Encoding::new(unknown, topic))
+    }
+
+    fn is_encoded_like(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Encoded(own), Self::Encoded(other)) if own.format == other.format)
+    }
+
+    fn or(&self, other: &Self) -> Self {
+        if self.is_encoded_like(other) { self.clone() } else { Self::Computed(self.type_of().or(other.type_of())) }
+    }
+}
+
+impl Flow {
+    pub fn compile(&self, path: &Path, expression: &Expression, added: &[&'static str]) -> Result<Expr> {
+        Expr::compile(expression.as_str(), &variables(added, self.windowed))
+            .map_err(|error| PlanError::Expression { path: path.to_string(), cause: error.to_string() })
+    }
+
+    /// Checks an expression, and tells what it gives. `added` describes the variables that `names` add.
+    pub fn infer(&self, path: &Path, expression: &Expression, names: &[&'static str], added: &[&Data]) -> Result<Data> {
+        let expr = self.compile(path, expression, names)?;
+        let (map, int) = (Data::Computed(Type::Map), Data::Computed(Type::Int));
+        let slots = [&[&self.key, &self.value, &map, &int], added, &[&map]].concat();
+        if let Some(data) = expr.as_variable().and_then(|slot| slots.get(slot)) {
+            return Ok((*data).clone());
+        }
+        Ok(Data::Computed(expr.result_type(&slots.iter().map(|data| data.type_of()).collect::<Vec<_>>())))
+    }
+
+    /// Checks an expression that must give one type.
+    pub fn expect(&self, path: &Path, expression: &Expression, wanted: Type) -> Result<()> {
+        match self.infer(path, expression, &[], &[])?.type_of() {
+            found if found == wanted || found == Type::Any => Ok(()),
+            Type::Null if wanted != Type::Bool => Ok(()),
+            found => Err(PlanError::Expression {
+                path: path.to_string(),
+                cause: format!("the expression gives a {found}, and a {wanted} is needed"),
+            }),
+        }
+    }
+
+    /// The flow after a step sets the key or the value.
+    pub fn assign(
+        &self,
+        path: &Path,
+        key: Option<&Expression>,
+        value: Option<&Expression>,
+        names: &[&'static str],
+    ) -> Result<Self> {
+        let any = Data::Computed(Type::Any);
+        let added = vec![&any; names.len()];
+        let mut flow = self.clone();
+        if let Some(key) = key {
+            let path = path.field("key");
+            flow.key = self.infer(&path, key, names, &added)?;
+            flow.suffix = None;
+            if self.compile(&path, key, names)?.as_variable() != Some(KEY_SLOT) {
+                flow.placement = Placement::Scattered(Repartition::default());
+            }
+        }
+        if let Some(value) = value {
+            flow.value = self.infer(&path.field("value"), value, names, &added)?;
+        }
+        Ok(flow)
+    }
+
+    /// The flow for a step that takes a stream. A table gives its updates.
+    pub fn into_stream(mut self, path: &Path) -> Result<Self> {
+        match self.kind {
+            Kind::Stream | Kind::Updates => {}
+            Kind::Table(_) => self.kind = Kind::Updates,
+            Kind::Grouped(_) | Kind::Changes => {
+                return Err(path.invalid("after groupBy on a table comes count, reduce or aggregate"));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Both flows must be streams.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.placement = match (self.placement, other.placement) {
+            (Placement::ByKey { topics, rekeyed }, Placement::ByKey { topics: more, rekeyed: also })
+                if self.key.is_encoded_like(&other.key) =>
+            {
+                Placement::ByKey { topics: &topics | &more, rekeyed: rekeyed || also }
+            }
+            (Placement::Scattered(asked), _) | (_, Placement::Scattered(asked)) => Placement::Scattered(asked),
+            _ => Placement::Scattered(Repartition::default()),
+        };
+        self.tails.extend(other.tails);
+        self.key = self.key.or(&other.key);
+        self.value = self.value.or(&other.value);
+        self.windowed &= other.windowed;
+        self.suffix = self.suffix.filter(|_| self.suffix == other.suffix);
+        if matches!(other.kind, Kind::Updates) {
+            self.kind = Kind::Updates;
+        }
+        self
+    }
+}

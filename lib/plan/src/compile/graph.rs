@@ -1,0 +1,204 @@
+//! The nodes, stores and topics of all pipelines, as they are added.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_crds::app::StreamAppSpec;
+use weir_crds::pipeline::{Format, Repartition};
+
+use super::error::{Path, Result};
+use super::flow::{Asked, Data, Flow, Placement};
+use super::topics::Topics;
+use crate::{Channel, Encoding, Node, Op, Plan, Policy, Read, StoreKind, StorePlan};
+
+/// The engine calls from step to step, so this bounds its stack.
+const MAX_CHAIN: usize = 128;
+
+pub(super) struct Graph<'a> {
+    pub spec: &'a StreamAppSpec,
+    pub application_id: &'a str,
+    pub previous: Option<&'a Plan>,
+    pub vertices: Vec<Vertex>,
+    pub stores: BTreeMap<String, StorePlan>,
+    pub globals: BTreeSet<String>,
+    pub topics: Topics,
+    pub policies: BTreeMap<String, Policy>,
+    pub copartitioned: BTreeSet<BTreeSet<String>>,
+}
+
+pub(super) struct Vertex {
+    pub node: Node,
+    pub path: Path,
+    chain: usize,
+}
+
+/// What a step asks of a new store.
+pub(super) struct NewStore<'a> {
+    pub name: &'a str,
+    pub kind: StoreKind,
+    pub key: &'a Data,
+    pub value: &'a Data,
+    pub asked: Asked<'a>,
+    pub rekeyed: bool,
+}
+
+impl<'a> NewStore<'a> {
+    /// A store of the flow's own keys and values.
+    pub fn of(name: &'a str, kind: StoreKind, flow: &'a Flow) -> Self {
+        let rekeyed = !matches!(flow.placement, Placement::ByKey { rekeyed: false, .. });
+        Self { name, kind, key: &flow.key, value: &flow.value, asked: Asked::default(), rekeyed }
+    }
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(spec: &'a StreamAppSpec, application_id: &'a str, previous: Option<&'a Plan>) -> Self {
+        Self {
+            spec,
+            application_id,
+            previous,
+            vertices: Vec::new(),
+            stores: BTreeMap::new(),
+            globals: BTreeSet::new(),
+            topics: Topics::default(),
+            policies: BTreeMap::new(),
+            copartitioned: BTreeSet::new(),
+        }
+    }
+
+    /// Adds a node that takes the flow's records.
+    pub fn append(&mut self, path: &Path, mut flow: Flow, op: Op) -> Result<Flow> {
+        let index = self.vertices.len();
+        let mut chain = 1;
+        for tail in std::mem::replace(&mut flow.tails, vec![index]) {
+            self.vertices[tail].node.next.push(index);
+            chain = chain.max(self.vertices[tail].chain + 1);
+        }
+        if chain > MAX_CHAIN {
+            let cause = format!("a record passes at most {MAX_CHAIN} steps; write to a topic and read on from there");
+            return Err(path.invalid(cause));
+        }
+        let pipeline = self.spec.pipelines[path.pipeline].name.clone();
+        let node = Node { pipeline, place: path.place.clone(), policy: flow.policy.clone(), op, next: Vec::new() };
+        self.vertices.push(Vertex { node, path: path.clone(), chain });
+        Ok(flow)
+    }
+
+    pub fn previous_store(&self, name: &str) -> Option<&'a StorePlan> {
+        let previous = self.previous?;
+        previous.stores().chain(&previous.retired_stores).find(|store| store.name == name)
+    }
+
+    /// Adds a store, with a changelog of its own unless it is restored from a `source`.
+    pub fn store(&mut self, path: &Path, new: NewStore<'_>, source: Option<&str>) -> Result<StorePlan> {
+        let name = new.name;
+        path.check_name(name)?;
+        if self.stores.contains_key(name) {
+            return Err(path.invalid(format!("another step has a store named {name:?}; choose another name")));
+        }
+        let changelog = source.map_or_else(|| format!("{}-{name}-changelog", self.application_id), str::to_owned);
+        if source.is_none() {
+            self.topics.changelog(path, &changelog, new.kind)?;
+        }
+        let before = self.previous_store(name);
+        let store = StorePlan {
+            name: name.to_owned(),
+            changelog_is_source: source.is_some(),
+            kind: new.kind,
+            key: new.key.stored(Asked::default(), before.map(|store| &store.key), Format::String, &changelog),
+            value: new.value.stored(new.asked, before.map(|store| &store.value), Format::Json, &changelog),
+            rekeyed: new.rekeyed,
+            changelog,
+        };
+        if let Some(change) = before.and_then(|before| breaking_change(before, &store)) {
+            let cause = format!("this changes the {change} of the store {name:?}, which its data would not fit");
+            return Err(path.unsafe_edit(cause));
+        }
+        self.stores.insert(name.to_owned(), store.clone());
+        Ok(store)
+    }
+
+    /// Adds a repartition topic for the flow's keys and values.
+    pub fn channel(&mut self, path: &Path, flow: &Flow, asked: &Repartition, name: &str) -> Result<Channel> {
+        let topic = format!("{}-{}-repartition", self.application_id, asked.name.as_deref().unwrap_or(name));
+        self.topics.repartition(path, &topic)?;
+        if asked.partitions == Some(0) {
+            return Err(path.invalid("a repartition needs at least one partition"));
+        }
+        let before = self.previous.and_then(|plan| plan.channels().find(|channel| channel.topic == topic));
+        let field = |name| path.field("repartition").field(name);
+        let key = Asked::new(&field("keySchema"), asked.key_format, asked.key_schema.as_deref())?;
+        let value = Asked::new(&field("valueSchema"), asked.value_format, asked.value_schema.as_deref())?;
+        let channel = Channel {
+            key: flow.key.stored(key, before.map(|channel| &channel.key), Format::String, &topic),
+            value: flow.value.stored(value, before.map(|channel| &channel.value), Format::Json, &topic),
+            partitions: asked.partitions,
+            topic,
+        };
+        let shape = |channel: &Channel| (channel.key.format, channel.value.format, channel.partitions);
+        if before.is_some_and(|before| shape(before) != shape(&channel)) {
+            let cause = format!("this changes the formats or partitions of {}, which may hold records", channel.topic);
+            return Err(path.unsafe_edit(cause));
+        }
+        Ok(channel)
+    }
+
+    /// Adds `writer`, which must have a channel, and the node that reads from it.
+    pub fn pass_through(&mut self, path: &Path, flow: Flow, channel: Channel, writer: Op) -> Result<Flow> {
+        let changes = matches!(writer, Op::Regroup { .. });
+        let Channel { topic, key, value, .. } = channel;
+        let flow = Flow {
+            tails: Vec::new(),
+            key: Data::Encoded(key.clone()),
+            value: Data::Encoded(value.clone()),
+            placement: Placement::ByKey { topics: [topic.clone()].into(), rekeyed: true },
+            windowed: false,
+            suffix: None,
+            ..self.append(path, flow, writer)?
+        };
+        self.append(path, flow, Op::Read(Read { topic, key, value, timestamp: None, max_ahead: None, changes }))
+    }
+
+    /// Brings the records of each key to one task, through a topic that is called `name` unless the user
+    /// named it. `meets` is the encoding of the keys that they will meet.
+    pub fn by_key(&mut self, path: &Path, mut flow: Flow, name: &str, meets: Option<&Encoding>) -> Result<Flow> {
+        let Placement::Scattered(asked) = &flow.placement else {
+            self.meet(&[&flow]);
+            return Ok(flow);
+        };
+        if let Some(encoding) = meets {
+            flow.key = Data::Encoded(encoding.clone());
+        }
+        let channel = self.channel(path, &flow, asked, name)?;
+        let writer = Op::Repartition { channel: channel.clone(), by: None, keep_null_keys: false };
+        self.pass_through(path, flow, channel, writer)
+    }
+
+    /// Notes that the flows' records meet by key.
+    pub fn meet(&mut self, flows: &[&Flow]) {
+        let mut group = BTreeSet::new();
+        for flow in flows {
+            if let Placement::ByKey { topics, .. } = &flow.placement {
+                group.extend(topics.iter().cloned());
+            }
+        }
+        if group.len() > 1 {
+            self.copartitioned.insert(group);
+        }
+    }
+}
+
+fn breaking_change(before: &StorePlan, after: &StorePlan) -> Option<String> {
+    let formats = |part: &str, before: &Encoding, after: &Encoding| {
+        (before.format != after.format).then(|| format!("{part} format ({} to {})", before.format, after.format))
+    };
+    let shape = match (before.kind, after.kind) {
+        _ if before.changelog != after.changelog => Some("changelog"),
+        _ if before.rekeyed != after.rekeyed => Some("key"),
+        // The length of a time to live is not in the data, but whether there is one is.
+        (StoreKind::KeyValue { ttl: before }, StoreKind::KeyValue { ttl: after }) => {
+            (before.is_some() != after.is_some()).then_some("expiry")
+        }
+        (before, after) => (before != after).then_some("window"),
+    };
+    let shape = shape.map(str::to_owned);
+    shape.or_else(|| formats("key", &before.key, &after.key)).or_else(|| formats("value", &before.value, &after.value))
+}

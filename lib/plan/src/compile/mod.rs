@@ -1,0 +1,222 @@
+//! Turns an app's pipelines into a plan.
+//!
+//! Each pipeline is walked once, adding nodes to one graph. The graph is then cut into sub-topologies,
+//! which keep the numbers that they had in the previous plan.
+
+mod aggregate;
+mod error;
+mod flow;
+mod graph;
+mod join;
+mod split;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod topics;
+
+use std::collections::BTreeMap;
+
+pub use error::PlanError;
+use error::{Path, Result};
+use flow::{Asked, Data, Flow, Kind, Placement};
+use graph::Graph;
+pub use steps::MAX_DURATION_MS;
+use weir_crds::app::StreamAppSpec;
+use weir_crds::pipeline::{Action, Handling, Pipeline, Sink, Source, Start, StartPosition};
+
+use crate::{Encoding, Op, Plan, Policy, Read, Remedy, StartAt, TopicRef, Write};
+
+const MAX_PIPELINES: usize = 256;
+const MAX_STEPS: usize = 64;
+
+/// With a `previous` plan, ids stay as they are in it, and an edit that its state does not fit is refused.
+/// Pass none when a reset clears the state.
+pub fn compile(spec: &StreamAppSpec, application_id: &str, previous: Option<&Plan>) -> Result<Plan> {
+    let pipelines = spec.pipelines.as_slice();
+    if !(1..=MAX_PIPELINES).contains(&pipelines.len()) {
+        let cause = format!("an app has 1 to {MAX_PIPELINES} pipelines");
+        return Err(PlanError::Invalid { path: "spec.pipelines".into(), cause });
+    }
+    for (index, pipeline) in pipelines.iter().enumerate() {
+        let path = Path::new(index, "name");
+        path.check_name(&pipeline.name)?;
+        if pipelines.iter().take(index).any(|earlier| earlier.name == pipeline.name) {
+            return Err(path.invalid(format!("another pipeline is named {:?} too", pipeline.name)));
+        }
+    }
+    let graph = Graph::new(spec, application_id, previous);
+    let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };
+    for index in 0..pipelines.len() {
+        compiler.pipeline(index, &Path::new(index, "from"))?;
+    }
+    compiler.graph.into_plan()
+}
+
+struct Compiler<'a> {
+    pipelines: &'a [Pipeline],
+    graph: Graph<'a>,
+    progress: BTreeMap<usize, Progress>,
+    /// The flow out of each store that a join can name.
+    tables: BTreeMap<String, Flow>,
+}
+
+enum Progress {
+    Started,
+    /// A pipeline that fills a global table has no flow.
+    Done(Option<Box<Flow>>),
+}
+
+impl Compiler<'_> {
+    /// Compiles a pipeline, unless that is done. `asker` is the field that needs it.
+    fn pipeline(&mut self, index: usize, asker: &Path) -> Result<Option<Flow>> {
+        let pipeline = &self.pipelines[index];
+        match self.progress.get(&index) {
+            Some(Progress::Done(flow)) => return Ok(flow.as_deref().cloned()),
+            Some(Progress::Started) => {
+                let cause = format!("pipeline {:?} needs its own results; pass them through a topic", pipeline.name);
+                return Err(asker.invalid(cause));
+            }
+            None => self.progress.insert(index, Progress::Started),
+        };
+        if pipeline.steps.len() > MAX_STEPS {
+            return Err(Path::new(index, "steps").invalid(format!("a pipeline has at most {MAX_STEPS} steps")));
+        }
+        let flow = if self.global_table(index)? { None } else { Some(self.walk(index)?) };
+        self.progress.insert(index, Progress::Done(flow.clone().map(Box::new)));
+        Ok(flow)
+    }
+
+    fn walk(&mut self, index: usize) -> Result<Flow> {
+        let pipeline = &self.pipelines[index];
+        let path = Path::new(index, "from");
+        let mut flow = match (&pipeline.from.topic, pipeline.from.pipelines.is_empty()) {
+            (Some(topic), true) => self.read_topic(&path, topic, &pipeline.from)?,
+            (None, false) => self.read_pipelines(&path, pipeline)?,
+            _ => return Err(path.invalid("give exactly one of topic and pipelines")),
+        };
+        for (position, step) in pipeline.steps.iter().enumerate() {
+            flow = self.step(&Path::new(index, format!("steps[{position}]")), step, flow)?;
+        }
+        if let Some(sink) = &pipeline.to {
+            self.write(&Path::new(index, "to"), sink, flow.clone())?;
+        }
+        Ok(flow)
+    }
+
+    fn named_pipeline(&mut self, path: &Path, name: &str) -> Result<Flow> {
+        let index = self.pipelines.iter().position(|pipeline| pipeline.name == name);
+        let index = index.ok_or_else(|| path.invalid(format!("no pipeline is named {name:?}")))?;
+        let flow = self.pipeline(index, path)?;
+        flow.ok_or_else(|| path.invalid(format!("{name:?} is a global table, which only join.table can read")))
+    }
+
+    fn read_topic(&mut self, path: &Path, topic: &str, from: &Source) -> Result<Flow> {
+        self.graph.topics.external(&path.field("topic"), TopicRef::local(topic), None)?;
+        if let Some(start) = &from.start {
+            let path = path.field("start");
+            self.graph.topics.start(&path, topic, start_at(&path, start)?)?;
+        }
+        let read = Read {
+            topic: topic.to_owned(),
+            key: Encoding::new(from.key_format.unwrap_or_default(), topic),
+            value: Encoding::new(from.value_format.unwrap_or_default(), topic),
+            timestamp: from.timestamp.as_ref().map(|timestamp| timestamp.0.clone()),
+            max_ahead: from.max_ahead.map(|ahead| ahead.as_millis_i64()),
+            changes: false,
+        };
+        let defaults = Policy { on_error: Remedy::Stop, on_late: Remedy::Skip };
+        let flow = Flow {
+            tails: Vec::new(),
+            kind: Kind::Stream,
+            key: Data::Encoded(read.key.clone()),
+            value: Data::Encoded(read.value.clone()),
+            placement: Placement::ByKey { topics: [topic.to_owned()].into(), rekeyed: false },
+            windowed: false,
+            suffix: None,
+            policy: self.declare_policy(path.pipeline, defaults)?,
+        };
+        if let Some(timestamp) = &from.timestamp {
+            flow.compile(&path.field("timestamp"), timestamp, &[])?;
+        }
+        self.graph.append(path, flow, Op::Read(read))
+    }
+
+    fn read_pipelines(&mut self, path: &Path, pipeline: &Pipeline) -> Result<Flow> {
+        let from = &pipeline.from;
+        let topic_only = [
+            ("keyFormat", from.key_format.is_some()),
+            ("valueFormat", from.value_format.is_some()),
+            ("timestamp", from.timestamp.is_some()),
+            ("maxAhead", from.max_ahead.is_some()),
+            ("start", from.start.is_some()),
+        ];
+        path.forbid(&topic_only, "this applies to a topic; set it in the pipeline that reads one")?;
+
+        let mut merged: Option<Flow> = None;
+        for (position, name) in from.pipelines.iter().enumerate() {
+            let path = path.field(&format!("pipelines[{position}]"));
+            if from.pipelines.iter().take(position).any(|earlier| earlier == name) {
+                return Err(path.invalid(format!("{name:?} is listed twice")));
+            }
+            let flow = self.named_pipeline(&path, name)?;
+            merged = Some(match merged {
+                None => flow,
+                Some(merged) => merged.into_stream(&path)?.merge(flow.into_stream(&path)?),
+            });
+        }
+        let mut flow = merged.ok_or_else(|| path.invalid("name a pipeline"))?;
+        let declares = pipeline.on_error.is_some() || pipeline.on_late.is_some();
+        if declares {
+            flow.policy = self.declare_policy(path.pipeline, self.graph.policies[&flow.policy].clone())?;
+        }
+        if declares || flow.tails.len() > 1 { self.graph.append(path, flow, Op::Enter) } else { Ok(flow) }
+    }
+
+    /// Returns the policy's name, which is the pipeline's.
+    fn declare_policy(&mut self, index: usize, inherited: Policy) -> Result<String> {
+        let pipeline = &self.pipelines[index];
+        let on_error = self.remedy(&Path::new(index, "onError"), pipeline.on_error.as_ref())?;
+        let on_late = self.remedy(&Path::new(index, "onLate"), pipeline.on_late.as_ref())?;
+        let policy = Policy {
+            on_error: on_error.unwrap_or(inherited.on_error),
+            on_late: on_late.unwrap_or(inherited.on_late),
+        };
+        self.graph.policies.insert(pipeline.name.clone(), policy);
+        Ok(pipeline.name.clone())
+    }
+
+    fn remedy(&mut self, path: &Path, handling: Option<&Handling>) -> Result<Option<Remedy>> {
+        let Some(Handling { action, topic, create }) = handling else { return Ok(None) };
+        Ok(Some(match (action, topic, create) {
+            (Action::Stop, None, None) => Remedy::Stop,
+            (Action::Skip, None, None) => Remedy::Skip,
+            (Action::DeadLetter, Some(topic), _) => {
+                self.graph.topics.external(&path.field("topic"), TopicRef::local(topic), create.as_ref())?;
+                Remedy::DeadLetter(topic.clone())
+            }
+            _ => return Err(path.invalid("DeadLetter needs a topic, and no other action takes one")),
+        }))
+    }
+
+    fn write(&mut self, path: &Path, sink: &Sink, flow: Flow) -> Result<()> {
+        let flow = flow.into_stream(path)?;
+        let connection = sink.connection.clone().filter(|connection| *connection != self.graph.spec.connection);
+        let topic = TopicRef { name: sink.topic.clone(), connection };
+        self.graph.topics.external(&path.field("topic"), topic.clone(), sink.create.as_ref())?;
+        let key = Asked::new(&path.field("keySchema"), sink.key_format, sink.key_schema.as_deref())?;
+        let value = Asked::new(&path.field("valueSchema"), sink.value_format, sink.value_schema.as_deref())?;
+        let (key, value) = (flow.key.encoding(key, &sink.topic), flow.value.encoding(value, &sink.topic));
+        let write = Write { topic, key, value, window: flow.suffix };
+        self.graph.append(path, flow, Op::Write(write)).map(drop)
+    }
+}
+
+fn start_at(path: &Path, start: &Start) -> Result<StartAt> {
+    match (start.position, &start.time) {
+        (Some(StartPosition::Earliest), None) => Ok(StartAt::Earliest),
+        (Some(StartPosition::Latest), None) => Ok(StartAt::Latest),
+        // Kafka reads a negative time as "earliest" or "latest".
+        (None, Some(time)) => Ok(StartAt::Time(time.0.as_millisecond().max(0))),
+        _ => Err(path.invalid("give exactly one of position and time")),
+    }
+}

@@ -1,0 +1,209 @@
+//! Cuts the graph into sub-topologies, and keeps their numbers from plan to plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::error::Result;
+use super::graph::Graph;
+use crate::{Emission, Op, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TopicRef};
+
+/// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks of a task's stores go there.
+const MAX_CLOCK_BYTES: usize = 3_000;
+
+/// What ties nodes to one sub-topology.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tie<'a> {
+    Topic(&'a str),
+    Store(&'a str),
+}
+
+/// Disjoint sets of nodes, each known by its first.
+struct Components(Vec<usize>);
+
+impl Components {
+    fn first(&self, mut node: usize) -> usize {
+        while self.0[node] != node {
+            node = self.0[node];
+        }
+        node
+    }
+
+    fn unite(&mut self, one: usize, other: usize) {
+        let (one, other) = (self.first(one), self.first(other));
+        self.0[one.max(other)] = one.min(other);
+    }
+}
+
+impl Graph<'_> {
+    pub fn into_plan(mut self) -> Result<Plan> {
+        self.look_downstream();
+        let mut next_subtopology = self.previous.map_or(0, |plan| plan.next_subtopology);
+        let mut subtopologies = Vec::new();
+        for members in self.components() {
+            let id = self.previous_id(&members)?.unwrap_or_else(|| {
+                next_subtopology += 1;
+                SubTopologyId { topology: None, number: next_subtopology - 1 }
+            });
+            subtopologies.push(self.subtopology(id, &members)?);
+        }
+        subtopologies.sort_by(|one, other| one.id.cmp(&other.id));
+
+        let earlier = self.previous.into_iter().flat_map(|plan| plan.stores().chain(&plan.retired_stores));
+        let retired = earlier.filter(|store| !store.changelog_is_source && !self.stores.contains_key(&store.name));
+        Ok(Plan {
+            application_id: self.application_id.to_owned(),
+            subtopologies,
+            globals: self.globals.iter().map(|name| self.stores[name].clone()).collect(),
+            retired_stores: retired.cloned().collect(),
+            topics: self.topics.planned.into_values().collect(),
+            copartitioned: self.copartitioned,
+            next_subtopology,
+        })
+    }
+
+    /// Settles what depends on the steps that follow a node.
+    fn look_downstream(&mut self) {
+        let count = self.vertices.len();
+        let (mut takes_null_keys, mut joins_tables) = (vec![false; count], vec![false; count]);
+        for index in (0..count).rev() {
+            let node = &mut self.vertices[index].node;
+            takes_null_keys[index] = node.next.iter().any(|next| takes_null_keys[*next]);
+            joins_tables[index] = node.next.iter().any(|next| joins_tables[*next]);
+            match &mut node.op {
+                Op::Lookup { optional: true, .. } => takes_null_keys[index] = true,
+                Op::StreamJoin(join) => takes_null_keys[index] |= join.unmatched.is_some(),
+                Op::TableJoin { .. } => joins_tables[index] = true,
+                // The reader of a repartition is the node after its writer.
+                Op::Repartition { keep_null_keys, .. } => {
+                    takes_null_keys[index] = takes_null_keys[index + 1];
+                    *keep_null_keys |= takes_null_keys[index];
+                }
+                // A join reads the store, so it must have been told of every row in there.
+                Op::Aggregate { emit: emit @ Emission::Latest, .. } if joins_tables[index] => *emit = Emission::Every,
+                _ => {}
+            }
+        }
+    }
+
+    /// Nodes that ran together before stay together, even when the step that tied them is gone. Else a topic
+    /// would pass from one task to another, with nothing to keep both from reading it for a moment.
+    fn components(&self) -> Vec<Vec<usize>> {
+        let mut components = Components((0..self.vertices.len()).collect());
+        let (mut by_tie, mut by_previous) = (BTreeMap::new(), BTreeMap::new());
+        for (index, vertex) in self.vertices.iter().enumerate() {
+            for next in &vertex.node.next {
+                components.unite(index, *next);
+            }
+            for tie in ties(&vertex.node.op) {
+                components.unite(index, *by_tie.entry(tie).or_insert(index));
+                if let Some(id) = self.previous_owner(tie) {
+                    components.unite(index, *by_previous.entry(id).or_insert(index));
+                }
+            }
+        }
+        let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for index in 0..self.vertices.len() {
+            members.entry(components.first(index)).or_default().push(index);
+        }
+        members.into_values().collect()
+    }
+
+    fn previous_owner(&self, tie: Tie<'_>) -> Option<&SubTopologyId> {
+        let owner = self.previous?.subtopologies.iter().find(|subtopology| match tie {
+            Tie::Topic(topic) => subtopology.sources.iter().any(|source| source.topic == topic),
+            Tie::Store(name) => subtopology.stores.iter().any(|store| store.name == name),
+        });
+        owner.map(|subtopology| &subtopology.id)
+    }
+
+    fn previous_id(&self, members: &[usize]) -> Result<Option<SubTopologyId>> {
+        let all_ties = members.iter().flat_map(|index| ties(&self.vertices[*index].node.op));
+        let owners: BTreeMap<_, _> = all_ties.rev().filter_map(|tie| Some((self.previous_owner(tie)?, tie))).collect();
+        let mut owners = owners.into_iter();
+        let (first, second) = (owners.next(), owners.next());
+        if let (Some((_, one)), Some((_, other))) = (first, second) {
+            let [one, other] = [one, other].map(|tie| match tie {
+                Tie::Topic(topic) => format!("the topic {topic}"),
+                Tie::Store(store) => format!("the store {store:?}"),
+            });
+            let cause = format!("{one} and {other} are in separate tasks, which this edit would merge");
+            return Err(self.vertices[self.meeting_point(members)].path.unsafe_edit(cause));
+        }
+        Ok(first.map(|(id, _)| id.clone()))
+    }
+
+    /// The first node that gets records or rows from two of the previous sub-topologies.
+    fn meeting_point(&self, members: &[usize]) -> usize {
+        let mut owners: BTreeMap<usize, BTreeSet<&SubTopologyId>> = BTreeMap::new();
+        let mut by_tie: BTreeMap<Tie<'_>, BTreeSet<&SubTopologyId>> = BTreeMap::new();
+        let meets = |index: &&usize| {
+            let node = &self.vertices[**index].node;
+            let mut own = owners.remove(*index).unwrap_or_default();
+            for tie in ties(&node.op) {
+                let shared = by_tie.entry(tie).or_default();
+                shared.extend(own.iter().copied().chain(self.previous_owner(tie)));
+                own.extend(shared.iter());
+            }
+            for next in &node.next {
+                owners.entry(*next).or_default().extend(&own);
+            }
+            own.len() > 1
+        };
+        members.iter().find(meets).or(members.last()).copied().unwrap_or_default()
+    }
+
+    fn subtopology(&self, id: SubTopologyId, members: &[usize]) -> Result<SubTopology> {
+        let (mut topics, mut stores, mut globals) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut outputs, mut policies, mut nodes) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
+        for index in members {
+            let mut node = self.vertices[*index].node.clone();
+            // Branches get a record in the order in which the spec lists them.
+            node.next.sort_by_key(|next| self.vertices[*next].path.pipeline);
+            node.next = node.next.iter().filter_map(|next| members.binary_search(next).ok()).collect();
+            for tie in ties(&self.vertices[*index].node.op) {
+                match tie {
+                    Tie::Topic(topic) => topics.insert(topic),
+                    Tie::Store(store) => stores.insert(store),
+                };
+            }
+            match &node.op {
+                Op::Lookup { store, global: true, .. } => globals.extend([store.clone()]),
+                Op::Write(write) => outputs.extend([write.topic.clone()]),
+                op => outputs.extend(op.channel().map(|channel| TopicRef::local(&channel.topic))),
+            }
+            policies.insert(node.policy.clone(), self.policies[&node.policy].clone());
+            nodes.push(node);
+        }
+        for remedy in policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
+            if let Remedy::DeadLetter(topic) = remedy {
+                outputs.insert(TopicRef::local(topic));
+            }
+        }
+        let stores: Vec<_> = stores.into_iter().map(|name| self.stores[name].clone()).collect();
+        let logged = stores.iter().filter(|store| !store.changelog_is_source);
+        outputs.extend(logged.map(|store| TopicRef::local(&store.changelog)));
+        if stores.iter().map(|store| store.clocks() * (store.name.len() + 14)).sum::<usize>() > MAX_CLOCK_BYTES {
+            let cause = "the clocks of this task's stores do not fit in a committed offset; \
+                         shorten the stores' names, or move some behind a repartition";
+            return Err(self.vertices[members[members.len() - 1]].path.invalid(cause));
+        }
+        let start = |topic: &str| self.topics.starts.get(topic).cloned().unwrap_or(StartAt::Earliest);
+        let sources = topics.into_iter().map(|topic| Source { topic: topic.to_owned(), start: start(topic) });
+        let (globals, outputs) = (globals.into_iter().collect(), outputs.into_iter().collect());
+        Ok(SubTopology { id, sources: sources.collect(), stores, globals, outputs, nodes, policies })
+    }
+}
+
+fn ties(op: &Op) -> Vec<Tie<'_>> {
+    let stores: Vec<&String> = match op {
+        Op::Read(read) => return vec![Tie::Topic(&read.topic)],
+        Op::Aggregate { store, emit: Emission::Final { store: waiting, .. }, .. } => vec![store, waiting],
+        Op::Table { store }
+        | Op::Aggregate { store, .. }
+        | Op::Dedupe { store, .. }
+        | Op::Lookup { store, global: false, .. } => vec![store],
+        Op::TableJoin { other, .. } => other.stores().collect(),
+        Op::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
+        _ => Vec::new(),
+    };
+    stores.into_iter().map(|store| Tie::Store(store)).collect()
+}

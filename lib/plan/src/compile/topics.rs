@@ -1,0 +1,75 @@
+//! The topics of a plan, each with one role.
+
+use std::collections::BTreeMap;
+
+use weir_crds::pipeline::CreateTopic;
+
+use super::error::{Path, Result};
+use crate::{PlannedTopic, StartAt, StoreKind, TopicRef, TopicRole};
+
+/// What Kafka Streams adds to a window changelog's retention, against clock drift.
+const EXTRA_RETENTION: i64 = 86_400_000;
+
+#[derive(Default)]
+pub(super) struct Topics {
+    pub planned: BTreeMap<TopicRef, PlannedTopic>,
+    pub starts: BTreeMap<String, StartAt>,
+}
+
+impl Topics {
+    /// Adds an input, a sink or a dead-letter topic. Several pipelines may name the same one.
+    pub fn external(&mut self, path: &Path, topic: TopicRef, create: Option<&CreateTopic>) -> Result<()> {
+        path.check_name(&topic.name)?;
+        let new = PlannedTopic { topic, role: TopicRole::External, config: BTreeMap::new(), create: None };
+        let planned = self.planned.entry(new.topic.clone()).or_insert(new);
+        let name = &planned.topic.name;
+        if !matches!(planned.role, TopicRole::External | TopicRole::Created) {
+            return Err(path.invalid(format!("{name} is one of the app's internal topics; choose another")));
+        }
+        if let Some(create) = create {
+            if planned.create.as_ref().is_some_and(|other| other != create) {
+                return Err(path.invalid(format!("{name} is created elsewhere with other settings; keep one create")));
+            }
+            planned.role = TopicRole::Created;
+            planned.create = Some(create.clone());
+        }
+        Ok(())
+    }
+
+    pub fn start(&mut self, path: &Path, topic: &str, start: StartAt) -> Result<()> {
+        match self.starts.insert(topic.to_owned(), start.clone()) {
+            Some(other) if other != start => Err(path.invalid(format!(
+                "another pipeline starts {topic} elsewhere, and they share one read of it; give both the same start"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn changelog(&mut self, path: &Path, topic: &str, kind: StoreKind) -> Result<()> {
+        let policy = match kind {
+            StoreKind::Windowed(_) => "compact,delete",
+            StoreKind::JoinSide(_) => "delete",
+            StoreKind::KeyValue { .. } | StoreKind::Final(_) | StoreKind::Unmatched(_) => "compact",
+        };
+        let retention = kind.retention().map(|retention| (retention + EXTRA_RETENTION).to_string());
+        let mut config = vec![("cleanup.policy", policy)];
+        config.extend(retention.as_deref().map(|retention| ("retention.ms", retention)));
+        self.internal(path, topic, TopicRole::Changelog, &config)
+    }
+
+    pub fn repartition(&mut self, path: &Path, topic: &str) -> Result<()> {
+        let config = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("segment.bytes", "52428800")];
+        self.internal(path, topic, TopicRole::Repartition, &config)
+    }
+
+    fn internal(&mut self, path: &Path, name: &str, role: TopicRole, config: &[(&str, &str)]) -> Result<()> {
+        path.check_name(name)?;
+        let config = config.iter().chain(&[("message.timestamp.type", "CreateTime")]);
+        let config = config.map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        let topic = TopicRef::local(name);
+        match self.planned.insert(topic.clone(), PlannedTopic { topic, role, config, create: None }) {
+            Some(_) => Err(path.invalid(format!("the topic {name} is already in use; choose another name"))),
+            None => Ok(()),
+        }
+    }
+}

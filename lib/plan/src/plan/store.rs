@@ -1,0 +1,115 @@
+//! What a store holds, and how. Times and lengths of time are in milliseconds.
+
+use serde::{Deserialize, Serialize};
+use weir_crds::pipeline::Format;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct StorePlan {
+    pub name: String,
+    /// The topic that it is restored from.
+    pub changelog: String,
+    /// The changelog is an input: nothing is written to it, and a task's store follows it only
+    /// up to the committed offset.
+    pub changelog_is_source: bool,
+    pub kind: StoreKind,
+    pub key: Encoding,
+    pub value: Encoding,
+    /// Its keys are made by a step, and are not those of an input topic.
+    pub rekeyed: bool,
+}
+
+impl StorePlan {
+    /// How many numbers it keeps with the committed offsets.
+    pub(crate) fn clocks(&self) -> usize {
+        match self.kind {
+            StoreKind::KeyValue { ttl: None } | StoreKind::Final(_) => 0,
+            StoreKind::KeyValue { .. } | StoreKind::Windowed(_) => 1,
+            StoreKind::JoinSide(_) | StoreKind::Unmatched(_) => 2,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum StoreKind {
+    KeyValue { ttl: Option<i64> },
+    Windowed(Windows),
+    /// The results that wait for their window to close.
+    Final(Windows),
+    /// One side of a stream join.
+    JoinSide(JoinWindow),
+    /// The records of a stream join that wait for a match.
+    Unmatched(JoinWindow),
+}
+
+impl StoreKind {
+    /// How far behind stream time an entry can still be read, in a store that expires by whole segments.
+    pub fn retention(self) -> Option<i64> {
+        match self {
+            Self::Windowed(windows) => Some(windows.retention()),
+            Self::JoinSide(window) => Some(window.retention()),
+            Self::KeyValue { .. } | Self::Final(_) | Self::Unmatched(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Windows {
+    pub kind: WindowKind,
+    pub grace: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum WindowKind {
+    /// Tumbling, when the two are equal.
+    Hopping { size: i64, advance: i64 },
+    Sliding { size: i64 },
+    Session { gap: i64 },
+}
+
+impl Windows {
+    pub fn retention(self) -> i64 {
+        let span = match self.kind {
+            WindowKind::Hopping { size, .. } => size,
+            // An open window starts from a closed neighbour, which started from one of its own.
+            WindowKind::Sliding { size } => size.saturating_mul(3).saturating_add(1),
+            WindowKind::Session { gap } => gap,
+        };
+        span.saturating_add(self.grace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct JoinWindow {
+    pub before: i64,
+    pub after: i64,
+    pub grace: i64,
+}
+
+impl JoinWindow {
+    pub fn retention(self) -> i64 {
+        self.before.saturating_add(self.after).saturating_add(self.grace).max(1)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Encoding {
+    pub format: Format,
+    /// For Avro: the topic whose subject gives the schema to write with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// For Avro: the schema to register there, instead of taking the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+}
+
+impl Encoding {
+    pub fn new(format: Format, topic: &str) -> Self {
+        Self { format, subject: (format == Format::Avro).then(|| topic.to_owned()), schema: None }
+    }
+}
