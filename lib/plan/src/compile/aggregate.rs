@@ -25,7 +25,7 @@ pub(super) struct Aggregation<'a> {
     subtract: Option<&'a Expression>,
     merge: Option<&'a Expression>,
     value_format: Option<Format>,
- value_schema: Option<&'a str>,
+    value_schema: Option<&'a str>,
 }
 
 impl<'a> Aggregation<'a> {
@@ -54,7 +54,8 @@ impl<'a> From<&'a Aggregate> for Aggregation<'a> {
             add: Some(&step.add),
             subtract: step.subtract.as_ref(),
             merge: step.merge.as_ref(),
-            value_format: step.value_format, value_schema: step.value_schema.as_deref(),
+            value_format: step.value_format,
+            value_schema: step.value_schema.as_deref(),
             ..Self::new(&step.store, &step.window, step.emit, step.ttl)
         }
     }
@@ -108,19 +109,25 @@ impl Compiler<'_> {
     ) -> Result<Emission> {
         let window_path = path.field("window");
         if let (Some((window, _)), Emit::Every | Emit::Latest) = (window, step.emit) {
-            let fields =
-                [("closeAfterIdle", window.close_after_idle.is_some()), ("finalStore", window.final_store.is_some())];
+            let fields = [
+                ("closeAfterIdle", window.close_after_idle.is_some()),
+                ("finalStore", window.final_store.is_some()),
+            ];
             window_path.forbid(&fields, "this needs emit: Final")?;
         }
         match (step.emit, window) {
             (Emit::Every, _) => Ok(Emission::Every),
             (Emit::Latest, _) => Ok(Emission::Latest),
-            (Emit::Final, None) => Err(path.field("emit").invalid("only a window has a final result; add one")),
+            (Emit::Final, None) => {
+                Err(path.field("emit").invalid("only a window has a final result; add one"))
+            }
             (Emit::Final, Some((window, windows))) => {
-                let store = window.final_store.clone().unwrap_or_else(|| format!("{}-final-store", step.store));
+                let store =
+                    window.final_store.clone().unwrap_or_else(|| format!("{}-final-store", step.store));
                 let new = NewStore::of(&store, StoreKind::Final(windows), results);
                 self.graph.store(&window_path.field("finalStore"), new, None)?;
-                let close_after_idle = positive(&window_path.field("closeAfterIdle"), window.close_after_idle)?;
+                let close_after_idle =
+                    positive(&window_path.field("closeAfterIdle"), window.close_after_idle)?;
                 Ok(Emission::Final { store, close_after_idle })
             }
         }
@@ -135,12 +142,18 @@ impl Aggregation<'_> {
         let lacks_merge = sessions && self.initial.is_some() && self.merge.is_none();
         path.forbid(&[("merge", lacks_merge)], "sessions need an expression that combines left and right")?;
         if !regrouped {
-            return path.forbid(&[("subtract", self.subtract.is_some())], "only a table's rows are subtracted; remove this");
+            return path.forbid(
+                &[("subtract", self.subtract.is_some())],
+                "only a table's rows are subtracted; remove this",
+            );
         }
         let cause = "a table's rows have no time to go by; remove this, or put toStream after the table";
         path.forbid(&[("window", windowed), ("ttl", ttl)], cause)?;
         let lacks_subtract = self.add.is_some() && self.subtract.is_none();
-        path.forbid(&[("subtract", lacks_subtract)], "a table needs an expression that takes a row's old value out of acc")
+        path.forbid(
+            &[("subtract", lacks_subtract)],
+            "a table needs an expression that takes a row's old value out of acc",
+        )
     }
 
     /// Checks the expressions, and tells what the results are.
@@ -154,7 +167,8 @@ impl Aggregation<'_> {
         // A second round sees what the first made of acc.
         for _ in 0..2 {
             let acc = Data::Computed(result);
-            let updates = [("add", Some(add), ACC), ("subtract", self.subtract, ACC), ("merge", self.merge, SIDES)];
+            let updates =
+                [("add", Some(add), ACC), ("subtract", self.subtract, ACC), ("merge", self.merge, SIDES)];
             for (field, expression, names) in updates {
                 let Some(expression) = expression else { continue };
                 let update = flow.infer(&path.field(field), expression, names, &vec![&acc; names.len()])?;
@@ -165,7 +179,11 @@ impl Aggregation<'_> {
             }
         }
         // A reduce's results are values, and keep their format.
-        Ok(if self.initial.is_none() && matches!(first, Data::Encoded(_)) { first } else { Data::Computed(result) })
+        Ok(if self.initial.is_none() && matches!(first, Data::Encoded(_)) {
+            first
+        } else {
+            Data::Computed(result)
+        })
     }
 
     fn fold(&self) -> Fold {
@@ -189,13 +207,19 @@ fn windows(path: &Path, window: &Window) -> Result<Windows> {
                 return Err(path.invalid("this is longer than size, so records would fall between windows"));
             }
             if (size - 1) / advance >= MAX_WINDOWS_PER_RECORD {
-                let cause = format!("a record would be in more than {MAX_WINDOWS_PER_RECORD} windows; advance further");
+                let cause = format!(
+                    "a record would be in more than {MAX_WINDOWS_PER_RECORD} windows; advance further"
+                );
                 return Err(path.invalid(cause));
             }
             WindowKind::Hopping { size, advance }
         }
-        (None, None, Some(sliding), None) => WindowKind::Sliding { size: length(&path.field("sliding.size"), sliding.size)? },
-        (None, None, None, Some(session)) => WindowKind::Session { gap: length(&path.field("session.gap"), session.gap)? },
+        (None, None, Some(sliding), None) => {
+            WindowKind::Sliding { size: length(&path.field("sliding.size"), sliding.size)? }
+        }
+        (None, None, None, Some(session)) => {
+            WindowKind::Session { gap: length(&path.field("session.gap"), session.gap)? }
+        }
         _ => return Err(path.invalid("give exactly one of tumbling, hopping, sliding and session")),
     };
     Ok(Windows { kind, grace: millis(&path.field("grace"), window.grace.unwrap_or_default())? })

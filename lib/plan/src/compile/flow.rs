@@ -64,7 +64,8 @@ impl<'a> Asked<'a> {
         if format.is_some_and(|format| format != Format::Avro) {
             return Err(path.invalid("only the format avro takes a schema"));
         }
-        apache_avro::Schema::parse_str(text).map_err(|error| path.invalid(format!("not an Avro schema: {error}")))?;
+        apache_avro::Schema::parse_str(text)
+            .map_err(|error| path.invalid(format!("not an Avro schema: {error}")))?;
         Ok(Self { format: Some(Format::Avro), schema })
     }
 }
@@ -85,7 +86,8 @@ impl Data {
 
     /// The encoding for `topic`: the one asked for, else the one that follows from the data, if any does.
     pub fn encoding(&self, asked: Asked<'_>, topic: &str) -> Option<Encoding> {
-        let suits = |own: &Encoding| asked.schema.is_none() && asked.format.is_none_or(|asked| asked == own.format);
+        let suits =
+            |own: &Encoding| asked.schema.is_none() && asked.format.is_none_or(|asked| asked == own.format);
         let format = match (self, asked.format) {
             (Self::Encoded(own), _) if suits(own) => return Some(own.clone()),
             (_, Some(asked)) => asked,
@@ -105,7 +107,13 @@ impl Data {
     ///
     /// Editing an expression keeps the state, so a format that was only inferred stays as it was `before`
     /// for as long as it can hold the data.
-    pub fn stored(&self, asked: Asked<'_>, before: Option<&Encoding>, unknown: Format, topic: &str) -> Encoding {
+    pub fn stored(
+        &self,
+        asked: Asked<'_>,
+        before: Option<&Encoding>,
+        unknown: Format,
+        topic: &str,
+    ) -> Encoding {
         let still_fits = |before: &&Encoding| {
             matches!(
                 (self, before.format),
@@ -123,7 +131,11 @@ impl Data {
     }
 
     fn or(&self, other: &Self) -> Self {
-        if self.is_encoded_like(other) { self.clone() } else { Self::Computed(self.type_of().or(other.type_of())) }
+        if self.is_encoded_like(other) {
+            self.clone()
+        } else {
+            Self::Computed(self.type_of().or(other.type_of()))
+        }
     }
 }
 
@@ -134,7 +146,13 @@ impl Flow {
     }
 
     /// Checks an expression, and tells what it gives. `added` describes the variables that `names` add.
-    pub fn infer(&self, path: &Path, expression: &Expression, names: &[&'static str], added: &[&Data]) -> Result<Data> {
+    pub fn infer(
+        &self,
+        path: &Path,
+        expression: &Expression,
+        names: &[&'static str],
+        added: &[&Data],
+    ) -> Result<Data> {
         let expr = self.compile(path, expression, names)?;
         let (map, int) = (Data::Computed(Type::Map), Data::Computed(Type::Int));
         let slots = [&[&self.key, &self.value, &map, &int], added, &[&map]].concat();
@@ -201,7 +219,9 @@ impl Flow {
             {
                 Placement::ByKey { topics: &topics | &more, rekeyed: rekeyed || also }
             }
-            (Placement::Scattered(asked), _) | (_, Placement::Scattered(asked)) => Placement::Scattered(asked),
+            (Placement::Scattered(asked), _) | (_, Placement::Scattered(asked)) => {
+                Placement::Scattered(asked)
+            }
             _ => Placement::Scattered(Repartition::default()),
         };
         self.tails.extend(other.tails);

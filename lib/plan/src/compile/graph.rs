@@ -73,11 +73,13 @@ impl<'a> Graph<'a> {
             chain = chain.max(self.vertices[tail].chain + 1);
         }
         if chain > MAX_CHAIN {
-            let cause = format!("a record passes at most {MAX_CHAIN} steps; write to a topic and read on from there");
+            let cause =
+                format!("a record passes at most {MAX_CHAIN} steps; write to a topic and read on from there");
             return Err(path.invalid(cause));
         }
         let pipeline = self.spec.pipelines[path.pipeline].name.clone();
-        let node = Node { pipeline, place: path.place.clone(), policy: flow.policy.clone(), op, next: Vec::new() };
+        let node =
+            Node { pipeline, place: path.place.clone(), policy: flow.policy.clone(), op, next: Vec::new() };
         self.vertices.push(Vertex { node, path: path.clone(), chain });
         Ok(flow)
     }
@@ -94,7 +96,8 @@ impl<'a> Graph<'a> {
         if self.stores.contains_key(name) {
             return Err(path.invalid(format!("another step has a store named {name:?}; choose another name")));
         }
-        let changelog = source.map_or_else(|| format!("{}-{name}-changelog", self.application_id), str::to_owned);
+        let changelog =
+            source.map_or_else(|| format!("{}-{name}-changelog", self.application_id), str::to_owned);
         if source.is_none() {
             self.topics.changelog(path, &changelog, new.kind)?;
         }
@@ -109,7 +112,8 @@ impl<'a> Graph<'a> {
             changelog,
         };
         if let Some(change) = before.and_then(|before| breaking_change(before, &store)) {
-            let cause = format!("this changes the {change} of the store {name:?}, which its data would not fit");
+            let cause =
+                format!("this changes the {change} of the store {name:?}, which its data would not fit");
             return Err(path.unsafe_edit(cause));
         }
         self.stores.insert(name.to_owned(), store.clone());
@@ -135,7 +139,10 @@ impl<'a> Graph<'a> {
         };
         let shape = |channel: &Channel| (channel.key.format, channel.value.format, channel.partitions);
         if before.is_some_and(|before| shape(before) != shape(&channel)) {
-            let cause = format!("this changes the formats or partitions of {}, which may hold records", channel.topic);
+            let cause = format!(
+                "this changes the formats or partitions of {}, which may hold records",
+                channel.topic
+            );
             return Err(path.unsafe_edit(cause));
         }
         Ok(channel)
@@ -154,12 +161,22 @@ impl<'a> Graph<'a> {
             suffix: None,
             ..self.append(path, flow, writer)?
         };
-        self.append(path, flow, Op::Read(Read { topic, key, value, timestamp: None, max_ahead: None, changes }))
+        self.append(
+            path,
+            flow,
+            Op::Read(Read { topic, key, value, timestamp: None, max_ahead: None, changes }),
+        )
     }
 
     /// Brings the records of each key to one task, through a topic that is called `name` unless the user
     /// named it. `meets` is the encoding of the keys that they will meet.
-    pub fn by_key(&mut self, path: &Path, mut flow: Flow, name: &str, meets: Option<&Encoding>) -> Result<Flow> {
+    pub fn by_key(
+        &mut self,
+        path: &Path,
+        mut flow: Flow,
+        name: &str,
+        meets: Option<&Encoding>,
+    ) -> Result<Flow> {
         let Placement::Scattered(asked) = &flow.placement else {
             self.meet(&[&flow]);
             return Ok(flow);
@@ -188,7 +205,8 @@ impl<'a> Graph<'a> {
 
 fn breaking_change(before: &StorePlan, after: &StorePlan) -> Option<String> {
     let formats = |part: &str, before: &Encoding, after: &Encoding| {
-        (before.format != after.format).then(|| format!("{part} format ({} to {})", before.format, after.format))
+        (before.format != after.format)
+            .then(|| format!("{part} format ({} to {})", before.format, after.format))
     };
     let shape = match (before.kind, after.kind) {
         _ if before.changelog != after.changelog => Some("changelog"),
@@ -200,5 +218,7 @@ fn breaking_change(before: &StorePlan, after: &StorePlan) -> Option<String> {
         (before, after) => (before != after).then_some("window"),
     };
     let shape = shape.map(str::to_owned);
-    shape.or_else(|| formats("key", &before.key, &after.key)).or_else(|| formats("value", &before.value, &after.value))
+    shape
+        .or_else(|| formats("key", &before.key, &after.key))
+        .or_else(|| formats("value", &before.value, &after.value))
 }

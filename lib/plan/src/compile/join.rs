@@ -34,7 +34,9 @@ impl Compiler<'_> {
         }
         match (flow.kind.clone(), right) {
             (Kind::Table(view), Some(right)) => self.join_tables(path, join, table, (flow, view), right),
-            (Kind::Table(_), None) => Err(path.invalid("only a stream joins a global table; put toStream before this")),
+            (Kind::Table(_), None) => {
+                Err(path.invalid("only a stream joins a global table; put toStream before this"))
+            }
             (_, right) => self.look_up(path, join, table, flow.into_stream(path)?, right),
         }
     }
@@ -44,7 +46,8 @@ impl Compiler<'_> {
         if !self.tables.contains_key(store) {
             let fills = |step: &Step| table_of(step) == Some(store);
             let index = self.pipelines.iter().position(|pipeline| pipeline.steps.iter().any(fills));
-            let unknown = || path.invalid(format!("no table, count, reduce or aggregate has a store named {store:?}"));
+            let unknown =
+                || path.invalid(format!("no table, count, reduce or aggregate has a store named {store:?}"));
             self.pipeline(index.ok_or_else(unknown)?, path)?;
         }
         match self.tables.get(store) {
@@ -53,7 +56,14 @@ impl Compiler<'_> {
         }
     }
 
-    fn look_up(&mut self, path: &Path, join: &Join, table: &str, flow: Flow, right: Option<Flow>) -> Result<Flow> {
+    fn look_up(
+        &mut self,
+        path: &Path,
+        join: &Join,
+        table: &str,
+        flow: Flow,
+        right: Option<Flow>,
+    ) -> Result<Flow> {
         let outer = join.kind == JoinKind::Outer;
         path.forbid(&[("type", outer)], "a table's updates give no results here; use Inner or Left")?;
         let store = self.graph.stores[table].clone();
@@ -66,7 +76,12 @@ impl Compiler<'_> {
         if let Some(lookup) = &join.lookup {
             flow.compile(&path.field("lookup"), lookup, &[])?;
         }
-        flow.value = flow.infer(&path.field("value"), &join.value, SIDES, &[&flow.value, &Data::Encoded(store.value)])?;
+        flow.value = flow.infer(
+            &path.field("value"),
+            &join.value,
+            SIDES,
+            &[&flow.value, &Data::Encoded(store.value)],
+        )?;
         let op = Op::Lookup {
             store: store.name,
             global: right.is_none(),
@@ -77,31 +92,52 @@ impl Compiler<'_> {
         self.graph.append(path, flow, op)
     }
 
-    fn join_tables(&mut self, path: &Path, join: &Join, table: &str, left: (Flow, View), right: Flow) -> Result<Flow> {
+    fn join_tables(
+        &mut self,
+        path: &Path,
+        join: &Join,
+        table: &str,
+        left: (Flow, View),
+        right: Flow,
+    ) -> Result<Flow> {
         let (left, mut view) = left;
         if left.windowed {
             return Err(path.invalid("a windowed table cannot be joined by key; put toStream before this"));
         }
         if view.stores().any(|store| store == table) {
             // Both sides would change at once, and each would report an old row that never was.
-            return Err(path.field("table").invalid("this table is already part of the left side; use a map"));
+            return Err(path
+                .field("table")
+                .invalid("this table is already part of the left side; use a map"));
         }
         self.meet_by_key(path, &left, &right)?;
         let (kind, value) = (join.kind, join.value.0.clone());
         let op = |side, other| Op::TableJoin { side, kind, other, value: value.clone() };
-        let ops = [op(Side::Left, View { store: table.to_owned(), steps: Vec::new() }), op(Side::Right, view.clone())];
+        let ops = [
+            op(Side::Left, View { store: table.to_owned(), steps: Vec::new() }),
+            op(Side::Right, view.clone()),
+        ];
         view.steps.push(ViewStep::Join { store: table.to_owned(), kind, value });
         Ok(Flow { kind: Kind::Table(view), ..self.append_sides(path, join, left, right, ops)? })
     }
 
     fn join_stream(&mut self, path: &Path, join: &Join, stream: &str, left: Flow) -> Result<Flow> {
         path.forbid(&[("lookup", join.lookup.is_some())], "streams join by key; set it with groupBy")?;
-        let within = join.within.as_ref().ok_or_else(|| path.field("within").invalid("a join with a stream needs this"))?;
-        let name = join.store.as_deref().ok_or_else(|| path.field("store").invalid("a join with a stream needs this"))?;
+        let within = join
+            .within
+            .as_ref()
+            .ok_or_else(|| path.field("within").invalid("a join with a stream needs this"))?;
+        let name = join
+            .store
+            .as_deref()
+            .ok_or_else(|| path.field("store").invalid("a join with a stream needs this"))?;
         let window = join_window(&path.field("within"), within)?;
         let close_after_idle = positive(&path.field("within.closeAfterIdle"), within.close_after_idle)?;
         let closes_in_vain = join.kind == JoinKind::Inner && close_after_idle.is_some();
-        path.forbid(&[("within.closeAfterIdle", closes_in_vain)], "no record waits in an Inner join; remove this")?;
+        path.forbid(
+            &[("within.closeAfterIdle", closes_in_vain)],
+            "no record waits in an Inner join; remove this",
+        )?;
 
         let left = left.into_stream(path)?;
         let right = self.named_pipeline(&path.field("stream"), stream)?.into_stream(path)?;
@@ -112,7 +148,11 @@ impl Compiler<'_> {
         let names = self.join_store_names(path, join, name)?;
         let store_path = path.field("store");
         let [left, right] = [(left, &names.left), (right, &names.right)].map(|(flow, name)| {
-            let store = self.graph.store(&store_path, NewStore::of(name, StoreKind::JoinSide(window), &flow), None)?;
+            let store = self.graph.store(
+                &store_path,
+                NewStore::of(name, StoreKind::JoinSide(window), &flow),
+                None,
+            )?;
             Ok(Flow { value: Data::Encoded(store.value), windowed: false, suffix: None, ..flow })
         });
         let (left, right) = (left?, right?);
@@ -137,7 +177,10 @@ impl Compiler<'_> {
     fn join_store_names(&self, path: &Path, join: &Join, name: &str) -> Result<JoinStoreNames> {
         if let Some(names) = &join.store_names {
             let misfit = names.unmatched.is_some() == (join.kind == JoinKind::Inner);
-            path.forbid(&[("storeNames.unmatched", misfit)], "Left and Outer joins have this store, and Inner has not")?;
+            path.forbid(
+                &[("storeNames.unmatched", misfit)],
+                "Left and Outer joins have this store, and Inner has not",
+            )?;
             return Ok(names.clone());
         }
         let ran_as = |kind| {
@@ -145,8 +188,13 @@ impl Compiler<'_> {
             let mut stores = self.graph.previous.into_iter().flat_map(|plan| plan.stores());
             stores.any(|store| store.name == *names.unmatched.as_ref().unwrap_or(&names.right))
         };
-        if [JoinKind::Inner, JoinKind::Left, JoinKind::Outer].into_iter().any(|kind| kind != join.kind && ran_as(kind)) {
-            return Err(path.field("type").unsafe_edit("another type of join has other stores, which would start empty"));
+        if [JoinKind::Inner, JoinKind::Left, JoinKind::Outer]
+            .into_iter()
+            .any(|kind| kind != join.kind && ran_as(kind))
+        {
+            return Err(path
+                .field("type")
+                .unsafe_edit("another type of join has other stores, which would start empty"));
         }
         Ok(default_store_names(name, join.kind))
     }
@@ -156,7 +204,9 @@ impl Compiler<'_> {
             && left.format != right.format
         {
             let (left, right) = (left.format, right.format);
-let cause = format!("keys are {left} on the left and {right} on the right, and never match; give both one keyFormat");
+            let cause = format!(
+                "keys are {left} on the left and {right} on the right, and never match; give both one keyFormat"
+            );
             return Err(path.invalid(cause));
         }
         self.graph.meet(&[left, right]);
@@ -164,7 +214,14 @@ let cause = format!("keys are {left} on the left and {right} on the right, and n
     }
 
     /// Adds a node for each side. Both are under the policy of the pipeline that joins.
-    fn append_sides(&mut self, path: &Path, join: &Join, left: Flow, right: Flow, ops: [Op; 2]) -> Result<Flow> {
+    fn append_sides(
+        &mut self,
+        path: &Path,
+        join: &Join,
+        left: Flow,
+        right: Flow,
+        ops: [Op; 2],
+    ) -> Result<Flow> {
         let value = left.infer(&path.field("value"), &join.value, SIDES, &[&left.value, &right.value])?;
         let [left_op, right_op] = ops;
         let right = Flow { policy: left.policy.clone(), ..right };

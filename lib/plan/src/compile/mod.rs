@@ -73,13 +73,16 @@ impl Compiler<'_> {
         match self.progress.get(&index) {
             Some(Progress::Done(flow)) => return Ok(flow.as_deref().cloned()),
             Some(Progress::Started) => {
-                let cause = format!("pipeline {:?} needs its own results; pass them through a topic", pipeline.name);
+                let cause =
+                    format!("pipeline {:?} needs its own results; pass them through a topic", pipeline.name);
                 return Err(asker.invalid(cause));
             }
             None => self.progress.insert(index, Progress::Started),
         };
         if pipeline.steps.len() > MAX_STEPS {
-            return Err(Path::new(index, "steps").invalid(format!("a pipeline has at most {MAX_STEPS} steps")));
+            return Err(
+                Path::new(index, "steps").invalid(format!("a pipeline has at most {MAX_STEPS} steps"))
+            );
         }
         let flow = if self.global_table(index)? { None } else { Some(self.walk(index)?) };
         self.progress.insert(index, Progress::Done(flow.clone().map(Box::new)));
@@ -107,7 +110,9 @@ impl Compiler<'_> {
         let index = self.pipelines.iter().position(|pipeline| pipeline.name == name);
         let index = index.ok_or_else(|| path.invalid(format!("no pipeline is named {name:?}")))?;
         let flow = self.pipeline(index, path)?;
-        flow.ok_or_else(|| path.invalid(format!("{name:?} is a global table, which only join.table can read")))
+        flow.ok_or_else(|| {
+            path.invalid(format!("{name:?} is a global table, which only join.table can read"))
+        })
     }
 
     fn read_topic(&mut self, path: &Path, topic: &str, from: &Source) -> Result<Flow> {
@@ -200,7 +205,8 @@ impl Compiler<'_> {
 
     fn write(&mut self, path: &Path, sink: &Sink, flow: Flow) -> Result<()> {
         let flow = flow.into_stream(path)?;
-        let connection = sink.connection.clone().filter(|connection| *connection != self.graph.spec.connection);
+        let connection =
+            sink.connection.clone().filter(|connection| *connection != self.graph.spec.connection);
         let topic = TopicRef { name: sink.topic.clone(), connection };
         self.graph.topics.external(&path.field("topic"), topic.clone(), sink.create.as_ref())?;
         let key = Asked::new(&path.field("keySchema"), sink.key_format, sink.key_schema.as_deref())?;

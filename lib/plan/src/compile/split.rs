@@ -48,7 +48,8 @@ impl Graph<'_> {
         subtopologies.sort_by(|one, other| one.id.cmp(&other.id));
 
         let earlier = self.previous.into_iter().flat_map(|plan| plan.stores().chain(&plan.retired_stores));
-        let retired = earlier.filter(|store| !store.changelog_is_source && !self.stores.contains_key(&store.name));
+        let retired =
+            earlier.filter(|store| !store.changelog_is_source && !self.stores.contains_key(&store.name));
         Ok(Plan {
             application_id: self.application_id.to_owned(),
             subtopologies,
@@ -78,7 +79,9 @@ impl Graph<'_> {
                     *keep_null_keys |= takes_null_keys[index];
                 }
                 // A join reads the store, so it must have been told of every row in there.
-                Op::Aggregate { emit: emit @ Emission::Latest, .. } if joins_tables[index] => *emit = Emission::Every,
+                Op::Aggregate { emit: emit @ Emission::Latest, .. } if joins_tables[index] => {
+                    *emit = Emission::Every
+                }
                 _ => {}
             }
         }
@@ -117,7 +120,8 @@ impl Graph<'_> {
 
     fn previous_id(&self, members: &[usize]) -> Result<Option<SubTopologyId>> {
         let all_ties = members.iter().flat_map(|index| ties(&self.vertices[*index].node.op));
-        let owners: BTreeMap<_, _> = all_ties.rev().filter_map(|tie| Some((self.previous_owner(tie)?, tie))).collect();
+        let owners: BTreeMap<_, _> =
+            all_ties.rev().filter_map(|tie| Some((self.previous_owner(tie)?, tie))).collect();
         let mut owners = owners.into_iter();
         let (first, second) = (owners.next(), owners.next());
         if let (Some((_, one)), Some((_, other))) = (first, second) {
@@ -181,7 +185,9 @@ impl Graph<'_> {
         let stores: Vec<_> = stores.into_iter().map(|name| self.stores[name].clone()).collect();
         let logged = stores.iter().filter(|store| !store.changelog_is_source);
         outputs.extend(logged.map(|store| TopicRef::local(&store.changelog)));
-        if stores.iter().map(|store| store.clocks() * (store.name.len() + 14)).sum::<usize>() > MAX_CLOCK_BYTES {
+        if stores.iter().map(|store| store.clocks() * (store.name.len() + 14)).sum::<usize>()
+            > MAX_CLOCK_BYTES
+        {
             let cause = "the clocks of this task's stores do not fit in a committed offset; \
                          shorten the stores' names, or move some behind a repartition";
             return Err(self.vertices[members[members.len() - 1]].path.invalid(cause));

@@ -26,7 +26,9 @@ impl Compiler<'_> {
             Step::Dedupe(dedupe) => self.dedupe(&path.field("dedupe"), dedupe, flow),
             Step::Table(table) => self.table(&path.field("table"), table, flow),
             Step::Join(join) => self.join(&path.field("join"), join, flow),
-            Step::ToStream(_) => Ok(Flow { kind: Kind::Stream, ..flow.into_stream(&path.field("toStream"))? }),
+            Step::ToStream(_) => {
+                Ok(Flow { kind: Kind::Stream, ..flow.into_stream(&path.field("toStream"))? })
+            }
         }
     }
 
@@ -47,7 +49,11 @@ impl Compiler<'_> {
         let flow = if key.is_some() { flow.into_stream(path)? } else { flow };
         let (flow, table) = extend_view(path, flow, text(value).map(ViewStep::Map))?;
         let flow = flow.assign(path, key.as_ref(), value.as_ref(), &[])?;
-        self.graph.append(path, flow, Op::Map { key: text(key), value: text(value), headers: text(headers), table })
+        self.graph.append(
+            path,
+            flow,
+            Op::Map { key: text(key), value: text(value), headers: text(headers), table },
+        )
     }
 
     fn flat_map(&mut self, path: &Path, flat_map: &FlatMap, flow: Flow) -> Result<Flow> {
@@ -79,7 +85,13 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn regroup(&mut self, path: &Path, group_by: &GroupBy, flow: Flow, name: &str) -> Result<Flow> {
+    pub(super) fn regroup(
+        &mut self,
+        path: &Path,
+        group_by: &GroupBy,
+        flow: Flow,
+        name: &str,
+    ) -> Result<Flow> {
         let GroupBy { key, value, repartition } = group_by;
         let flow = flow.assign(path, Some(key), value.as_ref(), &[])?;
         let channel = self.graph.channel(path, &flow, &repartition.clone().unwrap_or_default(), name)?;
@@ -119,7 +131,8 @@ impl Compiler<'_> {
     /// Brings records with the same `by` to one task. They keep their keys.
     fn gather_by(&mut self, path: &Path, flow: Flow, by: &Expression, name: &str) -> Result<Flow> {
         let channel = self.graph.channel(path, &flow, &Repartition::default(), name)?;
-        let writer = Op::Repartition { channel: channel.clone(), by: Some(by.0.clone()), keep_null_keys: true };
+        let writer =
+            Op::Repartition { channel: channel.clone(), by: Some(by.0.clone()), keep_null_keys: true };
         let placement = match &flow.placement {
             Placement::Scattered(asked) => Placement::Scattered(asked.clone()),
             Placement::ByKey { .. } => Placement::Scattered(Repartition::default()),
@@ -128,9 +141,14 @@ impl Compiler<'_> {
     }
 
     fn table(&mut self, path: &Path, table: &Table, flow: Flow) -> Result<Flow> {
-        path.forbid(&[("global", table.global)], "a global table is the only step of a pipeline that reads a topic")?;
+        path.forbid(
+            &[("global", table.global)],
+            "a global table is the only step of a pipeline that reads a topic",
+        )?;
         if matches!(flow.kind, Kind::Table(_)) && flow.suffix.is_some() {
-            return Err(path.invalid("this would keep one window of each key; put a map that sets the key before it"));
+            return Err(
+                path.invalid("this would keep one window of each key; put a map that sets the key before it")
+            );
         }
         let source = table.source_as_changelog.then(|| self.restorable_source(path, table)).transpose()?;
         if source.is_some() && self.graph.policies[&flow.policy].on_error != Remedy::Stop {
@@ -139,7 +157,8 @@ impl Compiler<'_> {
         }
         let flow = self.graph.by_key(path, flow.into_stream(path)?, &table.store, None)?;
         let kind = StoreKind::KeyValue { ttl: positive(&path.field("ttl"), table.ttl)? };
-        let asked = Asked::new(&path.field("valueSchema"), table.value_format, table.value_schema.as_deref())?;
+        let asked =
+            Asked::new(&path.field("valueSchema"), table.value_format, table.value_schema.as_deref())?;
         let new = NewStore { asked, ..NewStore::of(&table.store, kind, &flow) };
         let store = self.graph.store(&path.field("store"), new, source.as_deref())?;
         let flow = Flow { value: Data::Encoded(store.value), windowed: false, suffix: None, ..flow };
@@ -157,18 +176,26 @@ impl Compiler<'_> {
     /// Adds the pipeline's global table, if that is what it is.
     pub(super) fn global_table(&mut self, index: usize) -> Result<bool> {
         let pipeline = &self.pipelines[index];
-        let [Step::Table(table @ Table { global: true, .. })] = pipeline.steps.as_slice() else { return Ok(false) };
+        let [Step::Table(table @ Table { global: true, .. })] = pipeline.steps.as_slice() else {
+            return Ok(false);
+        };
         let unused = [
             ("to", pipeline.to.is_some()),
             ("onError", pipeline.on_error.is_some()),
             ("onLate", pipeline.on_late.is_some()),
         ];
         if let Some((field, _)) = unused.iter().find(|(_, set)| *set) {
-            return Err(Path::new(index, *field).invalid("no record flows through a global table; remove this"));
+            return Err(
+                Path::new(index, *field).invalid("no record flows through a global table; remove this")
+            );
         }
         let path = Path::new(index, "steps[0]").field("table");
         let topic = self.restorable_source(&path, table)?;
-        self.graph.topics.external(&Path::new(index, "from").field("topic"), TopicRef::local(&topic), None)?;
+        self.graph.topics.external(
+            &Path::new(index, "from").field("topic"),
+            TopicRef::local(&topic),
+            None,
+        )?;
         let data = |format: Option<Format>| Data::Encoded(Encoding::new(format.unwrap_or_default(), &topic));
         let new = NewStore {
             name: &table.store,
@@ -187,10 +214,19 @@ impl Compiler<'_> {
     fn restorable_source(&self, path: &Path, table: &Table) -> Result<String> {
         let from = &self.pipelines[path.pipeline].from;
         let cause = "a table that is restored from its topic takes all of it, just as it is; remove this";
-        let reformats = table.value_format.is_some_and(|format| format != from.value_format.unwrap_or_default());
-        path.forbid(&[("ttl", table.ttl.is_some()), ("valueFormat", reformats), ("valueSchema", table.value_schema.is_some())], cause)?;
+        let reformats =
+            table.value_format.is_some_and(|format| format != from.value_format.unwrap_or_default());
+        path.forbid(
+            &[
+                ("ttl", table.ttl.is_some()),
+                ("valueFormat", reformats),
+                ("valueSchema", table.value_schema.is_some()),
+            ],
+            cause,
+        )?;
         let from_path = Path::new(path.pipeline, "from");
-        let start = from.start.as_ref().map(|start| super::start_at(&from_path.field("start"), start)).transpose()?;
+        let start =
+            from.start.as_ref().map(|start| super::start_at(&from_path.field("start"), start)).transpose()?;
         let filters = [
             ("pipelines", !from.pipelines.is_empty()),
             ("timestamp", from.timestamp.is_some()),
@@ -199,7 +235,8 @@ impl Compiler<'_> {
         ];
         from_path.forbid(&filters, cause)?;
         let topic = from.topic.clone().filter(|_| path.place == "steps[0]");
-        topic.ok_or_else(|| path.invalid("a table that is restored from its topic is the first step after it"))
+        topic
+            .ok_or_else(|| path.invalid("a table that is restored from its topic is the first step after it"))
     }
 }
 
@@ -220,7 +257,9 @@ pub(super) fn millis(path: &Path, duration: Duration) -> Result<i64> {
 }
 
 pub(super) fn length(path: &Path, duration: Duration) -> Result<i64> {
-    Some(millis(path, duration)?).filter(|millis| *millis > 0).ok_or_else(|| path.invalid("this must be at least 1ms"))
+    Some(millis(path, duration)?)
+        .filter(|millis| *millis > 0)
+        .ok_or_else(|| path.invalid("this must be at least 1ms"))
 }
 
 pub(super) fn positive(path: &Path, duration: Option<Duration>) -> Result<Option<i64>> {

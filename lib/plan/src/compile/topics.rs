@@ -28,7 +28,9 @@ impl Topics {
         }
         if let Some(create) = create {
             if planned.create.as_ref().is_some_and(|other| other != create) {
-                return Err(path.invalid(format!("{name} is created elsewhere with other settings; keep one create")));
+                return Err(
+                    path.invalid(format!("{name} is created elsewhere with other settings; keep one create"))
+                );
             }
             planned.role = TopicRole::Created;
             planned.create = Some(create.clone());

@@ -96,8 +96,11 @@ fn common_count<'a>(mut given: impl Iterator<Item = (&'a str, u32)>) -> Result<O
     let Some((left, left_count)) = given.next() else { return Ok(None) };
     match given.find(|(_, count)| *count != left_count) {
         None => Ok(Some(left_count)),
-        Some((right, right_count)) => {
-            Err(PlanError::NotCopartitioned { left: left.into(), left_count, right: right.into(), right_count })
-        }
+        Some((right, right_count)) => Err(PlanError::NotCopartitioned {
+            left: left.into(),
+            left_count,
+            right: right.into(),
+            right_count,
+        }),
     }
 }

@@ -55,20 +55,61 @@ pub enum Op {
     Read(Read),
     /// Where records come under a pipeline's own policy.
     Enter,
-    Filter { condition: String, table: bool },
-    Map { key: Option<String>, value: Option<String>, headers: Option<String>, table: bool },
-    FlatMap { items: String, key: Option<String>, value: String },
+    Filter {
+        condition: String,
+        table: bool,
+    },
+    Map {
+        key: Option<String>,
+        value: Option<String>,
+        headers: Option<String>,
+        table: bool,
+    },
+    FlatMap {
+        items: String,
+        key: Option<String>,
+        value: String,
+    },
     /// Sends each record to the partition of its key, or of `by`.
-    Repartition { channel: Channel, by: Option<String>, keep_null_keys: bool },
+    Repartition {
+        channel: Channel,
+        by: Option<String>,
+        keep_null_keys: bool,
+    },
     /// Sends a table's old and new rows to the partitions of their groups.
-    Regroup { channel: Channel, key: String, value: Option<String> },
-    Table { store: String },
-    Aggregate { store: String, fold: Fold, emit: Emission },
-    Dedupe { store: String, by: Option<String>, per_key: bool },
+    Regroup {
+        channel: Channel,
+        key: String,
+        value: Option<String>,
+    },
+    Table {
+        store: String,
+    },
+    Aggregate {
+        store: String,
+        fold: Fold,
+        emit: Emission,
+    },
+    Dedupe {
+        store: String,
+        by: Option<String>,
+        per_key: bool,
+    },
     /// Joins a stream with a table.
-    Lookup { store: String, global: bool, optional: bool, lookup: Option<String>, value: String },
+    Lookup {
+        store: String,
+        global: bool,
+        optional: bool,
+        lookup: Option<String>,
+        value: String,
+    },
     /// One side of a join of two tables.
-    TableJoin { side: Side, kind: JoinKind, other: View, value: String },
+    TableJoin {
+        side: Side,
+        kind: JoinKind,
+        other: View,
+        value: String,
+    },
     /// One side of a join of two streams.
     StreamJoin(StreamJoin),
     Write(Write),
@@ -136,7 +177,12 @@ pub enum WindowSuffix {
 pub enum Fold {
     Count,
     /// Without `initial`, the first value is the first result.
-    Expressions { initial: Option<String>, add: String, subtract: Option<String>, merge: Option<String> },
+    Expressions {
+        initial: Option<String>,
+        add: String,
+        subtract: Option<String>,
+        merge: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -33,7 +33,9 @@ impl StorePlan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum StoreKind {
-    KeyValue { ttl: Option<i64> },
+    KeyValue {
+        ttl: Option<i64>,
+    },
     Windowed(Windows),
     /// The results that wait for their window to close.
     Final(Windows),
@@ -65,9 +67,16 @@ pub struct Windows {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum WindowKind {
     /// Tumbling, when the two are equal.
-    Hopping { size: i64, advance: i64 },
-    Sliding { size: i64 },
-    Session { gap: i64 },
+    Hopping {
+        size: i64,
+        advance: i64,
+    },
+    Sliding {
+        size: i64,
+    },
+    Session {
+        gap: i64,
+    },
 }
 
 impl Windows {
