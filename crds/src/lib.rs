@@ -5,6 +5,7 @@ mod common;
 pub mod condition;
 pub mod connection;
 mod duration;
+pub mod manifest;
 pub mod pipeline;
 pub mod reaper;
 mod scalar;

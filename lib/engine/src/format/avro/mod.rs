@@ -1,0 +1,149 @@
+//! Avro in the Schema Registry's framing: a zero byte, the schema's id, then the datum.
+//!
+//! `apache-avro` parses schemas. Data is read and written here, to skip unused fields and to bound
+//! the depth and the work that a record can ask for.
+
+mod decimal;
+mod memory;
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use weir_plan::expr::{Usage, Value};
+
+use super::{FormatError, Part};
+pub use memory::MemoryRegistry;
+use schema::Schema;
+
+const MAGIC: u8 = 0;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegisteredSchema {
+    pub id: u32,
+    pub text: String,
+    /// The texts of all the schemas that it refers to, directly or not.
+    pub references: Vec<String>,
+}
+
+/// Calls may block. Callers keep the answers.
+pub trait SchemaRegistry: Send + Sync {
+    /// `Invalid` only if the registry says for certain that this id is no Avro schema.
+    fn by_id(&self, id: u32) -> Result<RegisteredSchema, FormatError>;
+
+    /// A missing subject is `Unavailable`: no record is to blame for it.
+    fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError>;
+
+    /// Gives the id, also of a schema that the subject has already. A refusal is `Unavailable` too.
+    fn register(&self, subject: &str, schema: &str) -> Result<u32, FormatError>;
+}
+
+pub(super) struct Codec {
+    registry: Arc<dyn SchemaRegistry>,
+    subject: String,
+    declared: Option<String>,
+    /// Fetched at the first write and then kept, so equal values give equal bytes.
+    written: OnceLock<Schema>,
+    read: RwLock<HashMap<u32, Arc<Schema>, foldhash::fast::RandomState>>,
+}
+
+impl Codec {
+    pub fn new(
+        topic: &str,
+        part: Part,
+        registry: Option<&Arc<dyn SchemaRegistry>>,
+    ) -> Result<Self, FormatError> {
+        let registry = registry.cloned().ok_or_else(|| {
+            FormatError::Unavailable(format!(
+                "{topic} holds Avro, so the connection needs schemaRegistry.url"
+            ))
+        })?;
+        let subject = match part {
+            Part::Key => format!("{topic}-key"),
+            Part::Value => format!("{topic}-value"),
+        };
+        Ok(Self { registry, subject, declared: None, written: OnceLock::new(), read: RwLock::default() })
+    }
+
+    pub fn with_schema(&self, text: &str) -> Result<Self, FormatError> {
+        Schema::parse(&RegisteredSchema { id: 0, text: text.into(), references: Vec::new() }).map_err(
+            |cause| {
+                FormatError::Invalid(format!("the schema for {} is not valid Avro: {cause}", self.subject))
+            },
+        )?;
+        Ok(Self {
+            registry: self.registry.clone(),
+            subject: self.subject.clone(),
+            declared: Some(text.into()),
+            written: OnceLock::new(),
+            read: RwLock::default(),
+        })
+    }
+
+    pub fn decode(&self, bytes: &[u8], usage: &Usage, into: &mut Value) -> Result<(), FormatError> {
+        let Some(([MAGIC, id @ ..], datum)) = bytes.split_first_chunk::<5>() else {
+            return Err(FormatError::Invalid(
+                "invalid Avro: it does not start with a zero byte and a schema id; check the format".into(),
+            ));
+        };
+        let id = i32::from_be_bytes(*id);
+        let id = u32::try_from(id)
+            .map_err(|_| FormatError::Invalid("invalid Avro: the schema id is negative".into()))?;
+        read::read(&*self.schema(id)?, datum, usage, into)
+            .map_err(|cause| FormatError::Invalid(format!("invalid Avro for schema {id}: {cause}")))
+    }
+
+    pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), FormatError> {
+        let schema = match self.written.get() {
+            Some(schema) => schema,
+            None => {
+                let schema = usable(&self.schema_to_write()?)?;
+                self.written.get_or_init(|| schema)
+            }
+        };
+        out.push(MAGIC);
+        out.extend(schema.id.to_be_bytes());
+        write::write(schema, value, out).map_err(|cause| {
+            FormatError::Invalid(format!(
+                "the value does not fit schema {} of {}: {cause}",
+                schema.id, self.subject
+            ))
+        })
+    }
+
+    fn schema_to_write(&self) -> Result<RegisteredSchema, FormatError> {
+        let Some(text) = self.declared.clone() else { return self.registry.latest(&self.subject) };
+        Ok(RegisteredSchema {
+            id: self.registry.register(&self.subject, &text)?,
+            text,
+            references: Vec::new(),
+        })
+    }
+
+    fn schema(&self, id: u32) -> Result<Arc<Schema>, FormatError> {
+        if let Some(schema) = self.read.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(usable(&self.registry.by_id(id)?)?);
+        self.read.write().unwrap_or_else(PoisonError::into_inner).insert(id, schema.clone());
+        Ok(schema)
+    }
+}
+
+/// A schema that cannot be used is no record's fault, so it never makes one a dead letter.
+fn usable(registered: &RegisteredSchema) -> Result<Schema, FormatError> {
+    Schema::parse(registered).map_err(|cause| {
+        FormatError::Unavailable(format!("schema {} cannot be used: {cause}", registered.id))
+    })
+}
+
+impl fmt::Debug for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Codec").field("subject", &self.subject).finish_non_exhaustive()
+    }
+}

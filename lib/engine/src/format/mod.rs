@@ -1,0 +1,200 @@
+//! A record's bytes to values and back. The plain formats match Kafka's serializers byte for byte.
+
+mod avro;
+mod json;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use weir_crds::pipeline::Format;
+use weir_plan::expr::{self, Map, Usage, Value};
+
+pub use avro::{MemoryRegistry, RegisteredSchema, SchemaRegistry};
+
+/// Messages never quote a record's data, since they reach logs and status.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    /// The record is at fault, and trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    /// The record may be fine, so it must be tried again and never skipped.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<expr::EvalError> for FormatError {
+    fn from(error: expr::EvalError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Key,
+    Value,
+}
+
+/// Reads and writes the keys, or the values, of one topic.
+#[derive(Clone, Debug)]
+pub struct Codec(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    String,
+    Long,
+    Int,
+    Double,
+    Bytes,
+    Json,
+    Avro(Arc<avro::Codec>),
+}
+
+impl Codec {
+    /// `topic` and `part` name the subject whose schema Avro is written with.
+    pub fn new(
+        format: Format,
+        topic: &str,
+        part: Part,
+        registry: Option<&Arc<dyn SchemaRegistry>>,
+    ) -> Result<Self, FormatError> {
+        Ok(Self(match format {
+            Format::String => Kind::String,
+            Format::Long => Kind::Long,
+            Format::Int => Kind::Int,
+            Format::Double => Kind::Double,
+            Format::Bytes => Kind::Bytes,
+            Format::Json => Kind::Json,
+            Format::Avro => Kind::Avro(Arc::new(avro::Codec::new(topic, part, registry)?)),
+        }))
+    }
+
+    /// Writes Avro with this schema, which it registers, instead of the subject's latest.
+    pub fn with_schema(self, schema: Option<&str>) -> Result<Self, FormatError> {
+        match (&self.0, schema) {
+            (Kind::Avro(codec), Some(schema)) => Ok(Self(Kind::Avro(Arc::new(codec.with_schema(schema)?)))),
+            _ => Ok(self),
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        match self.0 {
+            Kind::String => Format::String,
+            Kind::Long => Format::Long,
+            Kind::Int => Format::Int,
+            Kind::Double => Format::Double,
+            Kind::Bytes => Format::Bytes,
+            Kind::Json => Format::Json,
+            Kind::Avro(_) => Format::Avro,
+        }
+    }
+
+    pub fn decode(&self, bytes: Option<&[u8]>) -> Result<Value, FormatError> {
+        let mut value = Value::Null;
+        self.decode_into(bytes, &Usage::Whole, &mut value).map(|()| value)
+    }
+
+    /// Checks all of `bytes`, but builds only what `usage` asks for, in `into`'s allocation if it can.
+    /// A string that nothing reads is not checked, so binary data passes through the default format.
+    #[inline]
+    pub fn decode_into(
+        &self,
+        bytes: Option<&[u8]>,
+        usage: &Usage,
+        into: &mut Value,
+    ) -> Result<(), FormatError> {
+        let Some(bytes) = bytes else {
+            *into = Value::Null;
+            return Ok(());
+        };
+        *into = match &self.0 {
+            Kind::Json => return json::decode(bytes, usage, into),
+            Kind::Avro(codec) => return codec.decode(bytes, usage, into),
+            Kind::String | Kind::Bytes if !usage.is_used() => Value::Null,
+            Kind::String => utf8(bytes)?.into(),
+            Kind::Bytes => bytes.into(),
+            Kind::Long => i64::from_be_bytes(sized(bytes, "a long")?).into(),
+            Kind::Int => i64::from(i32::from_be_bytes(sized(bytes, "an int")?)).into(),
+            Kind::Double => f64::from_be_bytes(sized(bytes, "a double")?).into(),
+        };
+        Ok(())
+    }
+
+    /// Appends the value's bytes, or gives `false` for null. After an error `out` is as it was.
+    #[inline]
+    pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<bool, FormatError> {
+        if value.is_null() {
+            return Ok(false);
+        }
+        let start = out.len();
+        self.append(value, out).inspect_err(|_| out.truncate(start)).map(|()| true)
+    }
+
+    fn append(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), FormatError> {
+        match (&self.0, value) {
+            (Kind::Json, _) => expr::write_json(value, out)?,
+            (Kind::Avro(codec), _) => codec.encode(value, out)?,
+            (Kind::Bytes, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
+            (Kind::String, _) | (Kind::Bytes, Value::String(_)) => expr::write_text(value, out)?,
+            (Kind::Bytes, _) => return Err(unwritable(value, "bytes")),
+            (Kind::Long, _) => {
+                out.extend(value.as_whole_number().ok_or_else(|| unwritable(value, "long"))?.to_be_bytes());
+            }
+            (Kind::Int, _) => {
+                let number = value.as_whole_number().ok_or_else(|| unwritable(value, "int"))?;
+                let number = i32::try_from(number).map_err(|_| {
+                    FormatError::Invalid("the number does not fit the 32-bit format int; use long".into())
+                })?;
+                out.extend(number.to_be_bytes());
+            }
+            // Java writes every NaN alike.
+            (Kind::Double, Value::Double(number)) if number.is_nan() => out.extend(f64::NAN.to_be_bytes()),
+            (Kind::Double, Value::Double(number)) => out.extend(number.to_be_bytes()),
+            (Kind::Double, Value::Int(number)) => out.extend((*number as f64).to_be_bytes()),
+            (Kind::Double, _) => return Err(unwritable(value, "double")),
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Result<&str, FormatError> {
+    str::from_utf8(bytes).map_err(|error| {
+        FormatError::Invalid(format!(
+            "the data is not UTF-8 text at byte {}; check the format, or use bytes",
+            error.valid_up_to()
+        ))
+    })
+}
+
+fn sized<const N: usize>(bytes: &[u8], what: &str) -> Result<[u8; N], FormatError> {
+    bytes.try_into().map_err(|_| {
+        FormatError::Invalid(format!(
+            "{what} has {N} bytes, and this has {}; for a number written as text, use json",
+            bytes.len()
+        ))
+    })
+}
+
+#[cold]
+fn unwritable(value: &Value, format: &str) -> FormatError {
+    FormatError::Invalid(format!(
+        "cannot write this {} in the format {format}; convert it, or choose another format",
+        value.type_of()
+    ))
+}
+
+/// Makes `into` the map that `fill` builds, reusing the last record's map unless somebody kept it.
+#[inline]
+fn refill<E>(into: &mut Value, fill: impl FnOnce(&mut Map) -> Result<(), E>) -> Result<(), E> {
+    if let Value::Map(shared) = into
+        && let Some(map) = Arc::get_mut(shared)
+    {
+        map.clear();
+        return fill(map);
+    }
+    let mut map = Map::new();
+    fill(&mut map)?;
+    *into = map.into();
+    Ok(())
+}
