@@ -51,3 +51,28 @@ fn read(path: &Path) -> Result<String> {
 fn invalid(path: &Path, cause: &dyn std::error::Error) -> KafkaError {
     KafkaError::new(ErrorKind::Invalid, format!("cannot read {}: {cause}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = r#"{"own": {"bootstrapServers": ["kafka:9092"],
+        "sasl": {"scramSha512": {"username": "shop", "password": "password"}}}}"#;
+
+    #[test]
+    fn a_secret_is_read_at_each_load_and_never_printed() {
+        let directory = tempfile::tempdir().unwrap();
+        let (file, password) = (directory.path().join("connections.json"), directory.path().join("password"));
+        fs::write(&file, FILE).unwrap();
+        let missing = ConnectionsFile::load(&file).unwrap_err().to_string();
+        assert!(missing.contains(password.to_str().unwrap()), "{missing}");
+
+        fs::write(&password, "first-word\n").unwrap();
+        let first = ConnectionsFile::load(&file).unwrap();
+        assert_eq!(first.own.client_config("test").get("sasl.password"), Some("first-word"));
+        assert!(!format!("{first:?}").contains("first-word"));
+
+        fs::write(&password, "second-word").unwrap();
+        assert_ne!(ConnectionsFile::load(&file).unwrap(), first);
+    }
+}

@@ -58,6 +58,8 @@ impl GroupKeeper {
             // After a crash, the next leader's keeper waits this long for the old one.
             .set("session.timeout.ms", "10000")
             .set("heartbeat.interval.ms", "2000")
+            // It notices an input that is created late only this often.
+            .set("topic.metadata.refresh.interval.ms", "5000")
             .create_with_context(Membership { group: group.to_owned(), state: state.clone() })?;
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
 

@@ -285,3 +285,54 @@ pub(crate) fn split_address(address: &str) -> Option<(&str, u16)> {
     let is_plain = !host.is_empty() && !host.contains([',', '/', ' ', '@']);
     Some((host, port.parse().ok()?)).filter(|_| is_plain)
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn tuned(key: &str, value: &str) -> ClientSettings {
+        ClientSettings {
+            tuning: [(key.to_owned(), value.to_owned())].into(),
+            ..ClientSettings::plaintext("kafka:9092")
+        }
+    }
+
+    #[rstest]
+    #[case::auto_creation("allow.auto.create.topics", "true")]
+    #[case::a_library("plugin.library.paths", "plugin.so")]
+    #[case::fewer_acks("acks", "1")]
+    fn a_key_outside_the_list_is_refused_and_never_applied(#[case] key: &str, #[case] value: &str) {
+        let settings = tuned(key, value);
+        assert!(settings.validate().unwrap_err().to_string().contains(key));
+        assert_ne!(settings.client_config("test").get(key), Some(value));
+    }
+
+    #[test]
+    fn a_value_is_checked_by_librdkafka() {
+        assert_eq!(tuned("compression.type", "zstd").validate(), Ok(()));
+        assert!(
+            tuned("compression.type", "zip").validate().unwrap_err().to_string().contains("compression.type")
+        );
+    }
+
+    #[test]
+    fn librdkafka_knows_every_allowed_key() {
+        for key in TUNING_KEYS {
+            let complaint =
+                tuned(key, "1").validate().err().map(|error| error.to_string()).unwrap_or_default();
+            assert!(!complaint.contains("No such configuration property"), "{complaint}");
+        }
+    }
+
+    #[rstest]
+    #[case("kafka:9092", Some(("kafka", 9092)))]
+    #[case("[::1]:9092", Some(("::1", 9092)))]
+    #[case("kafka", None)]
+    #[case("kafka:99999", None)]
+    #[case("ssl://kafka:9092", None)]
+    fn an_address_is_a_host_and_a_port(#[case] address: &str, #[case] parts: Option<(&str, u16)>) {
+        assert_eq!(split_address(address), parts);
+    }
+}

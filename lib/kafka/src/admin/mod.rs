@@ -10,6 +10,8 @@ mod fence;
 pub(crate) mod ffi;
 mod groups;
 mod inspection;
+#[cfg(test)]
+mod integration;
 mod offsets;
 mod topics;
 

@@ -1,0 +1,68 @@
+use super::*;
+use crate::admin::all;
+use crate::{GroupKeeper, KeeperState};
+
+fn await_member(keeper: &GroupKeeper) {
+    eventually("the keeper to join", || (keeper.state() == KeeperState::Member).then_some(()));
+}
+
+#[test]
+fn pods_commit_beside_the_keeper_and_the_group_can_go_once_it_has_left() {
+    let (admin, name) = (admin(), unique());
+    let (partition, _) = create(&admin, &name);
+    let keeper = GroupKeeper::start(&settings(), &name, &[&name]).unwrap();
+    await_member(&keeper);
+
+    open_transaction(&name, &name, &[]).commit_transaction(PATIENCE).unwrap();
+
+    assert!(admin.list_groups().unwrap().contains(&name));
+    let group = all(admin.describe_groups(&[&name]).unwrap()).unwrap().remove(&name).unwrap();
+    let members: Vec<_> =
+        group.members.iter().map(|member| (&*member.client_id, &*member.assignment)).collect();
+    assert_eq!(members, [(GroupKeeper::CLIENT_ID, std::slice::from_ref(&partition))]);
+    assert_eq!(admin.group_subscriptions(&[&name]).unwrap()[&name].as_ref(), Ok(keeper.topics()));
+    assert!(admin.delete_group(&name).is_err());
+
+    drop(keeper);
+    assert_eq!(
+        admin.committed_offsets(&name, std::slice::from_ref(&partition)).unwrap()[&partition].offset,
+        7
+    );
+    eventually("the keeper to leave", || admin.delete_group(&name).ok());
+    assert!(admin.group_offsets(&name).unwrap().is_empty());
+    assert_eq!(admin.delete_group(&name), Ok(()));
+    assert!(all(admin.describe_groups(&[&name]).unwrap()).unwrap()[&name].members.is_empty());
+}
+
+#[test]
+fn a_group_held_under_another_assignor_refuses_the_keeper_until_it_is_empty() {
+    let (admin, name) = (admin(), unique());
+    create(&admin, &name);
+    let mut config = settings().client_config("stranger");
+    let stranger: BaseConsumer =
+        config.set("group.id", &name).set("partition.assignment.strategy", "range").create().unwrap();
+    stranger.subscribe(&[&name]).unwrap();
+    eventually("the stranger to join", || {
+        stranger.poll(Duration::ZERO);
+        (stranger.assignment().unwrap().count() > 0).then_some(())
+    });
+
+    let keeper = GroupKeeper::start(&settings(), &name, &[&name]).unwrap();
+    eventually("the refusal", || matches!(keeper.state(), KeeperState::Refused(_)).then_some(()));
+
+    drop(stranger);
+    await_member(&keeper);
+}
+
+#[test]
+fn the_keeper_does_not_create_an_input_that_is_missing() {
+    let (admin, name) = (admin(), unique());
+    let keeper = GroupKeeper::start(&settings(), &name, &[&name]).unwrap();
+
+    eventually("the complaint", || {
+        matches!(keeper.state(), KeeperState::Failing(error) if error.is_not_found()).then_some(())
+    });
+
+    create(&admin, &name);
+    await_member(&keeper);
+}
