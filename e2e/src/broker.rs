@@ -2,12 +2,12 @@
 //!
 //! It starts a JVM, so put such a test in a module with `jvm` in its name.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{Kafka, eventually, free_port, repository};
+use crate::{Kafka, eventually, free_port, process::output_of, repository};
 
 pub struct Broker {
     dir: TempDir,
@@ -33,6 +33,11 @@ impl Broker {
         Kafka::at(format!("127.0.0.1:{}", self.port))
     }
 
+    /// Where a broker keeps its partitions.
+    pub fn log_dir(&self, number: u8) -> PathBuf {
+        self.dir.path().join(format!("kafka/{number}"))
+    }
+
     /// SIGKILL. Brokers are numbered from 1.
     pub fn kill(&self, number: u8) -> Result<()> {
         self.launcher(&["stop-broker", &number.to_string()])
@@ -45,19 +50,14 @@ impl Broker {
     }
 
     fn launcher(&self, args: &[&str]) -> Result<()> {
-        let output = Command::new(repository().join("scripts/local-kafka"))
+        let mut launcher = Command::new(repository().join("scripts/local-kafka"));
+        launcher
             .args(args)
             .env("KAFKA_DATA", self.dir.path().join("kafka"))
             .env("KAFKA_HOST", "127.0.0.1")
             .env("KAFKA_PORT", self.port.to_string())
-            .envs(self.jvm_flags.iter().map(|flags| ("KAFKA_JVM_FLAGS", flags)))
-            .output()?;
-        ensure!(
-            output.status.success(),
-            "local-kafka {args:?} failed: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(())
+            .envs(self.jvm_flags.iter().map(|flags| ("KAFKA_JVM_FLAGS", flags)));
+        output_of(&mut launcher).map(drop)
     }
 }
 

@@ -116,6 +116,13 @@ impl Process {
     }
 }
 
+/// Runs a command to its end and returns its standard output. Fails unless it exits with 0.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("starting {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         // Both fail only if the child is gone already.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 pub struct Report {
     pub process_id: String,
     pub ready: bool,
+    pub draining: bool,
     pub problem: Option<Problem>,
     pub tasks: Vec<Task>,
 }

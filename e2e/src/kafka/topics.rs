@@ -37,6 +37,13 @@ pub struct Topic {
     pub(super) leaders: Vec<Option<String>>,
 }
 
+impl Topic {
+    /// The id as it appears in requests.
+    pub fn id_bytes(&self) -> Result<Vec<u8>> {
+        Ok(URL_SAFE_NO_PAD.decode(&self.id)?)
+    }
+}
+
 impl Kafka {
     pub fn cluster_id(&self) -> Result<String> {
         let metadata = self.call(METADATA_VERSION, &MetadataRequest::default().with_topics(Some(vec![])))?;

@@ -11,7 +11,7 @@ use anyhow::{Result, bail, ensure};
 use rdkafka::{
     ClientConfig, ClientContext,
     error::KafkaError,
-    message::{Header, OwnedHeaders},
+    message::Header,
     producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer},
     types::RDKafkaErrorCode,
 };
@@ -78,7 +78,7 @@ impl Writer {
         message.partition = record.partition;
         message.timestamp = record.timestamp;
         for (key, value) in &record.headers {
-            let headers = message.headers.take().unwrap_or_else(OwnedHeaders::new);
+            let headers = message.headers.take().unwrap_or_default();
             message.headers = Some(headers.insert(Header { key, value: value.as_ref() }));
         }
         loop {

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::Result;
 use bytes::Bytes;
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
+use kafka_protocol::{
+    messages::{ApiKey, FetchRequest},
+    protocol::{Decodable, Encodable, HeaderVersion},
+};
 
 use super::Request;
 use crate::kafka::wire::{decode_response, read_frame, write_frame};
@@ -19,7 +22,8 @@ pub enum Action {
     Pass,
     /// Forwards it after this time. The connection's later requests wait behind it.
     Delay(Duration),
-    /// Holds the response for as long as it would take at this many bytes a second.
+    /// Holds the response for as long as it would take at this many bytes a second. A fetch is cut
+    /// down to a tenth of that, so that records trickle in.
     Throttle(usize),
     /// Forwards it twice, and passes the second response on.
     Repeat,
@@ -56,6 +60,15 @@ impl Request {
         Ok(Action::Edit(Box::new(|request, frame| request.edited(frame, edit))))
     }
 
+    fn asking_at_most(&self, bytes: usize) -> Result<Bytes> {
+        match self.api {
+            ApiKey::Fetch => {
+                self.with_body(&self.decode::<FetchRequest>()?.with_max_bytes(bytes.try_into()?))
+            }
+            _ => Ok(self.frame.clone()),
+        }
+    }
+
     pub(super) fn edited<R>(&self, frame: Bytes, edit: impl FnOnce(&mut R)) -> Result<Bytes>
     where
         R: Decodable + Encodable + HeaderVersion,
@@ -82,7 +95,7 @@ impl Action {
                 Some(exchange(&request.frame)?)
             }
             Self::Throttle(bytes_per_second) => {
-                let response = exchange(&request.frame)?;
+                let response = exchange(&request.asking_at_most(bytes_per_second / 10)?)?;
                 thread::sleep(Duration::try_from_secs_f64(response.len() as f64 / bytes_per_second as f64)?);
                 Some(response)
             }
