@@ -38,6 +38,12 @@ soak: ## Run the long and full-size tests
 chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
 	$(ON_TESTBED) $(BIN)/weir-chaos $(if $(SEED),--seed $(SEED)) --minutes $(MINUTES) $(ARGS)
 
+# The benchmark writes and checks millions of records, so it alone wants the e2e crate optimised.
+bench: ## Measure Weir beside Kafka Streams; takes ARGS
+	@scripts/install build kafka
+	$(CARGO) build $(EVERYTHING) --bin weir-sidecar --bin weir-bench --config profile.release.package.weir-e2e.opt-level=2
+	$(BIN)/weir-bench $(ARGS)
+
 down: ## Stop the clusters of the demo and the tests, and delete their data
 	@for name in $(or $(WEIR_CLUSTER),demo test dev); do WEIR_CLUSTER=$$name scripts/cluster down || exit; done
 

@@ -16,7 +16,7 @@ pub fn repository() -> PathBuf {
 pub fn binary(name: &str) -> Result<PathBuf> {
     let dir = env::var_os("WEIR_BIN_DIR").unwrap_or_else(|| "target/release".into());
     let path = repository().join(dir).join(name);
-    ensure!(path.is_file(), "{} is missing; run `make build`, or set WEIR_BIN_DIR", path.display());
+    ensure!(path.is_file(), "{} is missing; run `make test-binaries`, or set WEIR_BIN_DIR", path.display());
     Ok(path)
 }
 

@@ -18,9 +18,13 @@ use crate::{
     report::{Problem, Report, State, Task},
 };
 
+/// The sidecar with the cargo feature `crash-points`. `make test-binaries` builds it.
+pub const TEST_BUILD: &str = "weir-sidecar-crash-points";
+
 /// How to start a sidecar. Start it again to restart on the same state directory.
 #[derive(Clone, Debug)]
 pub struct Launch {
+    program: &'static str,
     args: Vec<OsString>,
     envs: Vec<(String, String)>,
 }
@@ -41,7 +45,8 @@ impl Launch {
     }
 
     fn run(state_dir: &Path) -> Self {
-        Self { args: vec!["run".into()], envs: Vec::new() }.flag("--state-dir", state_dir)
+        Self { program: "weir-sidecar", args: vec!["run".into()], envs: Vec::new() }
+            .flag("--state-dir", state_dir)
     }
 
     pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -55,8 +60,13 @@ impl Launch {
         self
     }
 
+    /// Makes it abort at `<point>[:<nth hit>]`.
+    pub fn crashing_at(self, point: &str) -> Self {
+        Self { program: TEST_BUILD, ..self.env("WEIR_CRASH_AT", point) }
+    }
+
     pub fn command(&self) -> Result<Command> {
-        let mut command = Command::new(binary("weir-sidecar")?);
+        let mut command = Command::new(binary(self.program)?);
         command.args(&self.args).args(["--listen", "127.0.0.1:0"]).envs(self.envs.iter().cloned());
         Ok(command)
     }

@@ -9,6 +9,7 @@ use weir_e2e::{
     load::Load,
     process::{Process, Signal, output_of},
     proxy::{Action, ApiKey, Proxy},
+    sidecar::TEST_BUILD,
     wait_until,
 };
 
@@ -17,8 +18,7 @@ use super::app::{A_WHILE, App, flushing_often};
 const STAGES: [&str; 4] = ["commit-", "flush-", "restore-", "clean-up-"];
 
 fn crash_points(stage: &str) -> Result<Vec<String>> {
-    let listed = output_of(Command::new(binary("weir-sidecar")?).arg("crash-points"))
-        .context("build the sidecar with --features weir-sidecar/crash-points")?;
+    let listed = output_of(Command::new(binary(TEST_BUILD)?).arg("crash-points"))?;
     for point in listed.lines() {
         ensure!(STAGES.iter().any(|stage| point.starts_with(stage)), "no test goes through {point}");
     }
@@ -48,7 +48,7 @@ fn a_crash_at_any_step_under_load_changes_no_count(#[case] stage: &str) -> Resul
     for point in crash_points(stage)? {
         // The first hit follows the recovery from the last crash; the fourth is in a steady state.
         for hit in [1, 4] {
-            let launch = flushing_often(app.launch()?).env("WEIR_CRASH_AT", &format!("{point}:{hit}"));
+            let launch = flushing_often(app.launch()?).crashing_at(&format!("{point}:{hit}"));
             await_crash(&mut *launch.start()?, &point)?;
             app.ensure_consistent(&app.volume).with_context(|| format!("after {point}:{hit}"))?;
         }
@@ -65,7 +65,7 @@ fn a_crash_at_any_step_of_a_restore_changes_no_count() -> Result<()> {
     for point in crash_points("restore-")? {
         app.volume.lose()?;
         app.send(500, 500)?;
-        let launch = flushing_often(app.launch()?).env("WEIR_CRASH_AT", &format!("{point}:2"));
+        let launch = flushing_often(app.launch()?).crashing_at(&format!("{point}:2"));
         await_crash(&mut *launch.start()?, &point)?;
         app.ensure_consistent(&app.volume).with_context(|| format!("after {point}"))?;
         app.catch_up()?;
@@ -80,8 +80,10 @@ fn a_crash_at_any_step_of_a_clean_up_changes_no_count() -> Result<()> {
     for point in crash_points("clean-up-")? {
         app.send(200, 20)?;
         app.catch_up()?;
-        let mut clean_up =
-            Process::spawn("clean-up", app.volume.clean_up_command()?.env("WEIR_CRASH_AT", &point))?;
+        let mut clean_up = Process::spawn(
+            "clean-up",
+            app.volume.clean_up_command_of(TEST_BUILD)?.env("WEIR_CRASH_AT", &point),
+        )?;
         await_crash(&mut clean_up, &point)?;
     }
     app.send(200, 20)?;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use weir_e2e::{Record, binary, process::output_of};
+use weir_e2e::{Record, binary, process::output_of, sidecar::TEST_BUILD};
 
 use super::app::STORE;
 
@@ -53,7 +53,11 @@ impl Volume {
     }
 
     pub fn clean_up_command(&self) -> Result<Command> {
-        let mut command = Command::new(binary("weir-sidecar")?);
+        self.clean_up_command_of("weir-sidecar")
+    }
+
+    pub fn clean_up_command_of(&self, program: &str) -> Result<Command> {
+        let mut command = Command::new(binary(program)?);
         command.args(["clean-up", "--application-id", &self.application_id, "--state-dir"]).arg(&self.root);
         Ok(command)
     }
@@ -79,7 +83,7 @@ impl Volume {
         let dir = tempfile::tempdir()?;
         let store = dir.path().join(STORE);
         copy(&self.store_dir(partition), &store)?;
-        let text = output_of(Command::new(binary("weir-sidecar")?).arg("dump-store").arg(store))?;
+        let text = output_of(Command::new(binary(TEST_BUILD)?).arg("dump-store").arg(store))?;
         let mut lines = text.lines().map(serde_json::from_str::<Value>);
         let first = lines.next().context("the dump is empty")??;
         let offset = first["checkpoint"]["partitions"][partition.to_string()]["offset"].as_i64().unwrap_or(0);
