@@ -11,7 +11,9 @@ use crate::{Kafka, eventually, free_port, process::output_of, repository};
 
 pub struct Broker {
     dir: TempDir,
+    host: String,
     port: u16,
+    brokers: u8,
     jvm_flags: Option<String>,
 }
 
@@ -23,14 +25,21 @@ impl Broker {
 
     /// The default JVM flags favour a quick start over throughput.
     pub fn start_with(jvm_flags: Option<&str>, brokers: u8, settings: &[&str]) -> Result<Self> {
+        Self::start_on("127.0.0.1", jvm_flags, brokers, settings)
+    }
+
+    /// Pods reach it if `host` is the hub's address.
+    pub fn start_on(host: &str, jvm_flags: Option<&str>, brokers: u8, settings: &[&str]) -> Result<Self> {
         let jvm_flags = jvm_flags.map(str::to_owned);
-        let broker = Self { dir: tempfile::tempdir()?, port: free_port(), jvm_flags };
+        let broker =
+            Self { dir: tempfile::tempdir()?, host: host.to_owned(), port: free_port(), brokers, jvm_flags };
         broker.launcher(&[&["up", &brokers.to_string()], settings].concat())?;
         Ok(broker)
     }
 
     pub fn kafka(&self) -> Kafka {
-        Kafka::at(format!("127.0.0.1:{}", self.port))
+        let address = |index| format!("{}:{}", self.host, self.port + 2 * u16::from(index));
+        Kafka::at((0..self.brokers).map(address).collect::<Vec<_>>().join(","))
     }
 
     /// Where a broker keeps its partitions.
@@ -54,7 +63,7 @@ impl Broker {
         launcher
             .args(args)
             .env("KAFKA_DATA", self.dir.path().join("kafka"))
-            .env("KAFKA_HOST", "127.0.0.1")
+            .env("KAFKA_HOST", &self.host)
             .env("KAFKA_PORT", self.port.to_string())
             .envs(self.jvm_flags.iter().map(|flags| ("KAFKA_JVM_FLAGS", flags)));
         output_of(&mut launcher).map(drop)

@@ -8,7 +8,7 @@ use reqwest::{
     Method, StatusCode,
     blocking::{Client, RequestBuilder},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Object;
 use crate::{eventually, process::Process, wait::PATIENCE};
@@ -72,6 +72,14 @@ impl Api {
         let request = request.header("content-type", "application/merge-patch+json").body(patch.to_string());
         let text = send(request)?.with_context(|| format!("there is no {kind} {name}"))?;
         Ok(Object(serde_json::from_str(&text)?))
+    }
+
+    pub fn delete_exactly(&self, kind: &str, object: &Object) -> Result<()> {
+        let request = self.request(Method::DELETE, kind, &format!("/{}", object.name()))?;
+        let status = request.json(&json!({"preconditions": {"uid": object.uid()}})).send()?.status();
+        let is_gone = [StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&status);
+        ensure!(status.is_success() || is_gone, "deleting {kind} {} gave {status}", object.name());
+        Ok(())
     }
 
     pub fn delete(&self, kind: &str, rest: &str) -> Result<()> {

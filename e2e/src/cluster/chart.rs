@@ -76,7 +76,7 @@ impl<'a> Release<'a> {
 
 impl Drop for Release<'_> {
     fn drop(&mut self) {
-        for pod in self.pods().unwrap_or_default() {
+        for pod in self.pods().unwrap_or_default().iter().filter(|_| !self.sandbox.has_passed()) {
             let log = pod.logs("operator").unwrap_or_default();
             let lines: Vec<_> = log.lines().collect();
             eprintln!(

@@ -23,6 +23,13 @@ impl Sandbox {
         Ok(Pod::new(self, self.get("pod", name)?))
     }
 
+    /// In the order of their names.
+    pub fn pods_of(&self, app: &str) -> Result<Vec<Pod<'_>>> {
+        let pods =
+            self.list("pod")?.into_iter().filter(|pod| pod.text("/metadata/ownerReferences/0/name") == app);
+        Ok(pods.map(|pod| Pod::new(self, pod)).collect())
+    }
+
     /// Waits until the pod is ready, and not on its way out.
     pub fn await_pod(&self, name: &str) -> Result<Pod<'_>> {
         self.await_object("pod", name, |pod| {
@@ -89,6 +96,11 @@ impl<'a> Pod<'a> {
     pub fn signal(&self, container: &str, signal: &str) -> Result<()> {
         let id = self.container_id(container)?;
         self.node().run(&["ctr", "-n", "k8s.io", "tasks", "kill", "-s", signal, &id]).map(drop)
+    }
+
+    /// Deletes this very pod, if it is still there, and never its successor. Does not wait.
+    pub fn delete(&self) -> Result<()> {
+        self.sandbox.api.delete_exactly("pod", &self.object)
     }
 
     fn claim(&self) -> Result<&str> {

@@ -1,6 +1,6 @@
 //! One test's share of the cluster: a namespace, a shard and a `KafkaConnection`, all of one name.
 
-use std::process::Command;
+use std::{process::Command, sync::OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -19,6 +19,7 @@ pub struct Sandbox {
     pub name: String,
     pub kafka: Kafka,
     pub(super) api: Api,
+    passed: OnceLock<()>,
 }
 
 impl Sandbox {
@@ -36,7 +37,7 @@ impl Sandbox {
     pub fn without_connection(prefix: &str, kafka: Kafka) -> Result<Self> {
         hub_address()?;
         let name = unique(prefix);
-        let sandbox = Self { api: Api::connect(&name)?, name, kafka };
+        let sandbox = Self { api: Api::connect(&name)?, name, kafka, passed: OnceLock::new() };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"name": sandbox.name, "labels": labels});
         sandbox.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
@@ -147,7 +148,29 @@ impl Sandbox {
         })
     }
 
+    /// Leaves out the explanations on drop, where no test runner hides them.
+    pub fn passed(&self) {
+        self.passed.get_or_init(|| ());
+    }
+
+    pub(super) fn has_passed(&self) -> bool {
+        self.passed.get().is_some()
+    }
+
+    fn own(&self) -> impl Iterator<Item = (&'static str, Object)> {
+        ["streamapp", "managedtopic", "kafkaconnection"].into_iter().flat_map(|kind| {
+            let objects = self.api.list(kind, &format!("{SHARD_LABEL}={}", self.name)).unwrap_or_default();
+            objects.into_iter().map(move |object| (kind, object))
+        })
+    }
+
     fn explain(&self) -> Result<()> {
+        if self.has_passed() {
+            return Ok(());
+        }
+        for (kind, object) in self.own() {
+            eprintln!("--- {kind} {}: {}", object.name(), object["status"]);
+        }
         eprintln!("--- namespace {}", self.name);
         for event in self.list("event")? {
             let (about, reason) = (event.text("/involvedObject/name"), event.text("/reason"));
@@ -171,14 +194,10 @@ impl Sandbox {
     /// The operator has stopped by now, so nothing else would take the finalizers off.
     fn clear(&self) -> Result<()> {
         self.delete("namespace", &self.name)?;
-        for kind in ["streamapp", "managedtopic", "kafkaconnection"] {
-            let Ok(objects) = self.api.list(kind, &format!("{SHARD_LABEL}={}", self.name)) else { continue };
-            for object in objects {
-                eprintln!("--- {kind} {}: {}", object.name(), object["status"]);
-                // Either fails if the namespace's deletion got there first.
-                self.patch(kind, object.name(), &json!({"metadata": {"finalizers": null}})).ok();
-                self.delete(kind, object.name()).ok();
-            }
+        for (kind, object) in self.own() {
+            // Either fails if the namespace's deletion got there first.
+            self.patch(kind, object.name(), &json!({"metadata": {"finalizers": null}})).ok();
+            self.delete(kind, object.name()).ok();
         }
         self.api.delete("statefulset", "")?;
         self.api.delete("pod", "?gracePeriodSeconds=1")

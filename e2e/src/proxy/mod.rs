@@ -45,7 +45,12 @@ struct State {
 
 impl Proxy {
     pub fn start(broker: &Kafka) -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0")?;
+        Self::start_on("127.0.0.1", broker)
+    }
+
+    /// Pods reach it if `host` is the hub's address.
+    pub fn start_on(host: &str, broker: &Kafka) -> Result<Self> {
+        let listener = TcpListener::bind((host, 0))?;
         let state = State { broker: broker.bootstrap().to_owned(), ..State::default() };
         let proxy = Self { address: listener.local_addr()?, state: Arc::new(Mutex::new(state)) };
         let state = proxy.state.clone();

@@ -1,5 +1,9 @@
 //! Every integration test, in one binary so that it is linked once.
 
+mod chaos_jvm;
+mod crash_recovery;
 mod harness;
 mod sidecar;
+mod install;
+mod kind_driver;
 mod testbed;

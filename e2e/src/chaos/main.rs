@@ -1,0 +1,162 @@
+//! `make chaos`: keeps an app under load, does the faults of a seed to it, and checks its outputs.
+
+mod checker;
+mod faults;
+mod schedule;
+mod verdict;
+
+use std::{
+    cell::RefCell,
+    process::ExitCode,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use serde_json::json;
+use weir_e2e::{
+    broker::Broker,
+    cluster::{Release, Sandbox, hub_address},
+    eventually,
+    load::Load,
+    wait::within,
+    wait_until,
+};
+
+use crate::{checker::Sink, schedule::Kind};
+
+const APP: &str = "chaos";
+const INPUT: &str = "input";
+const PARTITIONS: usize = 4;
+const KEYS: usize = 997;
+/// Enough for a rollout that follows several of kubelet's back-offs.
+const RECOVERY: Duration = Duration::from_secs(300);
+
+/// Keeps an app under load, does the faults of a seed to it, and checks its outputs. It starts
+/// brokers of its own, and runs on the testbed: `make chaos`.
+#[derive(Parser)]
+#[command(name = "weir-chaos")]
+struct Settings {
+    /// Decides the faults. Defaults to a random one.
+    #[arg(long, default_value_t = fastrand::u32(..).into(), hide_default_value = true)]
+    seed: u64,
+
+    /// No round starts after this many minutes. A round has each fault once, and there is at least one.
+    #[arg(long, default_value_t = 10)]
+    minutes: u32,
+
+    /// The longest that a fault lasts, in seconds. The default is past every timeout of a hand-over.
+    #[arg(long, default_value_t = 20)]
+    longest: u16,
+
+    /// Faults to leave out.
+    #[arg(long, value_delimiter = ',')]
+    skip: Vec<Kind>,
+
+    /// Brokers in the Kafka cluster.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
+    brokers: u8,
+
+    /// Input records a second.
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(100..=10_000))]
+    rate: u16,
+}
+
+struct Timeline {
+    start: Instant,
+    lines: RefCell<Vec<String>>,
+}
+
+impl Timeline {
+    fn note(&self, what: impl AsRef<str>) {
+        let line = format!("{:7.1}s  {}", self.start.elapsed().as_secs_f64(), what.as_ref());
+        println!("{line}");
+        self.lines.borrow_mut().push(line);
+    }
+}
+
+struct World<'a> {
+    settings: &'a Settings,
+    timeline: &'a Timeline,
+    broker: &'a Broker,
+    sandbox: &'a Sandbox,
+    release: &'a Release<'a>,
+}
+
+fn main() -> ExitCode {
+    let settings = Settings::parse();
+    let timeline = Timeline { start: Instant::now(), lines: RefCell::default() };
+    timeline.note(format!("seed {}", settings.seed));
+    match run(&settings, &timeline) {
+        Ok(()) => {
+            println!("Seed {} passed.", settings.seed);
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            // Again, because the pods' logs have been printed since.
+            eprintln!("\n{}\n\nSeed {} failed: {error:#}", timeline.lines.borrow().join("\n"), settings.seed);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(settings: &Settings, timeline: &Timeline) -> Result<()> {
+    let broker = Broker::start_on(&hub_address()?, None, settings.brokers, &[])?;
+    let sandbox = Sandbox::on(APP, broker.kafka())?;
+    let release = sandbox.install_chart(&json!({}))?;
+    let world = World { settings, timeline, broker: &broker, sandbox: &sandbox, release: &release };
+
+    for topic in [INPUT, &Sink::Copies.topic()] {
+        sandbox.kafka.create_topic(topic, PARTITIONS, &[])?;
+    }
+    sandbox.apply_yaml(include_str!("app.yaml"))?;
+    let load = Load::start(&sandbox.kafka, INPUT, KEYS, settings.rate.into())?;
+    world.await_health()?;
+    let topics = world.accounted_topics()?;
+
+    world.do_rounds()?;
+
+    // A wrong count shows only in its key's next output.
+    let inputs = || sandbox.kafka.end_offsets(INPUT).map(|ends| ends.iter().sum::<i64>());
+    let due = eventually("the input's end", inputs)? + 2 * KEYS as i64;
+    wait_until("every key to come round again", || Ok(inputs()? >= due))?;
+    world.check_outputs(load.finish()?)?;
+    let now = world.accounted_topics()?;
+    ensure!(now == topics, "the topics were {topics:?}, and are {now:?}");
+    timeline.note(format!("the same {} topics, and no stray one", topics.len()));
+    sandbox.passed();
+    Ok(())
+}
+
+impl World<'_> {
+    fn do_rounds(&self) -> Result<()> {
+        let Settings { seed, minutes, longest, skip, .. } = self.settings;
+        let kinds: Vec<_> =
+            Kind::value_variants().iter().copied().filter(|kind| !skip.contains(kind)).collect();
+        let start = Instant::now();
+        for round in schedule::rounds(*seed, &kinds, Duration::from_secs((*longest).into())) {
+            for fault in round {
+                self.inflict(&fault)?;
+                sleep(fault.calm);
+            }
+            self.await_health()?;
+            if start.elapsed().as_secs() >= u64::from(*minutes) * 60 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ready, with nobody's help, and caught up with the input as it was then.
+    fn await_health(&self) -> Result<()> {
+        self.release.await_leader()?;
+        within(RECOVERY, "the app to be ready", || {
+            self.sandbox.get("streamapp", APP)?.ensure_ready()?;
+            self.sandbox.pods_of(APP)?.iter().try_for_each(|pod| pod.http("/readyz").map(drop))
+        })?;
+        self.sandbox.kafka.await_consumed(&self.sandbox.name, INPUT)?;
+        self.timeline.note("the app is ready, and has caught up");
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! A count survives the death of its engine, under the operator as Helm installs it.
+
+use std::{
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::sleep,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use kafka_protocol::{ResponseError, messages::ApiKey};
+use serde_json::{Value, json};
+use weir_e2e::{
+    Kafka,
+    check::await_exact_counts,
+    cluster::{ENGINE, Pod, Sandbox, hub_address, image},
+    eventually, holds_for,
+    load::Load,
+    process::Process,
+    proxy::{Action, Proxy},
+    report::State,
+    wait_until,
+};
+
+const APP: &str = "count";
+const POD: &str = "count-0";
+
+/// An app that counts, and the load on it.
+struct Count<'a> {
+    sandbox: &'a Sandbox,
+    input: String,
+    output: String,
+    load: Load,
+}
+
+impl<'a> Count<'a> {
+    fn start(sandbox: &'a Sandbox, mut spec: Value) -> Result<Self> {
+        let (input, output) = (format!("{}-in", sandbox.name), format!("{}-out", sandbox.name));
+        sandbox.kafka.create_topic(&input, 6, &[])?;
+        spec["applicationId"] = json!(sandbox.name);
+        spec["pipelines"] = json!([{
+            "name": "count",
+            "from": {"topic": input},
+            "steps": [{"count": {"store": "counts"}}],
+            "to": {"topic": output, "create": {"partitions": 2}},
+        }]);
+        sandbox.apply(&json!({"kind": "StreamApp", "metadata": {"name": APP}, "spec": spec}))?;
+        let load = Load::start(&sandbox.kafka, &input, 100, 300)?;
+        sandbox.await_ready("streamapp", APP)?;
+        let count = Self { sandbox, input, output, load };
+        count.await_progress()?;
+        Ok(count)
+    }
+
+    /// Waits until a record that has not been sent yet is counted.
+    fn await_progress(&self) -> Result<()> {
+        let kafka = &self.sandbox.kafka;
+        let before = kafka.end_offsets(&self.input)?;
+        wait_until("more input", || Ok(kafka.end_offsets(&self.input)? != before))?;
+        kafka.await_consumed(&self.sandbox.name, &self.input)
+    }
+
+    /// Every key's outputs are exactly 1, 2, 3 … n.
+    fn finish(self) -> Result<()> {
+        self.await_progress()?;
+        let sent = self.load.finish()?;
+        let counts = await_exact_counts(&self.sandbox.kafka, &self.sandbox.name, &self.input, &self.output)?;
+        ensure!(
+            counts.values().sum::<i64>() == i64::try_from(sent)?,
+            "of {sent} records it counted {counts:?}"
+        );
+        Ok(())
+    }
+}
+
+/// A container of the user's, which makes the engine a native sidecar.
+fn companion() -> Value {
+    json!([{"name": "web", "image": image("tools"), "command": ["sh", "-c", "trap exit TERM; sleep inf & wait"]}])
+}
+
+/// Logs `CONTAINER_ID=EXIT_CODE` for each end of a container. Polling would miss those whose pod
+/// the operator replaces at once.
+fn watch_exits(sandbox: &Sandbox) -> Result<Process> {
+    let template = "jsonpath={range ..terminated}{.containerID}={.exitCode} {end}{.metadata.name}{'\\n'}";
+    let args = ["get", "pods", "--watch", "--namespace", &sandbox.name, "--output", template];
+    let watch = Process::spawn("exits", Command::new("kubectl").args(args))?.quiet();
+    watch.await_log(POD)?;
+    Ok(watch)
+}
+
+/// Waits until the pod's engine, as its status names it, runs a task.
+fn await_working<'a>(sandbox: &'a Sandbox, name: &str, killed: &[String]) -> Result<Pod<'a>> {
+    eventually(&format!("{name} to run a task"), || {
+        let pod = sandbox.pod(name)?;
+        ensure!(!pod.is_deleting() && !killed.contains(&pod.container_id(ENGINE)?), "it has not come back");
+        let report = pod.report()?;
+        ensure!(report.tasks.iter().any(|task| task.state == State::Running), "it says {report:?}");
+        Ok(pod)
+    })
+}
+
+#[test]
+fn twenty_kills_under_load_and_some_lost_volumes_leave_every_count_exact() -> Result<()> {
+    const PODS: usize = 3;
+    let sandbox = Sandbox::new("kills")?;
+    let _release = sandbox.install_chart(&json!({}))?;
+    // Flushes fall between the kills, so that an engine comes back to files as well as to a tail.
+    let pod = json!({"containers": companion(), "env": [{"name": "WEIR_FLUSH_INTERVAL", "value": "1s"}]});
+    let count = Count::start(&sandbox, json!({"replicas": PODS, "pod": pod}))?;
+    let exits = watch_exits(&sandbox)?;
+
+    let mut rng = fastrand::Rng::with_seed(137);
+    let mut killed = Vec::new();
+    let mut lost_volumes = Vec::new();
+    for round in 0..20 {
+        // The pods take turns, so that one is killed while the others still recover.
+        let pod = await_working(&sandbox, &format!("{APP}-{}", round % PODS), &killed)?;
+        let (id, volume) = (pod.container_id(ENGINE)?, pod.volume_path()?);
+        ensure!(!lost_volumes.contains(&volume), "{} still has the volume that was deleted", pod.name());
+        let loses_volume = round % 5 == 1;
+        if loses_volume {
+            pod.delete_volume()?;
+            lost_volumes.push(volume);
+        }
+        sleep(Duration::from_millis(rng.u64(0..500)));
+        pod.signal(ENGINE, "KILL")?;
+        if loses_volume {
+            exits.await_log(&format!("{id}=137"))?;
+            pod.delete()?;
+        }
+        killed.push(id);
+    }
+    killed.iter().try_for_each(|id| exits.await_log(&format!("{id}=137")))?;
+    count.finish()
+}
+
+#[test]
+fn with_no_operator_a_killed_engine_and_a_deleted_pod_come_back_and_go_on() -> Result<()> {
+    let sandbox = Sandbox::new("alone")?;
+    let release = sandbox.install_chart(&json!({}))?;
+    let count = Count::start(&sandbox, json!({"pod": {"containers": companion()}}))?;
+    release.scale(0)?;
+
+    let first = sandbox.await_pod(POD)?;
+    let process_id = first.report()?.process_id;
+    first.signal(ENGINE, "KILL")?;
+    let second = await_working(&sandbox, POD, &[first.container_id(ENGINE)?])?;
+    ensure!(second.uid() == first.uid(), "the pod was replaced");
+    ensure!(second.container(ENGINE)?["lastState"]["terminated"]["exitCode"] == 137);
+    ensure!(second.container("web")?["restartCount"] == 0, "the user's container was restarted too");
+    count.await_progress()?;
+
+    second.delete()?;
+    let third = await_working(&sandbox, POD, &[second.container_id(ENGINE)?])?;
+    ensure!(third.uid() != second.uid() && third.report()?.process_id == process_id);
+    count.finish()
+}
+
+#[test]
+fn a_pod_whose_producer_has_failed_for_good_is_not_ready_until_it_has_a_new_one() -> Result<()> {
+    let proxy = Proxy::start_on(&hub_address()?, &Kafka::shared())?;
+    let sandbox = Sandbox::without_connection("fatal", Kafka::shared())?;
+    sandbox.apply_connection(&json!({"bootstrapServers": [proxy.bootstrap()]}))?;
+    let _release = sandbox.install_chart(&json!({}))?;
+    let count = Count::start(&sandbox, json!({"storage": {"ephemeral": true}}))?;
+    let pod = sandbox.await_pod(POD)?;
+
+    // Being fenced is fatal to a producer. Refusing its successor keeps the pod in that state.
+    let transactional_id = format!("{}-0", sandbox.name);
+    let refusing = Arc::new(AtomicBool::new(true));
+    proxy.on(ApiKey::InitProducerId, {
+        let (refusing, id) = (refusing.clone(), transactional_id.clone());
+        move |request| match refusing.load(Ordering::SeqCst) && request.mentions(&id) {
+            true => request.fail(ResponseError::TransactionalIdAuthorizationFailed),
+            false => Ok(Action::Pass),
+        }
+    });
+    drop(sandbox.kafka.transactional_writer(&transactional_id, Duration::from_secs(10))?);
+
+    let is_ready = || Ok::<_, anyhow::Error>(sandbox.pod(POD)?.condition("Ready")?["status"] == "True");
+    wait_until("the engine to notice", || Ok(!pod.report()?.ready))?;
+    wait_until("kubelet to notice", || Ok(!is_ready()?))?;
+    wait_until("the app to say so", || {
+        Ok(sandbox.get("streamapp", APP)?.condition("Ready")?["status"] == "False")
+    })?;
+    holds_for(Duration::from_secs(3), "the pod is not ready", || {
+        ensure!(pod.http("/readyz").is_err() && !is_ready()?);
+        Ok(())
+    })?;
+
+    refusing.store(false, Ordering::SeqCst);
+    let healed = sandbox.await_pod(POD)?;
+    ensure!(healed.container_id(ENGINE)? == pod.container_id(ENGINE)?, "it took a restart to heal");
+    count.finish()
+}
