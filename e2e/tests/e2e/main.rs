@@ -3,7 +3,7 @@
 mod chaos_jvm;
 mod crash_recovery;
 mod harness;
-mod sidecar;
 mod install;
 mod kind_driver;
+mod sidecar;
 mod testbed;
