@@ -26,7 +26,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
 FROM base AS extras
 RUN scripts/install images kafka
 COPY scripts/rootfs scripts/
-RUN scripts/rootfs tools /out/tools && scripts/rootfs kafka /out/kafka
+RUN for image in tools kafka streams; do scripts/rootfs $image /out/$image || exit; done
 
 FROM toolchain AS hub
 ENV WEIR_TOOLS=/usr/local/bin
@@ -43,6 +43,9 @@ COPY --from=extras /out/tools /
 
 FROM image AS kafka
 COPY --from=extras /out/kafka /
+
+FROM image AS streams
+COPY --from=extras /out/streams /
 
 FROM image AS operator
 COPY --from=build /out/operator /

@@ -4,11 +4,14 @@ import com.fasterxml.jackson.databind.ObjectReader;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Bytes;
+import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
@@ -57,8 +60,23 @@ public final class Twin {
             if (now == KafkaStreams.State.ERROR) {
                 Runtime.getRuntime().halt(1);
             }
+            if (now == KafkaStreams.State.RUNNING) {
+                markReady();
+            }
         });
+        // Leaving the group lets a standby take over at once, and not after a session timeout.
+        CloseOptions leave = CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP);
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> streams.close(leave)));
         streams.start();
+    }
+
+    /** A pod's readiness probe looks for this file. */
+    private static void markReady() {
+        try {
+            Files.writeString(Path.of(System.getProperty("java.io.tmpdir"), "ready"), "");
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
     }
 
     private static void define(

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use weir_e2e::{Kafka, broker::Broker, process::Process, sidecar::Launch, unique};
 
@@ -19,7 +19,7 @@ use crate::{
     workload::Workload,
 };
 
-const COMMIT_INTERVAL_MS: u64 = 100;
+pub const COMMIT_INTERVAL_MS: u64 = 100;
 const BROKER_JVM_FLAGS: &str = "-Xmx1g -XX:+UseParallelGC";
 /// Kafka Streams may wait out a session timeout and then restore millions of keys.
 pub const LONGEST_STALL: Duration = Duration::from_secs(300);
@@ -46,7 +46,7 @@ pub struct Arena {
     pub peers: Vec<Contender>,
     pub rounds: usize,
     pub partitions: usize,
-    twin: Option<Twin>,
+    pub twin: Option<Twin>,
     _broker: Option<Broker>,
 }
 
@@ -134,7 +134,7 @@ pub struct Input {
 
 /// One workload on one contender, with an application id and a state directory of its own.
 pub struct App<'a> {
-    arena: &'a Arena,
+    pub arena: &'a Arena,
     pub peer: Contender,
     pub workload: Workload,
     pub input: &'a Input,
@@ -174,17 +174,16 @@ impl App<'_> {
     pub fn start(&mut self) -> Result<()> {
         let bootstrap = self.arena.kafka.bootstrap();
         let mut command = match &self.arena.twin {
-            Some(twin) if self.peer != Contender::Weir => {
-                twin.command(self, bootstrap, COMMIT_INTERVAL_MS)?
-            }
+            Some(twin) if self.peer != Contender::Weir => twin.command(self)?,
             _ => Launch::standalone(&self.write_manifest()?, bootstrap, &self.state_dir()).command()?,
         };
         self.process = Some(Process::spawn("bench", &mut command)?.quiet());
         Ok(())
     }
 
-    fn write_manifest(&self) -> Result<PathBuf> {
-        let manifest = json!({
+    /// The job as a StreamApp.
+    pub fn manifest(&self) -> Value {
+        json!({
             "apiVersion": "weir.dev/v1alpha1",
             "kind": "StreamApp",
             "metadata": {"name": self.id()},
@@ -193,9 +192,12 @@ impl App<'_> {
                 "internalTopics": {"adopt": true},
                 "pipelines": self.workload.pipelines(self.input, &self.outputs()),
             },
-        });
+        })
+    }
+
+    fn write_manifest(&self) -> Result<PathBuf> {
         let path = self.dir.path().join("app.yaml");
-        fs::write(&path, format!("{manifest:#}"))?;
+        fs::write(&path, format!("{:#}", self.manifest()))?;
         Ok(path)
     }
 
@@ -205,7 +207,7 @@ impl App<'_> {
 
     /// The number of stream records that it has committed. A broker that is not ready says 0.
     pub fn committed(&mut self) -> Result<usize> {
-        self.process()?.ensure_running()?;
+        self.process.iter_mut().try_for_each(Process::ensure_running)?;
         let offsets = self.arena.kafka.committed_offsets(self.id(), &self.input.stream).unwrap_or_default();
         Ok(offsets.into_iter().flatten().sum::<i64>().try_into()?)
     }

@@ -3,8 +3,10 @@
 mod contender;
 mod cost;
 mod digest;
+mod gap;
 mod idle;
 mod latency;
+mod pods;
 mod recovery;
 mod table;
 mod twin;
@@ -22,7 +24,7 @@ use table::Table;
 struct Cli {
     #[command(flatten)]
     common: Common,
-    /// Without one, every benchmark runs at its default size.
+    /// Without one, `all` runs at its default sizes.
     #[command(subcommand)]
     benchmark: Option<Benchmark>,
 }
@@ -39,7 +41,7 @@ struct Common {
     #[arg(long, global = true, default_value = "4")]
     partitions: NonZeroUsize,
     /// A plaintext Kafka to use, in place of starting one.
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "WEIR_TEST_KAFKA")]
     bootstrap_servers: Option<String>,
     /// One more setting for the tuned Kafka Streams. May be repeated.
     #[arg(long, global = true, value_name = "KEY=VALUE")]
@@ -56,7 +58,9 @@ enum Benchmark {
     Recovery(recovery::Options),
     /// The time from input to committed output, at a steady rate.
     Latency(latency::Options),
-    /// Every benchmark, with the options of each.
+    /// The longest gap in a task's output while pods come and go. It needs the testbed's cluster.
+    Gap(gap::Options),
+    /// Every benchmark but `gap`, with the options of each.
     All(Everything),
 }
 
@@ -91,6 +95,7 @@ fn run(benchmark: Benchmark, arena: &Arena, table: &mut Table) -> Result<()> {
         Benchmark::Idle(options) => idle::run(arena, &options, table),
         Benchmark::Recovery(options) => recovery::run(arena, &options, table),
         Benchmark::Latency(options) => latency::run(arena, &options, table),
+        Benchmark::Gap(options) => gap::run(arena, &options, table),
         Benchmark::All(all) => {
             cost::run(arena, &all.cost, table)?;
             idle::run(arena, &all.idle, table)?;

@@ -77,17 +77,24 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// Writes the changelog directly, which is far quicker than counting that many keys.
 fn start_with_state<'a>(arena: &'a Arena, peer: Contender, input: &'a Input, keys: usize) -> Result<App<'a>> {
     let mut app = arena.app(peer, Workload::Count, input, Goal::Time)?;
-    let changelog = format!("{}-state-changelog", app.id());
-    arena.kafka.create_topic(&changelog, arena.partitions, &[("cleanup.policy", "compact")])?;
-    let counts = shuffled(keys).map(|key| Record::long(load::key(key), FIRST_COUNT));
-    bulk_writer(&arena.kafka)?.write(&changelog, counts)?;
-    arena.kafka.produce(&input.stream, load::records(1_000, keys))?;
+    let first_input = seed(&app, keys)?;
     app.start()?;
-    app.await_committed(1_000)?;
+    app.await_committed(first_input)?;
     Ok(app)
+}
+
+/// Writes a count's changelog directly, which is far quicker than counting that many keys. Then
+/// writes a little input, and returns how much.
+pub fn seed(app: &App<'_>, keys: usize) -> Result<usize> {
+    const RECORDS: usize = 1_000;
+    let (kafka, changelog) = (&app.arena.kafka, format!("{}-state-changelog", app.id()));
+    kafka.create_topic(&changelog, app.arena.partitions, &[("cleanup.policy", "compact")])?;
+    let counts = shuffled(keys).map(|key| Record::long(load::key(key), FIRST_COUNT));
+    bulk_writer(kafka)?.write(&changelog, counts)?;
+    kafka.produce(&app.input.stream, load::records(RECORDS, keys))?;
+    Ok(RECORDS)
 }
 
 /// The times from the kill to the first committed output, and to that of the last partition.
@@ -132,7 +139,7 @@ fn kill_under_load(
     Ok(pauses)
 }
 
-fn check_counts(arena: &Arena, app: &App<'_>) -> Result<()> {
+pub fn check_counts(arena: &Arena, app: &App<'_>) -> Result<()> {
     let mut want = check::tally(&arena.kafka.read(&app.input.stream)?);
     want.values_mut().for_each(|count| *count += FIRST_COUNT);
     let got = check::latest(&arena.kafka.read_settled(&app.output(0))?)?;

@@ -4,16 +4,16 @@ use std::{
     env::{self, join_paths},
     ffi::OsString,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     thread,
 };
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
-use weir_e2e::repository;
+use weir_e2e::{process::output_of, repository};
 
-use crate::contender::{App, Contender};
+use crate::contender::{App, COMMIT_INTERVAL_MS, Contender};
 
 /// What an application would ship. The broker's other jars would only slow its start.
 const JARS: [&str; 11] = [
@@ -30,19 +30,24 @@ const JARS: [&str; 11] = [
     "slf4j-simple-",
 ];
 
-const TUNED: [&str; 5] = [
-    "group.instance.id=only",
+const TUNED: [&str; 4] = [
     "enable.transactional.statestores=true",
     "producer.batch.size=262144",
     "consumer.max.poll.records=5000",
     "restore.consumer.max.poll.records=10000",
 ];
 
+/// The least that the broker and Kafka Streams allow.
+const QUICK_FAILOVER: [&str; 3] =
+    ["session.timeout.ms=6000", "heartbeat.interval.ms=200", "probing.rebalance.interval.ms=60000"];
+
 /// What the tuned contender is tuned for.
 #[derive(Clone, Copy)]
 pub enum Goal {
     Cost,
     Time,
+    /// A short gap when there are several instances.
+    Failover,
 }
 
 pub struct Twin {
@@ -72,35 +77,59 @@ impl Twin {
         Ok(Self { dir, class_path, extra_config })
     }
 
-    pub fn command(&self, app: &App<'_>, bootstrap: &str, commit_interval_ms: u64) -> Result<Command> {
-        let tuned = app.peer == Contender::StreamsTuned;
+    pub fn command(&self, app: &App<'_>) -> Result<Command> {
         let mut java = Command::new("java");
-        match app.goal {
-            Goal::Cost if tuned => java.args(["-Xmx256m", "-XX:+UseSerialGC"]),
-            Goal::Time if tuned => java.args(["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"]),
-            _ => &mut java,
-        };
         // RocksDB unpacks its library there, and a killed JVM leaves it behind.
-        java.arg(format!("-Djava.io.tmpdir={}", self.dir.path().display()))
-            .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
-            .arg("-cp")
-            .arg(&self.class_path)
-            .args(["Twin", &app.workload.name(), &app.input.stream, &app.input.table, &app.output_prefix()])
-            .arg(app.workload.outputs().to_string())
-            .arg(format!("application.id={}", app.id()))
-            .arg(format!("bootstrap.servers={bootstrap}"))
-            .arg(format!("state.dir={}", app.state_dir().display()))
-            .arg(format!("commit.interval.ms={commit_interval_ms}"))
-            .arg("processing.guarantee=exactly_once_v2");
-        if tuned {
-            java.args(TUNED);
-            if let Goal::Time = app.goal {
-                java.arg(format!("num.stream.threads={}", thread::available_parallelism()?));
-            }
-            java.args(&self.extra_config);
-        }
+        java.arg(format!("-Djava.io.tmpdir={}", self.dir.path().display())).arg("-cp").arg(&self.class_path);
+        java.args(self.arguments(app, &app.state_dir())?);
         Ok(java)
     }
+
+    /// All of `java`'s arguments but the class path.
+    pub fn arguments(&self, app: &App<'_>, state_dir: &Path) -> Result<Vec<String>> {
+        let tuned = app.peer == Contender::StreamsTuned;
+        let heap: &[&str] = match app.goal {
+            _ if !tuned => &[],
+            Goal::Cost => &["-Xmx256m", "-XX:+UseSerialGC"],
+            Goal::Time | Goal::Failover => &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"],
+        };
+        let mut arguments = owned(heap);
+        arguments.extend(owned(&["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "Twin"]));
+        arguments.extend([
+            app.workload.name(),
+            app.input.stream.clone(),
+            app.input.table.clone(),
+            app.output_prefix(),
+            app.workload.outputs().to_string(),
+            format!("application.id={}", app.id()),
+            format!("bootstrap.servers={}", app.arena.kafka.bootstrap()),
+            format!("state.dir={}", state_dir.display()),
+            format!("commit.interval.ms={COMMIT_INTERVAL_MS}"),
+            "processing.guarantee=exactly_once_v2".to_owned(),
+        ]);
+        if tuned {
+            let threads = format!("num.stream.threads={}", thread::available_parallelism()?);
+            // A static member gets its tasks back with no rebalance, but its standby has to wait for it.
+            arguments.extend(match app.goal {
+                Goal::Cost => owned(&["group.instance.id=only"]),
+                Goal::Time => owned(&["group.instance.id=only", &threads]),
+                Goal::Failover => owned(&QUICK_FAILOVER),
+            });
+            arguments.extend(owned(&TUNED).into_iter().chain(self.extra_config.clone()));
+        }
+        Ok(arguments)
+    }
+
+    /// The compiled classes.
+    pub fn jar(&self) -> Result<Vec<u8>> {
+        let jar = tempfile::NamedTempFile::new()?;
+        output_of(Command::new("jar").arg("cf").arg(jar.path()).arg("-C").arg(self.dir.path()).arg("."))?;
+        Ok(fs::read(jar.path())?)
+    }
+}
+
+fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(ToString::to_string).collect()
 }
 
 fn jars() -> Result<Vec<PathBuf>> {
