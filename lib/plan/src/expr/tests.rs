@@ -78,6 +78,7 @@ fn every_function_has_an_example_in_the_reference() {
 #[case("{'a-b': 1}.`a-b`", "1")]
 #[case("value.qty > 0 ? value.?id.orValue(0) : 1", "7")]
 #[case("['a'.charAt(1), 'abab'.lastIndexOf('ab', 1), 'ab'.split(',', 0)]", r#"["",0,[]]"#)]
+#[case(r"key.matches(r'^\w{1,64}$')", "true")]
 #[case("key.matches('^' + key + '$')", "true")]
 #[case("timestamp('1969-12-31T23:59:59.9995Z')", "-1")]
 fn edge_cases_follow_cel(#[case] source: &str, #[case] expected: &str) {
@@ -117,7 +118,8 @@ fn a_record_that_does_not_fit_gets_the_cause(#[case] source: &str, #[case] cause
 #[case("math.pow(1, 2)", "unknown function `math.pow`")]
 #[case("key.split()", "split() takes 1 to 2 argument(s), not 0")]
 #[case("key.matches('(')", "invalid regular expression: unclosed group")]
-#[case("key.matches('(a{1000}){1000}')", "invalid regular expression")]
+#[case("key.matches('(a{1000}){1000}')", "too large")]
+#[case::patterns(&format!("{}true", "key.matches('a') || ".repeat(300)), "too large")]
 #[case("value.?x", "end it with .orValue")]
 #[case("value.x.orValue(1)", "write x.?field")]
 #[case("has(value)", "has(x.field)")]

@@ -8,9 +8,10 @@ use super::{Call, Outcome};
 use crate::expr::budget::Budget;
 use crate::expr::{CompileError, EvalError, Type, Value};
 
-const MAX_COMPILED_BYTES: usize = 2 << 20;
+const SIZE_CLASSES: [usize; 3] = [256 << 10, 2 << 20, 16 << 20];
+const MAX_BYTES_PER_EXPRESSION: usize = 64 << 20;
 const MAX_COMPUTED_PATTERN_BYTES: usize = 4 << 10;
-const COMPILE_COST: usize = 50_000;
+const TOO_LARGE: &str = r"the regular expressions are too large; repeat less, or write [a-z0-9] for \w";
 
 /// A function of a text, a pattern and perhaps more.
 #[derive(Debug)]
@@ -48,17 +49,35 @@ pub(in crate::expr) fn find_pattern_function(name: &str) -> Option<&'static Patt
     FUNCTIONS.iter().find(|function| function.name == name)
 }
 
-fn build(pattern: &str) -> Result<Regex, String> {
-    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
-        // The lines before the last draw the pattern.
-        let message = error.to_string();
-        let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("invalid regular expression: {cause}")
-    })
+/// A pattern's size shows only in whether it compiles, so each class is paid for and tried in turn.
+fn build<E>(
+    pattern: &str,
+    mut pay: impl FnMut(usize) -> Result<(), E>,
+    refuse: fn(String) -> E,
+) -> Result<Regex, E> {
+    for bytes in SIZE_CLASSES {
+        pay(bytes)?;
+        match RegexBuilder::new(pattern).size_limit(bytes).build() {
+            Ok(regex) => return Ok(regex),
+            Err(regex::Error::CompiledTooBig(_)) => {}
+            Err(error) => {
+                // The lines before the last draw the pattern.
+                let message = error.to_string();
+                let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                return Err(refuse(format!("invalid regular expression: {cause}")));
+            }
+        }
+    }
+    Err(refuse(TOO_LARGE.into()))
 }
 
-pub(in crate::expr) fn literal_regex(pattern: &str) -> Result<Regex, CompileError> {
-    build(pattern).map_err(CompileError)
+/// `spent` adds up the sizes of one expression's patterns.
+pub(in crate::expr) fn literal_regex(pattern: &str, spent: &mut usize) -> Result<Regex, CompileError> {
+    let pay = |bytes| {
+        *spent += bytes;
+        if *spent > MAX_BYTES_PER_EXPRESSION { Err(CompileError(TOO_LARGE.into())) } else { Ok(()) }
+    };
+    build(pattern, pay, CompileError)
 }
 
 pub(in crate::expr) fn computed_regex(pattern: &Value, budget: &mut Budget) -> Result<Regex, EvalError> {
@@ -66,8 +85,7 @@ pub(in crate::expr) fn computed_regex(pattern: &Value, budget: &mut Budget) -> R
     if pattern.len() > MAX_COMPUTED_PATTERN_BYTES {
         return Err(EvalError::new(format!("the pattern has more than {MAX_COMPUTED_PATTERN_BYTES} bytes")));
     }
-    budget.charge(COMPILE_COST)?;
-    build(pattern).map_err(EvalError::new)
+    build(pattern, |bytes| budget.charge(bytes / 4), EvalError::new)
 }
 
 /// The group that is extracted: the only one, or else the whole match.

@@ -136,7 +136,9 @@ impl<'a> Scope<'a> {
     ) -> Result<Lowered, CompileError> {
         let text = self.value(arguments[0])?;
         let pattern = match self.value(arguments[1])? {
-            Node::Constant(Value::String(pattern)) => Pattern::Compiled(functions::literal_regex(&pattern)?),
+            Node::Constant(Value::String(pattern)) => {
+                Pattern::Compiled(functions::literal_regex(&pattern, &mut self.pattern_bytes)?)
+            }
             computed => Pattern::Computed(computed),
         };
         let rest = self.values(arguments[2..].iter().copied())?;

@@ -11,7 +11,12 @@ use super::node::{Node, Optional};
 use super::{CompileError, Str, Usage, Value};
 
 pub(super) fn lower(syntax: &IdedExpr, variables: &[&str]) -> Result<(Node, Vec<Usage>), CompileError> {
-    let mut scope = Scope { variables, locals: Vec::new(), usage: vec![Usage::Unused; variables.len()] };
+    let mut scope = Scope {
+        variables,
+        locals: Vec::new(),
+        usage: vec![Usage::Unused; variables.len()],
+        pattern_bytes: 0,
+    };
     let root = scope.value(syntax)?;
     Ok((root, scope.usage))
 }
@@ -44,6 +49,7 @@ struct Scope<'a> {
     variables: &'a [&'a str],
     locals: Vec<&'a str>,
     usage: Vec<Usage>,
+    pattern_bytes: usize,
 }
 
 impl<'a> Scope<'a> {
