@@ -5,10 +5,13 @@ mod context;
 mod events;
 mod http;
 mod leader;
+mod ledger;
 mod metrics;
 mod placement;
+mod reaper;
 mod scope;
 mod settings;
+mod topic;
 
 use std::{io::IsTerminal, process::ExitCode, sync::Arc};
 
@@ -60,6 +63,7 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
 async fn run_controllers(context: Arc<Context>) -> anyhow::Result<()> {
     let mut controllers = JoinSet::<anyhow::Result<()>>::new();
     controllers.spawn(connection::run(context.clone()));
+    controllers.spawn(topic::run(context.clone()));
     if let Some(ended) = controllers.join_next().await {
         ended??;
     }

@@ -66,6 +66,9 @@ pub struct Settings {
     #[arg(long, env = "WEIR_LEASE_DURATION", default_value = "15s", value_parser = duration)]
     pub lease_duration: Duration,
 
+    #[command(flatten)]
+    pub topics: crate::topic::TopicSettings,
+
     /// Log lines as JSON.
     #[arg(long, env = "WEIR_LOG_JSON")]
     pub log_json: bool,

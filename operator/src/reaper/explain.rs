@@ -1,0 +1,167 @@
+//! Says why an orphan is still there, or why the reaper stands still, and what a person can do. Pure.
+//!
+//! No message counts down, so a status is written only when something has happened.
+
+use weir_crds::reaper::{Orphan, OrphanKind, ReaperSpec};
+
+use super::brakes;
+use super::round::Judged;
+use super::verdict::{self, Hold, MAX_RETURNS, Verdict};
+use super::watch::Failure;
+use crate::ledger::Trip;
+
+pub const IN_USE: &str = "InUse";
+pub const NAMED_BY_PLAN: &str = "NamedByPlan";
+const USERS_SHOWN: usize = 8;
+const TO_DELETE: &str = "to delete it, add its id to spec.reaper.delete";
+
+/// Why there was no round.
+pub enum Halt {
+    Starting,
+    CrdBeingDeleted,
+    CrdOutdated(String),
+    InvalidPattern(regex::Error),
+    KeepList(anyhow::Error),
+    Failed(String),
+}
+
+impl Halt {
+    pub fn explain(&self) -> Option<(&'static str, String)> {
+        Some(match self {
+            Self::Starting => return None,
+            Self::CrdBeingDeleted => {
+                ("CrdBeingDeleted", "the ManagedTopic CRD is being deleted, so no topic is".to_owned())
+            }
+            Self::CrdOutdated(lacks) => (
+                "CrdOutdated",
+                format!("the CRD {lacks}; nothing is deleted until you apply this version's CRDs"),
+            ),
+            Self::InvalidPattern(error) => ("InvalidSpec", format!("spec.reaper.unmanaged.match: {error}")),
+            Self::KeepList(error) => (
+                "KeepListUnreadable",
+                format!("nothing is deleted without spec.reaper.unmanaged.keepList: {error:#}"),
+            ),
+            Self::Failed(cause) => ("ScanFailed", cause.clone()),
+        })
+    }
+}
+
+pub fn breaker(trip: Trip, token: &str) -> (&'static str, String) {
+    let (reason, cause) = match trip {
+        Trip::TooManyDeletions => {
+            ("BreakerOpen", "the reaper is held because it would remove too much that nobody released")
+        }
+        Trip::LedgerRestored => (
+            "LedgerRestored",
+            "the ledger is not as this operator left it, so Kafka may have been restored from a backup",
+        ),
+    };
+    (
+        reason,
+        format!(
+            "{cause}; check the orphans, apply the resources that are missing, and then set spec.reaper.confirm to {token}"
+        ),
+    )
+}
+
+/// `None` for a topic that is not known to be an orphan.
+pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<Orphan> {
+    let Judged { candidate, watch, verdict } = judged;
+    let tripped =
+        *verdict != Verdict::Ordered && trip.is_some_and(|trip| brakes::holds(trip, candidate.kind));
+    let (reason, mut message) = match verdict {
+        Verdict::Unlisted(_) => return None,
+        Verdict::Held(hold) => held(hold),
+        Verdict::Retrying => failed(watch.failure.as_ref().map(|(failure, _)| failure)),
+        _ if watch.in_use => (
+            IN_USE,
+            format!(
+                "a client uses it; stop the client or point it elsewhere, and the topic goes; {TO_DELETE}"
+            ),
+        ),
+        _ if tripped => ("Breaker", "it waits for spec.reaper.confirm".to_owned()),
+        Verdict::Waiting(_) => {
+            let period =
+                weir_crds::Duration::from_millis(verdict::periods(candidate, spec).0.as_millis() as u64);
+            (
+                "Grace",
+                format!(
+                    "it goes once it has been watched for {period} and is unused; to keep it, apply a resource for it"
+                ),
+            )
+        }
+        Verdict::Due | Verdict::Ordered if spec.paused => {
+            ("Paused", "it goes when spec.reaper.paused is lifted".to_owned())
+        }
+        Verdict::Due | Verdict::Ordered => {
+            ("Queued", "it waits its turn under spec.reaper.deletesPerMinute".to_owned())
+        }
+    };
+
+    let users = watch.sample.as_ref().map_or(&[][..], |sample| &sample.users);
+    let resurrected = candidate.kind == OrphanKind::Resurrected;
+    if !users.is_empty() && (resurrected || reason == IN_USE) {
+        let shown: Vec<_> =
+            users.iter().take(USERS_SHOWN).map(|user| crate::events::clip(user, 200)).collect();
+        let more = if users.len() > USERS_SHOWN { ", and more" } else { "" };
+        message += &format!(". Kafka shows {}{more}", shown.join(", "));
+    }
+    if resurrected {
+        message += ". A client asked for this name after its deletion: restart producers that still know it, and set \
+                    allow.auto.create.topics=false on consumers";
+    }
+    Some(Orphan {
+        topic: candidate.topic.clone(),
+        topic_id: candidate.id.to_string(),
+        kind: candidate.kind,
+        resource: candidate.owner().map(ToString::to_string),
+        reason: reason.to_owned(),
+        message,
+    })
+}
+
+fn held(hold: &Hold) -> (&'static str, String) {
+    match hold {
+        Hold::Kept => ("Kept", "spec.reaper.keep or the keep-list names it".to_owned()),
+        Hold::UnreadableRecord => {
+            ("UnreadableRecord", "a ledger record about it cannot be read; upgrade this operator".to_owned())
+        }
+        Hold::NamedByPlan(app) => {
+            (NAMED_BY_PLAN, format!("StreamApp {app} uses it; change the app, or {TO_DELETE}"))
+        }
+        Hold::OtherCluster => (
+            "OtherCluster",
+            format!("its resource was in another Kubernetes cluster; apply it here, or {TO_DELETE}"),
+        ),
+        Hold::Retained => ("Retained", format!("its resource was deleted under Retain; {TO_DELETE}")),
+        Hold::NotAutoCreated => (
+            "NotAutoCreated",
+            format!("its partitions or config show that someone made it on purpose; {TO_DELETE}"),
+        ),
+        Hold::KeepsReturning => (
+            "KeepsReturning",
+            format!("it came back after {MAX_RETURNS} more deletions; stop the client, and then {TO_DELETE}"),
+        ),
+        Hold::Compacted => {
+            ("Compacted", format!("it is idle, but a compacted topic holds state; {TO_DELETE}"))
+        }
+        Hold::ReportOnly => {
+            ("ReportOnly", format!("it is idle, and spec.reaper.unmanaged.mode is Report; {TO_DELETE}"))
+        }
+    }
+}
+
+fn failed(failure: Option<&Failure>) -> (&'static str, String) {
+    match failure {
+        None => ("Deleting", "its deletion has been requested, and has no answer yet".to_owned()),
+        Some(Failure::Sampling(cause)) => {
+            ("UseUnknown", format!("Kafka does not tell whether it is in use: {cause}"))
+        }
+        Some(Failure::Deletion(cause)) => ("DeletionFailed", format!("it is tried again later: {cause}")),
+        Some(Failure::DeletionDisabled) => (
+            "DeletionDisabled",
+            "the cluster forbids deletion, so it stays until the brokers have delete.topic.enable=true"
+                .to_owned(),
+        ),
+    }
+}

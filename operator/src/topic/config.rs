@@ -1,0 +1,176 @@
+//! The config keys that a spec declares, and how they differ from Kafka's. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_crds::topic::{Drift, Limit, ManagedTopicSpec};
+use weir_crds::{Duration, Size};
+
+use super::problem::{Problem, Reason};
+
+pub type Config = BTreeMap<String, String>;
+
+/// Broker keys whose topic key is not simply the name without `log.`.
+const BROKER_SPELLINGS: [(&str, &str); 21] = [
+    ("log.cleaner.delete.retention.ms", "delete.retention.ms"),
+    ("log.cleaner.max.compaction.lag.ms", "max.compaction.lag.ms"),
+    ("log.cleaner.min.cleanable.ratio", "min.cleanable.dirty.ratio"),
+    ("log.cleaner.min.compaction.lag.ms", "min.compaction.lag.ms"),
+    ("log.flush.interval.messages", "flush.messages"),
+    ("log.flush.interval.ms", "flush.ms"),
+    ("log.index.size.max.bytes", "segment.index.bytes"),
+    ("log.retention.bytes", "retention.bytes, or spec.retention.size"),
+    ("log.retention.hours", "retention.ms, or spec.retention.time"),
+    ("log.retention.minutes", "retention.ms, or spec.retention.time"),
+    ("log.retention.ms", "retention.ms, or spec.retention.time"),
+    ("log.roll.hours", "segment.ms, or spec.roll.time"),
+    ("log.roll.jitter.hours", "segment.jitter.ms"),
+    ("log.roll.jitter.ms", "segment.jitter.ms"),
+    ("log.roll.ms", "segment.ms, or spec.roll.time"),
+    ("log.segment.bytes", "segment.bytes, or spec.roll.size"),
+    ("log.segment.delete.delay.ms", "file.delete.delay.ms"),
+    ("message.max.bytes", "max.message.bytes"),
+    ("num.partitions", "spec.partitions"),
+    ("default.replication.factor", "spec.replicationFactor"),
+    ("log.retention.check.interval.ms", "nothing: only the broker has this setting"),
+];
+
+/// Every key that the spec sets, with `retention` and `roll` under Kafka's names.
+pub fn declared(spec: &ManagedTopicSpec) -> Result<Config, Problem> {
+    let mut config = Config::new();
+    for (key, value) in &spec.config {
+        let known = BROKER_SPELLINGS.iter().find(|(broker, _)| broker == key).map(|(_, topic)| *topic);
+        if let Some(topic_key) = known.or(key.strip_prefix("log.")) {
+            let message = format!("spec.config: {key} is a broker's setting; for a topic use {topic_key}");
+            return Err(Problem::new(Reason::InvalidSpec, message));
+        }
+        config.insert(key.clone(), value.to_string());
+    }
+    let (retention, roll) =
+        (spec.retention.clone().unwrap_or_default(), spec.roll.clone().unwrap_or_default());
+    let fields = [
+        ("retention.time", "retention.ms", retention.time.map(|time| limit(time, Duration::as_millis))),
+        ("retention.size", "retention.bytes", retention.size.map(|size| limit(size, Size::bytes))),
+        ("roll.time", "segment.ms", roll.time.map(|time| time.as_millis().to_string())),
+        ("roll.size", "segment.bytes", roll.size.map(|size| size.bytes().to_string())),
+    ];
+    for (field, key, value) in fields {
+        if value.is_some_and(|value| config.insert(key.to_owned(), value).is_some()) {
+            let message = format!("spec.{field} and spec.config both set {key}; take out one of them");
+            return Err(Problem::new(Reason::InvalidSpec, message));
+        }
+    }
+    Ok(config)
+}
+
+fn limit<T>(limit: Limit<T>, number: fn(T) -> u64) -> String {
+    match limit {
+        Limit::Of(amount) => number(amount).to_string(),
+        Limit::Forever => "-1".to_owned(),
+    }
+}
+
+/// The keys that are Weir's: the declared ones, and those that it set earlier and has yet to reset. Any other
+/// key, such as a reassignment's throttle, is left alone.
+pub fn managed_keys(
+    declared: &Config,
+    recorded: Option<&BTreeSet<String>>,
+    overrides: &Config,
+) -> BTreeSet<String> {
+    let to_reset = recorded.into_iter().flatten().filter(|key| overrides.contains_key(*key));
+    declared.keys().chain(to_reset).cloned().collect()
+}
+
+/// The managed keys whose override in Kafka is not the declared one. `effective` tells what applies instead.
+pub fn drift(
+    declared: &Config,
+    keys: &BTreeSet<String>,
+    overrides: &Config,
+    effective: &Config,
+) -> Vec<Drift> {
+    let differs = |key: &&String| match (declared.get(*key), overrides.get(*key)) {
+        (Some(wanted), Some(actual)) => !same_value(wanted, actual),
+        (wanted, actual) => wanted != actual,
+    };
+    let describe = |key: &String| Drift {
+        key: key.clone(),
+        wanted: declared.get(key).cloned(),
+        actual: effective.get(key).cloned(),
+    };
+    keys.iter().filter(differs).map(describe).collect()
+}
+
+/// Kafka prints a value in its own way: `1` as `1.0`, `TRUE` as `true`, and lists without spaces.
+fn same_value(wanted: &str, actual: &str) -> bool {
+    let (wanted, actual) = (wanted.trim(), actual.trim());
+    if let (Ok(wanted), Ok(actual)) = (wanted.parse::<i64>(), actual.parse::<i64>()) {
+        return wanted == actual;
+    }
+    if let (Ok(wanted), Ok(actual)) = (wanted.parse::<f64>(), actual.parse::<f64>()) {
+        return wanted == actual;
+    }
+    let items =
+        |list: &str| list.split(',').map(|item| item.trim().to_ascii_lowercase()).collect::<BTreeSet<_>>();
+    items(wanted) == items(actual)
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn declare(spec: Value) -> Result<Config, Problem> {
+        declared(&serde_json::from_value(spec).unwrap())
+    }
+
+    fn config(pairs: &[(&str, &str)]) -> Config {
+        pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+    }
+
+    #[test]
+    fn time_and_size_are_independent() {
+        let spec = json!({"retention": {"time": "forever", "size": "1Ki"}, "roll": {"time": "1h"}});
+        let want = config(&[("retention.ms", "-1"), ("retention.bytes", "1024"), ("segment.ms", "3600000")]);
+        assert_eq!(declare(spec), Ok(want));
+    }
+
+    #[rstest]
+    #[case(json!({"config": {"log.retention.hours": 1}}), "use retention.ms")]
+    #[case(json!({"config": {"log.cleanup.policy": "compact"}}), "use cleanup.policy")]
+    #[case(json!({"config": {"message.max.bytes": 1}}), "use max.message.bytes")]
+    #[case(json!({"config": {"segment.ms": 1}, "roll": {"time": "1s"}}), "spec.roll.time and spec.config")]
+    fn a_wrong_key_is_refused_with_the_right_one(#[case] spec: Value, #[case] advice: &str) {
+        let message = declare(spec).unwrap_err().message;
+        assert!(message.contains(advice), "{message}");
+    }
+
+    #[rstest]
+    #[case("1", "1.0", true)]
+    #[case("0.0001", "1.0E-4", true)]
+    #[case("compact, delete", "compact,delete", true)]
+    #[case("TRUE", "true", true)]
+    #[case("9223372036854775807", "9223372036854775806", false)]
+    #[case("compact", "compact,delete", false)]
+    fn values_are_compared_as_kafka_reads_them(
+        #[case] wanted: &str,
+        #[case] actual: &str,
+        #[case] same: bool,
+    ) {
+        assert_eq!(same_value(wanted, actual), same);
+    }
+
+    #[test]
+    fn only_keys_that_weir_set_are_repaired_or_reset() {
+        let declared = config(&[("changed", "1"), ("right", "1")]);
+        let overrides = config(&[("changed", "2"), ("right", "1"), ("dropped", "1"), ("foreign", "1")]);
+        let recorded = ["dropped", "already-reset"].map(String::from).into();
+        let keys = managed_keys(&declared, Some(&recorded), &overrides);
+        assert_eq!(keys, ["changed", "dropped", "right"].map(String::from).into());
+
+        let drift = drift(&declared, &keys, &overrides, &overrides);
+        let wanted: Vec<_> =
+            drift.iter().map(|drift| (drift.key.as_str(), drift.wanted.as_deref())).collect();
+        assert_eq!(wanted, [("changed", Some("1")), ("dropped", None)]);
+    }
+}

@@ -1,0 +1,48 @@
+//! The topic controller's metrics.
+
+use prometheus::{IntCounterVec, IntGaugeVec, opts};
+
+use super::Site;
+use crate::metrics::Metrics;
+
+#[derive(Clone)]
+pub struct TopicMetrics {
+    topics: IntGaugeVec,
+    checks: IntCounterVec,
+    changes: IntCounterVec,
+}
+
+impl TopicMetrics {
+    pub fn new(metrics: &Metrics) -> prometheus::Result<Self> {
+        let topics = opts!("weir_topics", "ManagedTopics, by whether they are Ready");
+        let checks = opts!("weir_topic_checks_total", "Times that a ManagedTopic was compared with Kafka");
+        let changes = opts!("weir_topic_changes_total", "Changes to topics, by the reason of their event");
+        Ok(Self {
+            topics: metrics.register(IntGaugeVec::new(topics, &["connection", "ready"])?)?,
+            checks: metrics.register(IntCounterVec::new(checks, &["connection"])?)?,
+            changes: metrics.register(IntCounterVec::new(changes, &["connection", "change"])?)?,
+        })
+    }
+
+    pub fn count_topics(&self, site: &Site) {
+        let resources = site.own_resources();
+        let ready = resources.iter().filter(|resource| resource.is_ready()).count();
+        for (label, count) in [("true", ready), ("false", resources.len() - ready)] {
+            self.topics.with_label_values(&[site.connection.as_str(), label]).set(count as i64);
+        }
+    }
+
+    pub fn checked(&self, connection: &str, topics: usize) {
+        self.checks.with_label_values(&[connection]).inc_by(topics as u64);
+    }
+
+    pub fn changed(&self, connection: &str, change: &str) {
+        self.changes.with_label_values(&[connection, change]).inc();
+    }
+
+    pub fn forget(&self, connection: &str) {
+        for label in ["true", "false"] {
+            let _ = self.topics.remove_label_values(&[connection, label]);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads from Kafka what a batch of resources needs. It changes nothing.
+
+use std::collections::{BTreeMap, HashSet};
+
+use weir_kafka::admin::{ConfigSource, Configs};
+use weir_kafka::{Admin, OffsetSpec, Result, TopicPartition};
+use weir_plan::TopicId;
+
+use super::Site;
+use super::config::Config;
+use super::retention::LogSettings;
+use super::shape::Usage;
+use crate::connection::Connection;
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub id: TopicId,
+    /// Each partition's number of replicas.
+    pub replicas: Vec<u32>,
+    pub overrides: Config,
+    pub effective: Config,
+    pub log: Option<LogSettings>,
+}
+
+impl Seen {
+    pub fn partitions(&self) -> u32 {
+        self.replicas.len() as u32
+    }
+}
+
+pub fn partitions_of(topic: &str, count: u32) -> impl Iterator<Item = TopicPartition> {
+    (0..count).map(move |partition| TopicPartition::new(topic, partition))
+}
+
+/// Empty if it may not be read, since it only explains where a value comes from.
+pub fn broker_config(connection: &Connection) -> Result<Configs> {
+    let Some(broker) = connection.cluster.brokers.first() else { return Ok(Configs::new()) };
+    match connection.admin.describe_broker_config(broker.id) {
+        Err(error) if !error.is_transient() => Ok(Configs::new()),
+        answer => answer,
+    }
+}
+
+/// `None` only where Kafka says that there is no such topic. One that may not be seen is an error.
+pub fn topics(
+    admin: &Admin,
+    names: &[&str],
+    broker: &Configs,
+) -> Result<BTreeMap<String, Result<Option<Seen>>>> {
+    let described = admin.describe_topics(names)?;
+    let present: Vec<_> =
+        described.iter().filter(|(_, topic)| matches!(topic, Ok(Some(_)))).map(|(name, _)| name).collect();
+    let mut configs = admin.describe_topic_configs_with(&present, |configs| {
+        let log = LogSettings::read(&configs, broker);
+        let (mut overrides, mut effective) = (Config::new(), Config::new());
+        for (key, entry) in configs {
+            let Some(value) = entry.value else { continue };
+            if entry.source == ConfigSource::Topic {
+                overrides.insert(key.clone(), value.clone());
+            }
+            effective.insert(key, value);
+        }
+        (overrides, effective, log)
+    })?;
+    let seen = described.into_iter().map(|(name, topic)| {
+        let seen = topic.and_then(|topic| {
+            let (Some(topic), Some(configs)) = (topic, configs.remove(&name)) else { return Ok(None) };
+            let (overrides, effective, log) = configs?;
+            let replicas = topic.partitions.iter().map(|partition| partition.replicas.len() as u32).collect();
+            Ok(Some(Seen { id: topic.id, replicas, overrides, effective, log }))
+        });
+        (name, seen)
+    });
+    Ok(seen.collect())
+}
+
+pub fn was_never_written(admin: &Admin, topic: &str, seen: &Seen) -> Result<bool> {
+    let partitions: Vec<_> = partitions_of(topic, seen.partitions()).collect();
+    Ok(admin.list_offsets(&partitions, OffsetSpec::HighWatermark)?.values().all(|end| *end == 0))
+}
+
+/// The topics that the ledger gives to this installation and connection, as far as they exist.
+pub fn usage(site: &Site, admin: &Admin) -> Result<Usage> {
+    let (ids, names): (HashSet<_>, Vec<_>) = site.ledger.read(|ledger| {
+        let claims = ledger
+            .own_claims()
+            .map(|claim| &claim.record)
+            .filter(|claim| claim.connection == site.connection);
+        claims.map(|claim| (claim.topic_id, claim.topic.clone())).unzip()
+    })?;
+    let mut usage = Usage::default();
+    for topic in admin
+        .describe_topics(&names)?
+        .into_values()
+        .flatten()
+        .flatten()
+        .filter(|topic| ids.contains(&topic.id))
+    {
+        usage.topics += 1;
+        usage.partitions = usage.partitions.saturating_add(topic.partition_count());
+    }
+    Ok(usage)
+}

@@ -1,0 +1,295 @@
+//! Takes a batch of resources through observe, plan and apply, until Kafka shows what was asked of it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use weir_crds::topic::{Drift, ManagedTopic};
+use weir_kafka::Result;
+
+use super::apply::{Applier, Change};
+use super::config::{self, Config};
+use super::disk::Disk;
+use super::observe::{self, Seen};
+use super::ownership::{self, Found, Ownership, World};
+use super::problem::{Problem, Reason};
+use super::queue::Key;
+use super::worker::Memory;
+use super::{Site, shape};
+use crate::connection::Connection;
+use crate::ledger::{Claim, ClaimState, LedgerState, Owner, Record};
+use crate::reaper;
+
+/// Brokers learn of a change a moment after it is acknowledged. These are the pauses before each look.
+const PAUSES_MS: [u64; 7] = [0, 0, 10, 30, 100, 300, 1_000];
+/// A claim is recorded, then perhaps withdrawn or amended, and then it stands.
+const CLAIM_STEPS: usize = 4;
+
+#[derive(Debug)]
+pub enum Finding {
+    /// Nothing new is known about the topic, so the status keeps what it says.
+    Unknown(Problem),
+    NotOwned(Problem),
+    Owned(Box<Owned>),
+    /// The resource is being deleted, and may go.
+    Released,
+}
+
+#[derive(Debug)]
+pub struct Owned {
+    pub seen: Seen,
+    pub claim: Claim,
+    pub drift: Vec<Drift>,
+    pub problems: Vec<Problem>,
+    pub disk: Option<Disk>,
+}
+
+/// An event about something that this pass did.
+pub struct Note {
+    pub reason: &'static str,
+    pub message: String,
+    pub warning: bool,
+}
+
+/// One resource during one pass.
+pub struct Item {
+    pub resource: Arc<ManagedTopic>,
+    pub memory: Memory,
+    pub declared: Config,
+    pub finding: Finding,
+    pub settled: bool,
+    pub notes: Vec<Note>,
+    pub attempts: Attempts,
+}
+
+/// What this pass has asked of Kafka, so that it asks only once. An answer is `Ok` if the request was taken.
+#[derive(Default)]
+pub struct Attempts {
+    pub created: bool,
+    pub growth: Option<Result<(), Problem>>,
+    pub keys: BTreeMap<String, Result<(), Problem>>,
+}
+
+impl Item {
+    pub fn new(resource: Arc<ManagedTopic>, memory: Memory) -> Self {
+        let (finding, attempts) = (Finding::Unknown(pending()), Attempts::default());
+        Self {
+            resource,
+            memory,
+            declared: Config::new(),
+            finding,
+            settled: false,
+            notes: Vec::new(),
+            attempts,
+        }
+    }
+
+    pub fn settle(&mut self, finding: Finding) {
+        (self.finding, self.settled) = (finding, true);
+    }
+
+    pub fn note(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.notes.push(Note { reason, message: message.into(), warning: false });
+    }
+
+    pub fn warn(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.notes.push(Note { reason, message: message.into(), warning: true });
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match &self.finding {
+            Finding::Unknown(problem) | Finding::NotOwned(problem) => Some(problem),
+            Finding::Owned(owned) => owned.problems.first(),
+            Finding::Released => None,
+        }
+    }
+}
+
+fn pending() -> Problem {
+    Problem::new(Reason::Pending, "Kafka does not show the change yet")
+}
+
+struct Pass<'a> {
+    site: &'a Site,
+    connection: &'a Connection,
+    stateful_readers: HashMap<String, String>,
+    reassigning: Option<BTreeSet<String>>,
+}
+
+/// Leaves a finding in each item. An error concerns all those that are not settled.
+pub fn reconcile(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
+    for item in items.iter_mut() {
+        let (resource, rules) = (item.resource.clone(), &connection.object.spec);
+        let allowed =
+            shape::check_name(rules, &resource.namespace().unwrap_or_default(), resource.topic_name());
+        match (allowed, config::declared(&resource.spec)) {
+            (Err(problem), _) => item.settle(Finding::NotOwned(problem)),
+            (_, Err(problem)) => item.settle(Finding::Unknown(problem)),
+            (_, Ok(declared)) => item.declared = declared,
+        }
+    }
+    if items.iter().all(|item| item.settled) {
+        return Ok(());
+    }
+    site.ledger.record(connection, |_| Vec::new())?;
+    let broker = observe::broker_config(connection)?;
+    let mut pass =
+        Pass { site, connection, stateful_readers: site.planned(|topic| topic.stateful), reassigning: None };
+    let mut applier = Applier::new(site, connection);
+    for pause in PAUSES_MS {
+        let open: Vec<_> = items.iter_mut().filter(|item| !item.settled).collect();
+        if open.is_empty() {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(pause));
+        let names: Vec<_> = open.iter().map(|item| item.resource.topic_name()).collect();
+        let topics = observe::topics(&connection.admin, &names, &broker)?;
+        applier.apply(pass.plan(open, &topics)?)?;
+    }
+    Ok(())
+}
+
+impl Pass<'_> {
+    fn plan<'i>(
+        &mut self,
+        items: Vec<&'i mut Item>,
+        topics: &BTreeMap<String, Result<Option<Seen>>>,
+    ) -> Result<Vec<(&'i mut Item, Change)>> {
+        let mut undecided = Vec::new();
+        for item in items {
+            match topics.get(item.resource.topic_name()) {
+                Some(Ok(None)) if item.attempts.created => {}
+                Some(Ok(seen)) => {
+                    undecided.push((self.is_untouched(item, seen.as_ref())?, item, seen.as_ref()))
+                }
+                Some(Err(error)) if error.is_not_found() => {}
+                Some(Err(error)) => item.settle(Finding::Unknown(error.clone().into())),
+                None => {}
+            }
+        }
+        let (mut changes, mut creating) = (Vec::new(), HashSet::new());
+        for _ in 0..CLAIM_STEPS {
+            let (mut records, mut claiming) = (Vec::new(), HashSet::new());
+            for (untouched, item, seen) in std::mem::take(&mut undecided) {
+                // A younger resource of the same topic waits to see how the older one fares.
+                let name = item.resource.topic_name().to_owned();
+                if claiming.contains(&name) {
+                    undecided.push((untouched, item, seen));
+                    continue;
+                }
+                match (self.site.ledger.read(|ledger| self.decide(item, seen, untouched, ledger))?, seen) {
+                    (Ownership::Refused(problem), _) => item.settle(Finding::NotOwned(problem)),
+                    (Ownership::Create, _) if creating.insert(name.clone()) => {
+                        changes.push((item, Change::Create))
+                    }
+                    (Ownership::Record(claim), _) => {
+                        claiming.insert(name);
+                        records.push(*claim);
+                        undecided.push((untouched, item, seen));
+                    }
+                    (Ownership::Owned(claim), Some(seen)) => {
+                        let change = self.compare(item, seen, *claim);
+                        changes.extend(change.map(|change| (item, change)));
+                    }
+                    (Ownership::Create | Ownership::Owned(_), _) => {}
+                }
+            }
+            if records.is_empty() {
+                break;
+            }
+            let cleared = records.iter().any(|claim| claim.state == ClaimState::Cleared);
+            self.site.ledger.record(self.connection, |_| records.into_iter().map(Record::Claim).collect())?;
+            if cleared {
+                let _ = self.site.to_reaper.send(reaper::Signal::Look);
+            }
+        }
+        Ok(changes)
+    }
+
+    /// It matters only for a topic that is found under an intent.
+    fn is_untouched(&self, item: &Item, seen: Option<&Seen>) -> Result<bool> {
+        let name = item.resource.topic_name();
+        match seen {
+            Some(_) if item.attempts.created => Ok(true),
+            Some(seen)
+                if self.site.ledger.read(|ledger| {
+                    ledger.intent(name).is_some() && ledger.own_claim(seen.id).is_none()
+                })? =>
+            {
+                observe::was_never_written(&self.connection.admin, name, seen)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn decide(&self, item: &Item, seen: Option<&Seen>, untouched: bool, ledger: &LedgerState) -> Ownership {
+        let keys = seen.map(|seen| {
+            let recorded = ledger.own_claim(seen.id).map(|claim| &claim.record.keys);
+            config::managed_keys(&item.declared, recorded, &seen.overrides)
+        });
+        let found = seen.zip(keys.as_ref()).map(|(seen, keys)| Found { id: seen.id, untouched, keys });
+        let exists = |owner: &Owner| {
+            let resource = self.site.resources.get(&Key::new(&owner.name).within(&owner.namespace));
+            resource.is_some_and(|resource| resource.metadata.uid.as_ref() == Some(&owner.uid))
+        };
+        let (cluster_uid, now) = (&self.site.context.cluster_uid, Timestamp::now().as_millisecond());
+        ownership::decide(&item.resource, found, &World { ledger, cluster_uid, now, exists: &exists })
+    }
+
+    /// Compares an owned topic with its spec. What Weir will not do becomes a problem, and the rest a change.
+    fn compare(&mut self, item: &mut Item, seen: &Seen, claim: Claim) -> Option<Change> {
+        let resource = item.resource.clone();
+        let (name, spec) = (resource.topic_name(), &resource.spec);
+        let (now, resync) = (Instant::now(), self.site.settings().topic_resync);
+        let (mut problems, mut waiting, mut grow_to, mut alter) = (Vec::new(), false, None, Vec::new());
+
+        let reader = self.stateful_readers.get(name).map(String::as_str);
+        match (shape::growth(spec, seen.partitions(), reader), &item.attempts.growth) {
+            (Ok(None), _) => {}
+            (Err(problem), _) => problems.push(problem),
+            (Ok(_), Some(Err(problem))) => problems.push(problem.clone()),
+            (Ok(_), Some(Ok(()))) => waiting = true,
+            (Ok(total), None) => grow_to = total.map(|total| (seen.partitions(), total)),
+        }
+        let mismatch =
+            shape::replication_mismatch(spec, &seen.replicas, self.connection.cluster.brokers.len() as u32);
+        problems.extend(mismatch.filter(|_| !self.is_reassigning(name)));
+
+        item.memory.repairs.expire(now, resync);
+        let drift = config::drift(&item.declared, &claim.keys, &seen.overrides, &seen.effective);
+        for key in &drift {
+            match item.attempts.keys.get(&key.key) {
+                Some(Err(problem)) => problems.push(problem.clone()),
+                Some(Ok(())) if item.memory.repairs.is_contested(key) => problems.push(contested(key)),
+                Some(Ok(())) => waiting = true,
+                None if item.memory.repairs.allows(key, now, resync) => alter.push(key.clone()),
+                None => problems.push(contested(key)),
+            }
+        }
+        let change = (grow_to.is_some() || !alter.is_empty()).then_some(Change::Update { grow_to, alter });
+        item.settled = !waiting && change.is_none();
+        problems.extend((!item.settled).then(pending));
+        item.finding =
+            Finding::Owned(Box::new(Owned { seen: seen.clone(), claim, drift, problems, disk: None }));
+        change
+    }
+
+    /// While a partition moves, Kafka lists its old and its new replicas together.
+    fn is_reassigning(&mut self, topic: &str) -> bool {
+        let admin = &self.connection.admin;
+        self.reassigning.get_or_insert_with(|| admin.reassigning_topics().unwrap_or_default()).contains(topic)
+    }
+}
+
+fn contested(drift: &Drift) -> Problem {
+    let (wanted, actual) =
+        (drift.wanted.as_deref().unwrap_or("unset"), drift.actual.as_deref().unwrap_or("unset"));
+    let message = format!(
+        "{} should be {wanted} but is {actual}, although Weir has written it several times, so it writes ever less \
+         often; stop whatever else sets the key, or take it out of the spec",
+        drift.key
+    );
+    Problem::new(Reason::ConfigContested, message)
+}

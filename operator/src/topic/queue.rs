@@ -1,0 +1,101 @@
+//! Which resources a worker looks at next. Pure.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use kube::runtime::reflector::ObjectRef;
+use weir_crds::topic::ManagedTopic;
+
+pub type Key = ObjectRef<ManagedTopic>;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+pub enum Signal {
+    Changed(Key),
+    /// Something has gone or changed that may have been in the way of the resources that are not Ready.
+    Unready,
+    /// The connection has changed.
+    Everything,
+    Stop,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    urgent: HashSet<Key>,
+    routine: HashSet<Key>,
+    /// The last pause of each resource that is being retried, and its end unless that has come.
+    retries: HashMap<Key, (Duration, Option<Instant>)>,
+}
+
+impl Queue {
+    pub fn push(&mut self, key: Key) {
+        self.urgent.insert(key);
+    }
+
+    /// For a resync, which must not hold up a new topic.
+    pub fn push_routine(&mut self, key: Key) {
+        self.routine.insert(key);
+    }
+
+    pub fn retry(&mut self, key: Key, now: Instant) {
+        let pause = self.retries.get(&key).map_or(FIRST_RETRY, |(pause, _)| (*pause * 2).min(LONGEST_RETRY));
+        self.retries.insert(key, (pause, Some(now + pause)));
+    }
+
+    pub fn settle(&mut self, key: &Key) {
+        self.retries.remove(key);
+    }
+
+    /// When there is next something to take.
+    pub fn due(&self, now: Instant) -> Option<Instant> {
+        let waiting = !self.urgent.is_empty() || !self.routine.is_empty();
+        waiting.then_some(now).or_else(|| self.retries.values().filter_map(|(_, due)| *due).min())
+    }
+
+    /// Takes up to `limit` keys, those that are first in `order`.
+    pub fn take<O: Ord>(&mut self, limit: usize, now: Instant, order: impl Fn(&Key) -> O) -> Vec<Key> {
+        for (key, (_, due)) in &mut self.retries {
+            if due.take_if(|due| *due <= now).is_some() {
+                self.urgent.insert(key.clone());
+            }
+        }
+        let mut keys: Vec<_> = self.urgent.union(&self.routine).collect();
+        keys.sort_by_cached_key(|key| (!self.urgent.contains(key), order(key)));
+        let keys: Vec<_> = keys.into_iter().take(limit).cloned().collect();
+        for key in &keys {
+            self.urgent.remove(key);
+            self.routine.remove(key);
+        }
+        keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn take(queue: &mut Queue, limit: usize, now: Instant) -> Vec<String> {
+        queue.take(limit, now, |key| key.name.clone()).into_iter().map(|key| key.name).collect()
+    }
+
+    #[test]
+    fn a_change_goes_ahead_of_a_resync() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        ["b", "a", "z"].into_iter().for_each(|name| queue.push_routine(Key::new(name)));
+        queue.push(Key::new("z"));
+        assert_eq!(take(&mut queue, 2, now), ["z", "a"]);
+        assert_eq!(take(&mut queue, 2, now), ["b"]);
+        assert_eq!(queue.due(now), None);
+    }
+
+    #[test]
+    fn retries_grow_rarer() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        queue.retry(Key::new("a"), now);
+        assert!(take(&mut queue, 1, now).is_empty());
+        assert_eq!(take(&mut queue, 1, now + FIRST_RETRY), ["a"]);
+        queue.retry(Key::new("a"), now);
+        assert_eq!(queue.due(now), Some(now + FIRST_RETRY * 2));
+    }
+}
