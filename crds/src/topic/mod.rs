@@ -1,5 +1,6 @@
 //! `ManagedTopic`: one Kafka topic, its settings, and what becomes of it when the resource goes.
 
+mod kafka_config;
 mod limit;
 mod status;
 
@@ -9,6 +10,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::kafka_config::declared_config;
 pub use self::limit::Limit;
 pub use self::status::{Drift, Effective, EffectivePair, Forecast, ManagedTopicStatus};
 use crate::{DeletionPolicy, Duration, Scalar, Size, condition};
