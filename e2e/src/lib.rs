@@ -12,6 +12,7 @@ mod places;
 pub mod process;
 pub mod proxy;
 pub mod report;
+pub mod secured;
 pub mod sidecar;
 pub mod wait;
 

@@ -32,7 +32,12 @@ pub struct Launch {
 impl Launch {
     /// `weir-sidecar run -f`.
     pub fn standalone(manifest: &Path, bootstrap: &str, state_dir: &Path) -> Self {
-        Self::run(state_dir).flag("-f", manifest).flag("--bootstrap-servers", bootstrap)
+        Self::manifest(manifest, state_dir).flag("--bootstrap-servers", bootstrap)
+    }
+
+    /// `weir-sidecar run -f`, which still needs to be told where Kafka is.
+    pub fn manifest(manifest: &Path, state_dir: &Path) -> Self {
+        Self::run(state_dir).flag("-f", manifest)
     }
 
     /// `weir-sidecar run`, as in the pod `<application id>-<ordinal>`.

@@ -17,10 +17,15 @@ pub struct Operator {
 impl Sandbox {
     /// Starts an operator, and waits until it listens. One that follows a killed one leads at once.
     pub fn operator(&self, flags: &[&str]) -> Result<Operator> {
+        self.operator_with(flags, &[])
+    }
+
+    /// The same, with more variables in its environment.
+    pub fn operator_with(&self, flags: &[&str], variables: &[(&str, &str)]) -> Result<Operator> {
         let port = free_port();
         let mut command = Command::new(binary("weir-operator")?);
         // As variables, so that `flags` can override them.
-        command.args(flags).envs([
+        command.args(flags).envs(variables.iter().copied()).envs([
             ("WEIR_NAMESPACE", self.name.clone()),
             ("WEIR_WATCH_NAMESPACES", self.name.clone()),
             ("WEIR_SHARD", self.name.clone()),

@@ -7,3 +7,5 @@ mod install;
 mod kind_driver;
 mod sidecar;
 mod testbed;
+mod connections;
+mod security;

@@ -40,7 +40,11 @@ impl KafkaError {
     /// An error of Kafka's or librdkafka's. An empty `detail` stands for the code's own text.
     pub fn from_code(code: Code, detail: &str) -> Self {
         let message = if detail.is_empty() { code.to_string() } else { detail.to_owned() };
-        Self { kind: kind_of(code), code: Some(code), message }
+        let kind = match code {
+            Code::BrokerTransportFailure if refuses_certificate(detail) => ErrorKind::Authentication,
+            code => kind_of(code),
+        };
+        Self { kind, code: Some(code), message }
     }
 
     pub fn wrong_cluster(expected: &str, found: &str) -> Self {
@@ -127,6 +131,11 @@ impl From<rdkafka::error::KafkaError> for KafkaError {
             },
         }
     }
+}
+
+/// Under TLS 1.3 a refusal of the client's certificate comes after the handshake, as a failed read.
+fn refuses_certificate(detail: &str) -> bool {
+    ["alert certificate", "alert bad certificate", "alert unknown ca"].iter().any(|alert| detail.contains(alert))
 }
 
 fn kind_of(code: Code) -> ErrorKind {

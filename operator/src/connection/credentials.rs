@@ -155,3 +155,55 @@ fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Resu
 pub fn invalid(message: String) -> Unavailable {
     Unavailable::new("InvalidSpec", message)
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::ByteString;
+    use rstest::rstest;
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn login(user: &str, key: &str) -> Value {
+        json!({"username": user, "password": {"secret": user, "key": key}})
+    }
+
+    fn operator(spec: Value, password: &[u8]) -> Result<ClientSettings, Unavailable> {
+        let data = [("password".to_owned(), ByteString(password.to_vec()))].into();
+        let secrets = [("weir".to_owned(), KubeSecret { data: Some(data), ..Default::default() })].into();
+        let spec = KafkaConnectionSpec { bootstrap_servers: vec!["kafka:9092".to_owned()], ..from_value(spec).unwrap() };
+        for_operator(&spec, &secrets)
+    }
+
+    fn pod(auth: Value) -> Result<Value, String> {
+        let spec = json!({"bootstrapServers": [], "auth": {"plain": login("weir", "password")}});
+        let auth: Option<Auth> = from_value(auth).unwrap();
+        for_pod(&operator(spec, b"word").unwrap(), auth.as_ref(), Path::new("/secrets")).map(|settings| json!(settings))
+    }
+
+    #[test]
+    fn a_pod_gets_its_own_login_and_never_the_operators() {
+        assert_eq!(pod(Value::Null).unwrap(), json!({"bootstrapServers": ["kafka:9092"]}));
+        let settings = pod(json!({"scramSha512": login("shop", "password")})).unwrap();
+        assert_eq!(settings["sasl"], json!({"scramSha512": {"username": "shop", "password": "/secrets/shop/password"}}));
+    }
+
+    #[rstest]
+    #[case::a_path(json!({"plain": login("shop", "../other")}), "cannot name")]
+    #[case::two_mechanisms(json!({"plain": login("a", "k"), "scramSha256": login("a", "k")}), "at most one")]
+    #[case::a_certificate_without_tls(json!({"mtls": {"secret": "shop"}}), "needs spec.tls")]
+    fn bad_credentials_are_refused(#[case] auth: Value, #[case] complaint: &str) {
+        assert!(pod(auth).unwrap_err().contains(complaint));
+    }
+
+    #[rstest]
+    #[case::no_secret(json!({"auth": {"plain": login("other", "password")}}), b"word", "no Secret other")]
+    #[case::no_key(json!({"auth": {"plain": login("weir", "pass")}}), b"word", "no key pass")]
+    #[case::binary(json!({"auth": {"plain": login("weir", "password")}}), b"\xff", "not text")]
+    #[case::a_password_as_ca(json!({"tls": {"ca": {"secret": "weir", "key": "password"}}}), b"word", "no PEM certificate")]
+    fn an_unusable_secret_is_named(#[case] mut spec: Value, #[case] password: &[u8], #[case] complaint: &str) {
+        spec["bootstrapServers"] = json!([]);
+        let message = operator(spec, password).unwrap_err().message;
+        assert!(message.contains(complaint), "{message}");
+    }
+}

@@ -202,3 +202,46 @@ impl State {
 fn connecting(name: &str) -> Unavailable {
     Unavailable::new(CONNECTING, format!("KafkaConnection {name} has not been checked yet"))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn object(uid: &str, generation: i64) -> Arc<KafkaConnection> {
+        let mut object = KafkaConnection::new("a", Default::default());
+        (object.metadata.uid, object.metadata.generation) = (Some(uid.to_owned()), Some(generation));
+        Arc::new(object)
+    }
+
+    #[test]
+    fn a_connection_is_missing_only_after_a_full_list() {
+        let connections = Connections::default();
+        assert!(connections.get("a").is_err_and(|problem| problem.is_pending()));
+        connections.load(Vec::new());
+        assert!(connections.get("a").is_err_and(|problem| problem.reason == "ConnectionNotFound"));
+    }
+
+    #[test]
+    fn the_check_of_a_deleted_resource_says_nothing_about_its_successor() {
+        let connections = Connections::default();
+        connections.load(vec![object("old", 1), object("new", 1)]);
+        connections.publish(&object("old", 1), Err(Unavailable::new("KafkaUnreachable", "")));
+        assert!(connections.get("a").is_err_and(|problem| problem.is_pending()));
+    }
+
+    #[test]
+    fn subscribers_hear_of_a_new_spec_and_not_of_a_new_status() {
+        let connections = Connections::default();
+        connections.load(vec![object("uid", 1)]);
+        let mut changes = connections.changes();
+        let mut heard = || changes.next().now_or_never().flatten();
+        assert_eq!(heard().as_deref(), Some("a"));
+
+        connections.observe(object("uid", 1));
+        assert_eq!(heard(), None);
+        connections.observe(object("uid", 2));
+        assert_eq!(heard().as_deref(), Some("a"));
+    }
+}

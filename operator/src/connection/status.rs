@@ -125,3 +125,50 @@ impl Gauges {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use weir_crds::connection::KafkaConnectionSpec;
+    use weir_kafka::{ErrorCode, ErrorKind};
+
+    use super::*;
+
+    fn object(declared: Option<&str>) -> KafkaConnection {
+        KafkaConnection::new("a", KafkaConnectionSpec { cluster_id: declared.map(Into::into), ..Default::default() })
+    }
+
+    fn seen(auto_creates: Result<Option<bool>, KafkaError>) -> Result<Seen, Unavailable> {
+        Ok(Seen { cluster: Cluster { id: "found".to_owned(), brokers: Vec::new() }, auto_creates })
+    }
+
+    #[rstest]
+    #[case::the_first_cluster_is_bound(None, None, true, Some("found"))]
+    #[case::another_than_the_bound_one_is_refused(None, Some("old"), false, Some("old"))]
+    #[case::another_than_the_declared_one_is_refused(Some("old"), None, false, None)]
+    #[case::declaring_it_accepts_a_replacement(Some("found"), Some("old"), true, Some("found"))]
+    fn a_connection_stays_with_one_cluster(
+        #[case] declared: Option<&str>,
+        #[case] bound: Option<&str>,
+        #[case] usable: bool,
+        #[case] bound_after: Option<&str>,
+    ) {
+        let before = KafkaConnectionStatus { cluster_id: bound.map(Into::into), ..Default::default() };
+        let (status, verdict) = decide(&object(declared), &before, seen(Ok(Some(true))), Timestamp::UNIX_EPOCH);
+        assert_eq!((verdict.is_ok(), condition::is_true(&status.conditions, READY)), (usable, usable));
+        assert_eq!(status.cluster_id.as_deref(), bound_after);
+    }
+
+    #[test]
+    fn auto_creation_is_kept_through_a_hiccup_and_is_unknown_when_denied() {
+        let next = |before: &KafkaConnectionStatus, auto_creates, second| {
+            decide(&object(None), before, seen(auto_creates), Timestamp::from_second(second).unwrap()).0
+        };
+        let known = next(&KafkaConnectionStatus::default(), Ok(Some(true)), 1);
+        assert_eq!(next(&known, Err(KafkaError::new(ErrorKind::Transient, "slow")), 2), known);
+
+        let denied = next(&known, Err(ErrorCode::ClusterAuthorizationFailed.into()), 3);
+        assert_eq!(condition::find(&denied.conditions, AUTO_CREATES_TOPICS).unwrap().status, "Unknown");
+        assert!(condition::is_true(&denied.conditions, READY));
+    }
+}

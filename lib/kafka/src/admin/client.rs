@@ -39,10 +39,22 @@ unsafe impl Send for Handle {}
 // SAFETY: librdkafka locks inside every call that we make on a handle.
 unsafe impl Sync for Handle {}
 
+#[derive(Clone)]
+struct Trouble {
+    at: Instant,
+    cause: KafkaError,
+}
+
+impl Trouble {
+    fn is_fresh_refusal(&self) -> bool {
+        self.cause.is_authentication() && self.at.elapsed() < ERROR_REPEAT
+    }
+}
+
 pub struct Client {
     handle: ManuallyDrop<Handle>,
     /// Why connecting last failed, if nothing has been answered since.
-    trouble: Mutex<Option<(Instant, KafkaError)>>,
+    trouble: Mutex<Option<Trouble>>,
 }
 
 impl Client {
@@ -107,11 +119,8 @@ impl Client {
             if let Some(event) = poll(&queue, LOGIN_PATIENCE) {
                 return self.explain(outcome(&event)).map(|()| event);
             }
-            if let Some((at, error)) = self.trouble()
-                && error.is_authentication()
-                && at.elapsed() < ERROR_REPEAT
-            {
-                return Err(error);
+            if let Some(trouble) = self.trouble().filter(Trouble::is_fresh_refusal) {
+                return Err(trouble.cause);
             }
             if started.elapsed() > timeout + LOGIN_PATIENCE {
                 return self.explain(Err(Code::OperationTimedOut.into()));
@@ -122,7 +131,7 @@ impl Client {
     /// librdkafka answers every failure to connect with a time-out. This puts the cause back.
     pub fn explain<T>(&self, outcome: Result<T>) -> Result<T> {
         match (outcome, self.trouble()) {
-            (Err(error), Some((_, cause))) if error.is_transient() => Err(cause.context(error)),
+            (Err(error), Some(Trouble { cause, .. })) if error.is_transient() => Err(cause.context(error)),
             (Err(error), _) => Err(error),
             (Ok(value), _) => {
                 *self.trouble.lock() = None;
@@ -131,21 +140,20 @@ impl Client {
         }
     }
 
-    fn trouble(&self) -> Option<(Instant, KafkaError)> {
+    fn trouble(&self) -> Option<Trouble> {
         let mut trouble = self.trouble.lock();
         // SAFETY: the handle is live, and the reference to its queue is ours to give back.
         let queue =
             unsafe { Owned::new(sys::rd_kafka_queue_get_main(self.ptr()), sys::rd_kafka_queue_destroy) }?;
         while let Some(event) = poll(&queue, Duration::ZERO) {
-            match outcome(&event) {
-                // This one only sums up the others.
-                Err(error) if error.code() == Some(Code::AllBrokersDown) && trouble.is_some() => {}
-                Err(error) if error.is_authentication() => *trouble = Some((Instant::now(), error)),
-                Err(error) => {
-                    *trouble =
-                        Some((Instant::now(), KafkaError::new(ErrorKind::Transient, error.to_string())));
-                }
-                Ok(()) => {}
+            let Err(error) = outcome(&event) else { continue };
+            // One error only sums up the others, and a refusal explains the disconnects that follow it.
+            let is_explained = |known: &Trouble| error.code() == Some(Code::AllBrokersDown) || known.is_fresh_refusal();
+            if error.is_authentication() {
+                *trouble = Some(Trouble { at: Instant::now(), cause: error });
+            } else if !trouble.as_ref().is_some_and(is_explained) {
+                let cause = KafkaError::new(ErrorKind::Transient, error.to_string());
+                *trouble = Some(Trouble { at: Instant::now(), cause });
             }
         }
         trouble.clone()

@@ -10,6 +10,7 @@ use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 use openssl::ssl::SslConnector;
+use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::{Address, check, login, tls};
 use crate::admin::CLIENT_ID;
@@ -154,7 +155,7 @@ fn transport(error: io::Error) -> KafkaError {
         io::ErrorKind::UnexpectedEof => "the broker closed the connection".to_owned(),
         _ => error.to_string(),
     };
-    KafkaError::new(ErrorKind::Transient, message)
+    KafkaError::from_code(Code::BrokerTransportFailure, &message)
 }
 
 fn malformed(cause: impl std::fmt::Display) -> KafkaError {
