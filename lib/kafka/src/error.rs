@@ -100,7 +100,7 @@ impl KafkaError {
         match self.kind {
             ErrorKind::Transient => "KafkaUnreachable",
             ErrorKind::Authentication => "AuthenticationFailed",
-            ErrorKind::Authorization => "AuthorizationFailed",
+            ErrorKind::Authorization => "NotAuthorized",
             ErrorKind::Invalid => "KafkaRefused",
             ErrorKind::WrongCluster => "ClusterIdMismatch",
             ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => {

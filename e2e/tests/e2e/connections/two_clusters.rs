@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, ensure};
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::{ApiKey, MetadataResponse};
 use serde_json::json;
 use weir_e2e::{
     Kafka, Record,
@@ -74,7 +74,10 @@ fn another_cluster_behind_the_address_gets_no_write_until_it_is_accepted() -> Re
     proxy.redirect(&second);
     let before = writes();
     apply_topic(&sandbox, "fresh", name, &fresh)?;
-    sandbox.await_reason("managedtopic", "fresh", "Ready", "ClusterIdMismatch")?;
+    sandbox.await_object("managedtopic", "fresh", |topic| {
+        ensure!(topic.condition("Ready")?.text("/message").contains("answers in place of cluster"));
+        Ok(())
+    })?;
     sandbox.delete("managedtopic", "orders")?;
 
     // A new operator knows the right cluster only from the status.
@@ -95,6 +98,42 @@ fn another_cluster_behind_the_address_gets_no_write_until_it_is_accepted() -> Re
     sandbox.await_gone("managedtopic", "orders")?;
     holds_for(Duration::from_secs(3), "the restored topic", || {
         ensure!(second.topic(&orders)? == restored && proxy.seen(ApiKey::DeleteTopics).is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_backup_of_the_same_cluster_loses_none_of_its_topics() -> Result<()> {
+    let (first, backup) = (Kafka::shared(), SecuredKafka::shared()?.kafka);
+    let proxy = Proxy::start(&first)?;
+    let cluster_id = first.cluster_id()?;
+    proxy.on(ApiKey::Metadata, move |request| {
+        let id = cluster_id.clone();
+        request.edit_response(|response: &mut MetadataResponse| response.cluster_id = Some(id.into()))
+    });
+    let sandbox = Sandbox::without_connection("backup", Kafka::at(proxy.bootstrap()))?;
+    let name = &sandbox.name;
+    let unmanaged = json!({"mode": "Delete", "match": [format!("{name}-.*")], "idleFor": "1s"});
+    sandbox.apply_connection(&json!({"reaper": {"grace": "1s", "interval": "1s", "unmanaged": unmanaged}}))?;
+    apply_topic(&sandbox, "orders", name, &format!("{name}-orders"))?;
+    let _operator = sandbox.operator(ATTENTIVE)?;
+    sandbox.await_ready("managedtopic", "orders")?;
+    sandbox.await_object("kafkaconnection", name, |connection| {
+        ensure!(connection["status"]["reaper"]["ledger"].is_object(), "the ledger is not marked yet");
+        Ok(())
+    })?;
+    for topic in ["orders", "forgotten"] {
+        backup.create_topic(&format!("{name}-{topic}"), 1, &[])?;
+    }
+
+    proxy.redirect(&backup);
+
+    sandbox.await_object("kafkaconnection", name, |connection| {
+        ensure!(connection.items("/status/reaper/conditions").any(|held| held["reason"] == "LedgerRestored"));
+        connection.ensure_ready()
+    })?;
+    holds_for(Duration::from_secs(5), "the restored topics", || {
+        ensure!(backup.topics(name)?.len() == 2 && proxy.seen(ApiKey::DeleteTopics).is_empty());
         Ok(())
     })
 }

@@ -63,7 +63,7 @@ fn a_topic_that_may_not_be_described_is_not_taken_for_missing() -> Result<()> {
     world.broker.revoke(&user, Some(&world.name("")))?;
     world.orders(1, "2d")?;
 
-    let ready = sandbox.await_reason("managedtopic", "orders", "Ready", "AuthorizationFailed")?;
+    let ready = sandbox.await_reason("managedtopic", "orders", "Ready", "NotAuthorized")?;
     assert!(ready.text("/message").contains(&format!("Describe on topic {}", world.name("orders"))), "{}", ready.0);
     holds_for(Duration::from_secs(3), "the topic's id in status", || {
         ensure!(sandbox.get("managedtopic", "orders")?["status"]["topicId"] == before["status"]["topicId"]);
