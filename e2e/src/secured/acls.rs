@@ -55,7 +55,10 @@ impl SecuredKafka {
             .with_operation(ANY)
             .with_permission_type(ANY);
         let response = self.kafka.call(3, &DeleteAclsRequest::default().with_filters(vec![filter]))?;
-        ensure!(response.filter_results.iter().any(|result| !result.matching_acls.is_empty()), "no ACL matched");
+        ensure!(
+            response.filter_results.iter().any(|result| !result.matching_acls.is_empty()),
+            "no ACL matched"
+        );
         wait_until("the broker to forget the ACLs", || {
             Ok(self.resources_of(user)?.iter().all(|known| name.is_some_and(|name| name != known)))
         })
@@ -70,15 +73,30 @@ impl SecuredKafka {
             .with_pattern_type_filter(ANY)
             .with_operation(ANY)
             .with_permission_type(ANY);
-        Ok(self.kafka.call(3, &request)?.resources.iter().map(|found| found.resource_name.to_string()).collect())
+        Ok(self
+            .kafka
+            .call(3, &request)?
+            .resources
+            .iter()
+            .map(|found| found.resource_name.to_string())
+            .collect())
     }
 }
 
 fn acl(user: &str, resource: &str, name: &str, operation: &str) -> Result<AclCreation> {
     // Both lists are in the order of the protocol's codes.
     let resources = ["Topic", "Group", "Cluster", "TransactionalId"];
-    let operations =
-        ["Read", "Write", "Create", "Delete", "Alter", "Describe", "ClusterAction", "DescribeConfigs", "AlterConfigs"];
+    let operations = [
+        "Read",
+        "Write",
+        "Create",
+        "Delete",
+        "Alter",
+        "Describe",
+        "ClusterAction",
+        "DescribeConfigs",
+        "AlterConfigs",
+    ];
     let code = |names: &[&str], first: i8, name: &str| {
         let found = names.iter().zip(first..).find(|(known, _)| **known == name);
         found.map(|(_, code)| code).with_context(|| format!("Kafka's ACLs have no {name:?}"))

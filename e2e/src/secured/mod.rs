@@ -93,12 +93,16 @@ impl SecuredKafka {
 
     fn properties(&self) -> Vec<String> {
         let (host, dir) = (&self.host, self.dir.display());
-        let [tls, mutual, sasl] = [Listener::Tls, Listener::MutualTls, Listener::Sasl].map(|port| self.address(port));
+        let [tls, mutual, sasl] =
+            [Listener::Tls, Listener::MutualTls, Listener::Sasl].map(|port| self.address(port));
         let login = |mechanism: &str, module: &str, options: &str| {
-            format!("listener.name.sasl.{mechanism}.sasl.jaas.config=org.apache.kafka.common.security.{module} required {options};")
+            format!(
+                "listener.name.sasl.{mechanism}.sasl.jaas.config=org.apache.kafka.common.security.{module} required {options};"
+            )
         };
         // Both the properties file and JAAS take a backslash away.
-        let users = PLAIN_USERS.map(|user| format!("user_{user}=\"{}\"", password_of(user).replace('"', r#"\\""#)));
+        let users =
+            PLAIN_USERS.map(|user| format!("user_{user}=\"{}\"", password_of(user).replace('"', r#"\\""#)));
         vec![
             format!(
                 "listeners=PLAINTEXT://{host}:{OPEN_PORT},CONTROLLER://{host}:{},TLS://{tls},MUTUAL://{mutual},SASL://{sasl}",

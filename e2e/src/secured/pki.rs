@@ -53,7 +53,8 @@ impl Authority {
         let (mut certificate, key) = unsigned(common_name)?;
         certificate.set_issuer_name(X509::from_pem(self.own.cert.as_bytes())?.subject_name())?;
         if let Some(ip) = ip {
-            let address = SubjectAlternativeName::new().ip(ip).build(&certificate.x509v3_context(None, None))?;
+            let address =
+                SubjectAlternativeName::new().ip(ip).build(&certificate.x509v3_context(None, None))?;
             certificate.append_extension(address)?;
         }
         sign(certificate, &key, &PKey::private_key_from_pem(self.own.key.as_bytes())?)

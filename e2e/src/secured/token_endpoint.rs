@@ -72,13 +72,16 @@ fn serve(acceptor: &SslAcceptor, socket: TcpStream) -> Result<()> {
     stream.by_ref().take(length).read_to_string(&mut form)?;
 
     let (status, body) = match login.split_once(':') {
-        Some((client, secret)) if secret == password_of(client) && form == "grant_type=client_credentials&scope=kafka" => {
+        Some((client, secret))
+            if secret == password_of(client) && form == "grant_type=client_credentials&scope=kafka" =>
+        {
             ("200 OK", json!({"access_token": token(client)?, "token_type": "Bearer"}))
         }
         _ => ("401 Unauthorized", json!({"error": "invalid_client"})),
     };
     let body = body.to_string();
-    let head = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
+    let head =
+        format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
     Ok(stream.get_mut().write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())?)
 }
 

@@ -1,11 +1,11 @@
 //! Every integration test, in one binary so that it is linked once.
 
 mod chaos_jvm;
+mod connections;
 mod crash_recovery;
 mod harness;
 mod install;
 mod kind_driver;
+mod security;
 mod sidecar;
 mod testbed;
-mod connections;
-mod security;

@@ -135,7 +135,9 @@ impl From<rdkafka::error::KafkaError> for KafkaError {
 
 /// Under TLS 1.3 a refusal of the client's certificate comes after the handshake, as a failed read.
 fn refuses_certificate(detail: &str) -> bool {
-    ["alert certificate", "alert bad certificate", "alert unknown ca"].iter().any(|alert| detail.contains(alert))
+    ["alert certificate", "alert bad certificate", "alert unknown ca"]
+        .iter()
+        .any(|alert| detail.contains(alert))
 }
 
 fn kind_of(code: Code) -> ErrorKind {

@@ -171,21 +171,28 @@ mod tests {
     fn operator(spec: Value, password: &[u8]) -> Result<ClientSettings, Unavailable> {
         let data = [("password".to_owned(), ByteString(password.to_vec()))].into();
         let secrets = [("weir".to_owned(), KubeSecret { data: Some(data), ..Default::default() })].into();
-        let spec = KafkaConnectionSpec { bootstrap_servers: vec!["kafka:9092".to_owned()], ..from_value(spec).unwrap() };
+        let spec = KafkaConnectionSpec {
+            bootstrap_servers: vec!["kafka:9092".to_owned()],
+            ..from_value(spec).unwrap()
+        };
         for_operator(&spec, &secrets)
     }
 
     fn pod(auth: Value) -> Result<Value, String> {
         let spec = json!({"bootstrapServers": [], "auth": {"plain": login("weir", "password")}});
         let auth: Option<Auth> = from_value(auth).unwrap();
-        for_pod(&operator(spec, b"word").unwrap(), auth.as_ref(), Path::new("/secrets")).map(|settings| json!(settings))
+        for_pod(&operator(spec, b"word").unwrap(), auth.as_ref(), Path::new("/secrets"))
+            .map(|settings| json!(settings))
     }
 
     #[test]
     fn a_pod_gets_its_own_login_and_never_the_operators() {
         assert_eq!(pod(Value::Null).unwrap(), json!({"bootstrapServers": ["kafka:9092"]}));
         let settings = pod(json!({"scramSha512": login("shop", "password")})).unwrap();
-        assert_eq!(settings["sasl"], json!({"scramSha512": {"username": "shop", "password": "/secrets/shop/password"}}));
+        assert_eq!(
+            settings["sasl"],
+            json!({"scramSha512": {"username": "shop", "password": "/secrets/shop/password"}})
+        );
     }
 
     #[rstest]
@@ -201,7 +208,11 @@ mod tests {
     #[case::no_key(json!({"auth": {"plain": login("weir", "pass")}}), b"word", "no key pass")]
     #[case::binary(json!({"auth": {"plain": login("weir", "password")}}), b"\xff", "not text")]
     #[case::a_password_as_ca(json!({"tls": {"ca": {"secret": "weir", "key": "password"}}}), b"word", "no PEM certificate")]
-    fn an_unusable_secret_is_named(#[case] mut spec: Value, #[case] password: &[u8], #[case] complaint: &str) {
+    fn an_unusable_secret_is_named(
+        #[case] mut spec: Value,
+        #[case] password: &[u8],
+        #[case] complaint: &str,
+    ) {
         spec["bootstrapServers"] = json!([]);
         let message = operator(spec, password).unwrap_err().message;
         assert!(message.contains(complaint), "{message}");

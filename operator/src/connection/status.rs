@@ -135,7 +135,10 @@ mod tests {
     use super::*;
 
     fn object(declared: Option<&str>) -> KafkaConnection {
-        KafkaConnection::new("a", KafkaConnectionSpec { cluster_id: declared.map(Into::into), ..Default::default() })
+        KafkaConnection::new(
+            "a",
+            KafkaConnectionSpec { cluster_id: declared.map(Into::into), ..Default::default() },
+        )
     }
 
     fn seen(auto_creates: Result<Option<bool>, KafkaError>) -> Result<Seen, Unavailable> {
@@ -154,7 +157,8 @@ mod tests {
         #[case] bound_after: Option<&str>,
     ) {
         let before = KafkaConnectionStatus { cluster_id: bound.map(Into::into), ..Default::default() };
-        let (status, verdict) = decide(&object(declared), &before, seen(Ok(Some(true))), Timestamp::UNIX_EPOCH);
+        let (status, verdict) =
+            decide(&object(declared), &before, seen(Ok(Some(true))), Timestamp::UNIX_EPOCH);
         assert_eq!((verdict.is_ok(), condition::is_true(&status.conditions, READY)), (usable, usable));
         assert_eq!(status.cluster_id.as_deref(), bound_after);
     }

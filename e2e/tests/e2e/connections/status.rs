@@ -49,7 +49,11 @@ fn a_wrong_spec_is_refused_by_name_and_a_corrected_one_works() -> Result<()> {
         assert!(refusal.contains(complaint), "{refusal}");
     }
     for (spec, reason, complaint) in [
-        (json!({"clientConfig": {"allow.auto.create.topics": true}}), "InvalidSpec", "allow.auto.create.topics is not allowed"),
+        (
+            json!({"clientConfig": {"allow.auto.create.topics": true}}),
+            "InvalidSpec",
+            "allow.auto.create.topics is not allowed",
+        ),
         (json!({"clientConfig": {"linger.ms": "long"}}), "InvalidSpec", "linger.ms"),
         (json!({"auth": {"plain": login}}), "SecretMissing", "no Secret weir"),
     ] {

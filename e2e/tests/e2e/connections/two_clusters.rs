@@ -25,7 +25,8 @@ const WRITES: [ApiKey; 6] = [
 ];
 
 fn apply_topic(sandbox: &Sandbox, name: &str, connection: &str, topic: &str) -> Result<()> {
-    let spec = json!({"connection": connection, "topicName": topic, "partitions": 1, "deletionPolicy": "Delete"});
+    let spec =
+        json!({"connection": connection, "topicName": topic, "partitions": 1, "deletionPolicy": "Delete"});
     sandbox.apply(&json!({"kind": "ManagedTopic", "metadata": {"name": name}, "spec": spec}))
 }
 
@@ -36,7 +37,8 @@ fn one_name_on_two_clusters_is_two_topics() -> Result<()> {
     let sandbox = Sandbox::without_connection("two", Kafka::shared())?;
     let (reaper, orders) = (json!({"grace": "1s"}), format!("{}-orders", sandbox.name));
     sandbox.apply_connection(&json!({"reaper": reaper}))?;
-    let other = other_connection(&sandbox, &json!({"bootstrapServers": [proxy.bootstrap()], "reaper": reaper}))?;
+    let other =
+        other_connection(&sandbox, &json!({"bootstrapServers": [proxy.bootstrap()], "reaper": reaper}))?;
     apply_topic(&sandbox, "here", &sandbox.name, &orders)?;
     apply_topic(&sandbox, "there", &other, &orders)?;
     let _operator = sandbox.operator(&[])?;
@@ -114,7 +116,8 @@ fn a_backup_of_the_same_cluster_loses_none_of_its_topics() -> Result<()> {
     let sandbox = Sandbox::without_connection("backup", Kafka::at(proxy.bootstrap()))?;
     let name = &sandbox.name;
     let unmanaged = json!({"mode": "Delete", "match": [format!("{name}-.*")], "idleFor": "1s"});
-    sandbox.apply_connection(&json!({"reaper": {"grace": "1s", "interval": "1s", "unmanaged": unmanaged}}))?;
+    sandbox
+        .apply_connection(&json!({"reaper": {"grace": "1s", "interval": "1s", "unmanaged": unmanaged}}))?;
     apply_topic(&sandbox, "orders", name, &format!("{name}-orders"))?;
     let _operator = sandbox.operator(ATTENTIVE)?;
     sandbox.await_ready("managedtopic", "orders")?;
@@ -145,7 +148,10 @@ fn a_sink_on_another_cluster_gets_every_record_through_a_refusal_and_a_kill() ->
     let (input, copy, user) = (world.name("in"), world.name("copy"), world.name("pod"));
     let scram = Mechanism::Scram(Scram::Sha256);
     sandbox.apply_connection(&json!({"bootstrapServers": [home.bootstrap()]}))?;
-    let other = other_connection(sandbox, &world.connection_spec(&world.login(scram, &world.name("operator"), "operator")?))?;
+    let other = other_connection(
+        sandbox,
+        &world.connection_spec(&world.login(scram, &world.name("operator"), "operator")?),
+    )?;
     world.grant_operator(&world.name("operator"))?;
     let grant = || world.broker.grant_documented(&user, "An app's ACLs", &[("<output>", &copy)]);
     grant()?;
@@ -159,10 +165,13 @@ fn a_sink_on_another_cluster_gets_every_record_through_a_refusal_and_a_kill() ->
         "pipelines": [{"name": "copy", "from": {"topic": input}, "to": {"topic": copy, "connection": other, "create": {}}}],
     }}))?;
     let _operator = sandbox.operator(&[])?;
-    let send = |numbers: std::ops::Range<usize>| home.produce(&input, numbers.map(|n| Record::new(n.to_string(), "v")));
+    let send = |numbers: std::ops::Range<usize>| {
+        home.produce(&input, numbers.map(|n| Record::new(n.to_string(), "v")))
+    };
     let await_copied = |count: usize| {
         eventually("every record on the other cluster", || {
-            let keys: BTreeSet<_> = legacy.read(&copy)?.iter().map(|record| record.key_text().into_owned()).collect();
+            let keys: BTreeSet<_> =
+                legacy.read(&copy)?.iter().map(|record| record.key_text().into_owned()).collect();
             ensure!(keys == (0..count).map(|n| n.to_string()).collect(), "it has {} of {count}", keys.len());
             Ok(())
         })
@@ -176,7 +185,10 @@ fn a_sink_on_another_cluster_gets_every_record_through_a_refusal_and_a_kill() ->
     send(100..200)?;
     wait_until("the other cluster to refuse", || Ok(!world.broker.denials(&user)?.is_empty()))?;
     holds_for(Duration::from_secs(2), "the input's offsets", || {
-        ensure!(home.committed_offsets(&world.name("app"), &input)? == committed, "they passed undelivered records");
+        ensure!(
+            home.committed_offsets(&world.name("app"), &input)? == committed,
+            "they passed undelivered records"
+        );
         Ok(())
     })?;
     sandbox.pod("app-0")?.signal(ENGINE, "KILL")?;

@@ -42,7 +42,8 @@ fn a_topic_and_an_app_live_and_go_with_only_the_documented_acls(#[case] mechanis
         Mechanism::Plain => PLAIN_USERS.map(str::to_owned),
         _ => [world.name("operator"), world.name("pod")],
     };
-    let earlier_denials = users.each_ref().map(|user| world.broker.denials(user).map_or(0, |lines| lines.len()));
+    let earlier_denials =
+        users.each_ref().map(|user| world.broker.denials(user).map_or(0, |lines| lines.len()));
     let (input, output) = (world.foreign("in"), world.foreign("out"));
     for topic in [&input, &output] {
         kafka.create_topic(topic, 2, &[])?;
@@ -63,7 +64,9 @@ fn a_topic_and_an_app_live_and_go_with_only_the_documented_acls(#[case] mechanis
     eventually("the counts", || check::exact_counts(&kafka.read(&input)?, &kafka.read(&output)?))?;
 
     let mut texts = vec![sandbox.pod("app-0")?.logs(ENGINE)?, sandbox.pod("app-0")?.http("/v1/tasks")?];
-    texts.extend(kafka.read(&world.name("app-weir-control"))?.iter().map(|record| record.value_text().into_owned()));
+    texts.extend(
+        kafka.read(&world.name("app-weir-control"))?.iter().map(|record| record.value_text().into_owned()),
+    );
     world.ensure_no_leak(texts)?;
 
     sandbox.delete("managedtopic", "orders")?;

@@ -42,7 +42,9 @@ impl Secured {
     }
 
     pub fn secret(&self, name: &str, data: &Value) -> Result<()> {
-        self.sandbox.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
+        self.sandbox.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}),
+        )
     }
 
     /// Makes `user` and puts its proof in the named Secret. Returns the login as a manifest has it.
@@ -75,7 +77,12 @@ impl Secured {
     /// The operator's rights over the topics and apps whose names start with the sandbox's.
     pub fn grant_operator(&self, user: &str) -> Result<()> {
         let (prefix, app, input) = (self.name(""), self.name("app"), self.foreign("in"));
-        let names = [("<prefix>", &*prefix), ("<app>", &app), ("<input>", &input), ("<output>", &self.foreign("out"))];
+        let names = [
+            ("<prefix>", &*prefix),
+            ("<app>", &app),
+            ("<input>", &input),
+            ("<output>", &self.foreign("out")),
+        ];
         self.broker.grant_documented(user, "The operator's ACLs", &names)
     }
 

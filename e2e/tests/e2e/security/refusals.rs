@@ -20,7 +20,11 @@ fn each_refused_login_is_named_without_its_secret() -> Result<()> {
         sandbox.apply_connection(spec)?;
         sandbox.await_object("kafkaconnection", &sandbox.name, |connection| {
             let ready = connection.condition("Ready")?;
-            ensure!(ready["reason"] == reason && ready.text("/message").contains(complaint), "it says {}", ready.0);
+            ensure!(
+                ready["reason"] == reason && ready.text("/message").contains(complaint),
+                "it says {}",
+                ready.0
+            );
             Ok(())
         })?;
         world.ensure_no_leak([operator.process.log()?])
@@ -64,13 +68,20 @@ fn a_topic_that_may_not_be_described_is_not_taken_for_missing() -> Result<()> {
     world.orders(1, "2d")?;
 
     let ready = sandbox.await_reason("managedtopic", "orders", "Ready", "NotAuthorized")?;
-    assert!(ready.text("/message").contains(&format!("Describe on topic {}", world.name("orders"))), "{}", ready.0);
+    assert!(
+        ready.text("/message").contains(&format!("Describe on topic {}", world.name("orders"))),
+        "{}",
+        ready.0
+    );
     holds_for(Duration::from_secs(3), "the topic's id in status", || {
         ensure!(sandbox.get("managedtopic", "orders")?["status"]["topicId"] == before["status"]["topicId"]);
         Ok(())
     })?;
     let denials = world.broker.denials(&user)?;
-    assert!(!denials.iter().any(|line| line.contains("CreateTopics") || line.contains("DeleteTopics")), "{denials:#?}");
+    assert!(
+        !denials.iter().any(|line| line.contains("CreateTopics") || line.contains("DeleteTopics")),
+        "{denials:#?}"
+    );
 
     world.grant_operator(&user)?;
     let after = sandbox.await_ready("managedtopic", "orders")?;

@@ -28,7 +28,9 @@ fn survives(mechanism: Mechanism, rotate: impl FnOnce(&Secured, &str) -> Result<
     assert_eq!(world.broker.kafka.topic(&world.name("orders"))?.partitions, 3);
     // A release also needs the ledger's clients, and the connection that deletes by id.
     sandbox.delete("managedtopic", "orders")?;
-    weir_e2e::wait_until("the topic to be deleted", || Ok(world.broker.kafka.describe(&world.name("orders"))?.is_none()))?;
+    weir_e2e::wait_until("the topic to be deleted", || {
+        Ok(world.broker.kafka.describe(&world.name("orders"))?.is_none())
+    })?;
     operator.process.ensure_running()?;
     world.ensure_no_leak([operator.process.log()?])
 }
@@ -39,7 +41,12 @@ fn the_operator_follows_a_new_password() -> Result<()> {
         let password = format!("{SECRET_MARK}-new");
         world.broker.set_password(Scram::Sha512, user, &password)?;
         // The broker ends each session within seconds, and then refuses the old password.
-        world.sandbox.await_reason("kafkaconnection", &world.sandbox.name, "Ready", "AuthenticationFailed")?;
+        world.sandbox.await_reason(
+            "kafkaconnection",
+            &world.sandbox.name,
+            "Ready",
+            "AuthenticationFailed",
+        )?;
         world.secret("operator", &json!({"password": password}))
     })
 }
@@ -79,7 +86,8 @@ fn a_sidecar_follows_a_new_password_and_counts_on_exactly() -> Result<()> {
     let manifest = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "StreamApp", "metadata": {"name": app}, "spec": {
         "pipelines": [{"name": "count", "from": {"topic": input}, "steps": [{"count": {"store": "counts"}}], "to": {"topic": output}}],
     }});
-    let (connections_file, manifest_file) = (dir.path().join("connections.json"), dir.path().join("app.json"));
+    let (connections_file, manifest_file) =
+        (dir.path().join("connections.json"), dir.path().join("app.json"));
     fs::write(&connections_file, connections.to_string())?;
     fs::write(&manifest_file, manifest.to_string())?;
     rotate("old")?;

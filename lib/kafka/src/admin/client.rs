@@ -148,7 +148,8 @@ impl Client {
         while let Some(event) = poll(&queue, Duration::ZERO) {
             let Err(error) = outcome(&event) else { continue };
             // One error only sums up the others, and a refusal explains the disconnects that follow it.
-            let is_explained = |known: &Trouble| error.code() == Some(Code::AllBrokersDown) || known.is_fresh_refusal();
+            let is_explained =
+                |known: &Trouble| error.code() == Some(Code::AllBrokersDown) || known.is_fresh_refusal();
             if error.is_authentication() {
                 *trouble = Some(Trouble { at: Instant::now(), cause: error });
             } else if !trouble.as_ref().is_some_and(is_explained) {
