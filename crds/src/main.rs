@@ -11,7 +11,11 @@ const HEADER: &str = "# Generated from crds/src by `cargo run -p weir-crds`. Do 
 const IF_WANTED: &str = "{{- if .Values.crds.install }}\n";
 
 fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![weir_crds::connection::KafkaConnection::crd(), weir_crds::topic::ManagedTopic::crd()]
+    vec![
+        weir_crds::connection::KafkaConnection::crd(),
+        weir_crds::topic::ManagedTopic::crd(),
+        weir_crds::app::StreamApp::crd(),
+    ]
 }
 
 /// Each generated file, with the text that it should have.

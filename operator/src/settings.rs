@@ -72,6 +72,9 @@ pub struct Settings {
     /// Log lines as JSON.
     #[arg(long, env = "WEIR_LOG_JSON")]
     pub log_json: bool,
+
+    #[command(flatten)]
+    pub placement: crate::placement::Settings,
 }
 
 /// Reads a flag that is written like a duration in a resource, such as `1m30s`.

@@ -1,3 +1,37 @@
+//! Who runs which task. Each app has one driver, a thread that alone writes its control topic.
+//!
+//! ```text
+//! app controller --Orders--> driver --control topic--> pods
+//!        ^                   |  ^                       |
+//!        +-----Outlook-------+  +--reports, releases----+
+//! ```
+//!
+//! It runs outside reconcile, because a move has to take milliseconds and must not queue behind the
+//! API server. It wakes for a release, a pod event, a changed report or new orders.
+
 mod assign;
 mod balance;
+
+mod driver;
+mod fleet;
+mod handle;
+mod metrics;
+mod moves;
+
+mod orders;
+mod poll;
+mod roster;
+
+mod settings;
+mod summary;
+
+mod topics;
 mod view;
+
+pub use fleet::PodFacts;
+pub use handle::{Driver, Services};
+pub use metrics::PlacementMetrics;
+pub use orders::{Orders, Outlook, PodOutlook};
+pub use poll::HTTP_PORT;
+pub use settings::Settings;
+pub use topics::{control_topic, digest};

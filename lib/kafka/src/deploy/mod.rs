@@ -1,0 +1,46 @@
+//! Takes an app's spec into its control topic: the claim, the plan, the starting offsets and resets.
+//!
+//! The operator and `weir-sidecar run -f` both do it this way. They differ only in how topics get
+//! made, which a [`Host`] decides, and in who is granted the tasks afterwards.
+
+mod attempt;
+mod bind;
+mod offsets;
+mod session;
+mod takeover;
+
+pub use attempt::{Host, deploy, lost};
+pub use bind::{Pins, has_stateful_reader, sources};
+pub use offsets::{restore_saved_offsets, save_and_delete_group};
+pub use session::{Claim, Session};
+pub use takeover::{check_group_is_idle, group_in_use};
+use weir_plan::PlanError;
+
+use crate::KafkaError;
+
+/// Why an app cannot go on, in the terms of a condition.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Blocker {
+    pub reason: String,
+    /// The cause and the way out.
+    pub message: String,
+}
+
+impl Blocker {
+    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}
+
+impl From<KafkaError> for Blocker {
+    fn from(error: KafkaError) -> Self {
+        Self::new(error.reason(), error.to_string())
+    }
+}
+
+impl From<PlanError> for Blocker {
+    fn from(error: PlanError) -> Self {
+        Self::new(error.reason(), error.to_string())
+    }
+}

@@ -1,0 +1,156 @@
+//! The offsets that no task commits: where inputs start, and where a reset puts them.
+
+use std::collections::BTreeMap;
+
+use crate::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
+use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState};
+use weir_plan::{
+    Plan, StartAt,
+    control::{ControlRecord, SavedOffset},
+};
+
+use super::{
+    Blocker,
+    bind::{self, Pins},
+    session::{Offsets, Session},
+};
+
+pub fn partitions(pins: &Pins, topic: &str) -> Vec<TopicPartition> {
+    let count = pins.get(topic).map_or(0, |pin| pin.partitions);
+    (0..count).map(|partition| TopicPartition::new(topic, partition)).collect()
+}
+
+/// Offsets for the partitions that the deployment in force does not read, and that have none.
+///
+/// They are committed with the deployment, and so before any grant. From then on a missing offset
+/// means a lost one, and the task halts rather than start again.
+pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, Blocker> {
+    let mut offsets = Offsets::new();
+    for source in bind::sources(plan) {
+        let running = session.state.deployment.as_deref();
+        let running =
+            running.filter(|running| bind::sources(&running.plan).any(|old| old.topic == source.topic));
+        let started = running.and_then(|running| running.pins.get(&source.topic)).map(|pin| pin.partitions);
+        let mut new = partitions(pins, &source.topic);
+        new.retain(|partition| started.is_none_or(|started| partition.partition >= started));
+        let committed = session.admin.committed_offsets(&session.names().group(), &new)?;
+        new.retain(|partition| !committed.contains_key(partition));
+        if !new.is_empty() {
+            // All that a partition holds which was added later was written while the app ran.
+            let start = if started.is_some() { &StartAt::Earliest } else { &source.start };
+            offsets.extend(offsets_at(&session.admin, &new, start)?);
+        }
+    }
+    Ok(offsets)
+}
+
+/// Where the reset puts every input, if it says so.
+fn position(reset: &Reset) -> Option<StartAt> {
+    let to = reset.to.as_ref()?;
+    let by_position = to.position.map(|position| match position {
+        ResetPosition::Earliest => StartAt::Earliest,
+        ResetPosition::Latest => StartAt::Latest,
+    });
+    by_position.or(to.time.as_ref().map(|time| StartAt::Time(time.0.as_millisecond())))
+}
+
+fn given(reset: &Reset) -> &[PartitionOffset] {
+    reset.to.as_ref().map_or(&[], |to| &to.offsets)
+}
+
+pub fn moves(reset: &Reset, topic: &str) -> bool {
+    position(reset).is_some() || given(reset).iter().any(|given| given.topic == topic)
+}
+
+/// Refuses a given offset that no task could start from, before anything is stopped for it.
+pub fn check(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<(), Blocker> {
+    let invalid =
+        |index, cause| Err(Blocker::new("InvalidReset", format!("spec.reset.to.offsets[{index}]: {cause}")));
+    let mut wanted = Vec::new();
+    for (index, PartitionOffset { topic, partition, .. }) in given(reset).iter().enumerate() {
+        let read = bind::sources(plan).any(|source| source.topic == *topic);
+        if !read || pins.get(topic).is_none_or(|pin| *partition >= pin.partitions) {
+            return invalid(index, format!("no task would read partition {partition} of {topic}"));
+        }
+        wanted.push(TopicPartition::new(topic, *partition));
+    }
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let starts = session.admin.list_offsets(&wanted, OffsetSpec::Start)?;
+    let ends = session.admin.list_offsets(&wanted, OffsetSpec::HighWatermark)?;
+    for (index, (given, partition)) in given(reset).iter().zip(&wanted).enumerate() {
+        if let (Some(start), Some(end)) = (starts.get(partition), ends.get(partition))
+            && !(start..=end).contains(&&given.offset)
+        {
+            return invalid(
+                index,
+                format!("{partition} has offsets from {start} to {end}, not {}", given.offset),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The offsets that a reset moves. No task may be running.
+pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<Offsets, Blocker> {
+    let (admin, clears) = (&session.admin, reset.state == ResetState::Clear);
+    let mut offsets = Offsets::new();
+    for source in bind::sources(plan) {
+        let Some(start) = position(reset).or(clears.then(|| source.start.clone())) else { continue };
+        // What waits in a repartition topic came from the old positions, so it is skipped. A reset
+        // that only steps over single records loses none of it.
+        let start = if bind::is_internal(plan, &source.topic) { StartAt::Latest } else { start };
+        offsets.extend(offsets_at(admin, &partitions(pins, &source.topic), &start)?);
+    }
+    for given in given(reset) {
+        let offset = CommittedOffset { offset: given.offset, metadata: String::new() };
+        offsets.insert(TopicPartition::new(&given.topic, given.partition), offset);
+    }
+    if !clears {
+        // The metadata holds stream time. Going forward keeps it, or closed windows would open again.
+        let moved: Vec<_> = offsets.keys().cloned().collect();
+        for (partition, old) in admin.committed_offsets(&session.names().group(), &moved)? {
+            if let Some(new) = offsets.get_mut(&partition).filter(|new| new.offset >= old.offset) {
+                new.metadata = old.metadata;
+            }
+        }
+    }
+    Ok(offsets)
+}
+
+/// Deletes the group. Its offsets stay in the control topic for as long as that does, so that
+/// applying the app again within the reaper's grace period undoes this too.
+pub fn save_and_delete_group(session: &mut Session) -> Result<(), Blocker> {
+    let (admin, group) = (session.admin.clone(), session.names().group());
+    let known: Vec<_> = admin.group_offsets(&group)?.into_keys().collect();
+    let save = |(at, committed): (TopicPartition, CommittedOffset)| SavedOffset {
+        topic: at.topic,
+        partition: at.partition,
+        offset: committed.offset,
+        metadata: committed.metadata,
+    };
+    let saved: Vec<_> = admin.committed_offsets(&group, &known)?.into_iter().map(save).collect();
+    if !saved.is_empty() && saved != session.state.saved_offsets {
+        session.commit(&[ControlRecord::SavedOffsets(saved)])?;
+    }
+    Ok(admin.delete_group(&group)?)
+}
+
+/// Undoes [`save_and_delete_group`], if that has run.
+pub fn restore_saved_offsets(session: &mut Session) -> Result<(), Blocker> {
+    let saved = &session.state.saved_offsets;
+    if saved.is_empty() {
+        return Ok(());
+    }
+    let mut topics: Vec<_> = saved.iter().map(|saved| &saved.topic).collect();
+    topics.dedup();
+    let found: BTreeMap<_, _> = crate::admin::all(session.admin.describe_topics(&topics)?)?;
+    let exists = |saved: &&SavedOffset| matches!(found.get(&saved.topic), Some(Some(topic)) if saved.partition < topic.partition_count());
+    let restore = |saved: &SavedOffset| {
+        let offset = CommittedOffset { offset: saved.offset, metadata: saved.metadata.clone() };
+        (TopicPartition::new(&saved.topic, saved.partition), offset)
+    };
+    let offsets = saved.iter().filter(exists).map(restore).collect();
+    session.commit_with_offsets(&[ControlRecord::SavedOffsets(Vec::new())], &offsets)
+}

@@ -1,0 +1,329 @@
+//! The driver's loop: keep a session, deploy the spec, place the tasks, and say how things stand.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use weir_crds::topic::ManagedTopicSpec;
+use weir_kafka::{
+    GroupKeeper, KeeperState,
+    deploy::{self, Blocker, Claim, Session},
+};
+use weir_plan::{
+    TaskId, TopicId,
+    control::{ControlState, Owner},
+};
+
+use super::{
+    fleet::{Expectations, Fleet},
+    handle::Shared,
+    moves::{Mover, Places, Round},
+    orders::{Orders, Outlook},
+    summary::{Scene, condition_reason},
+    topics::{self, TopicHost},
+    view::Members,
+};
+
+pub fn run(shared: &Shared) {
+    let mut driver = Driver::new(shared);
+    let mut last = None;
+    // The guard has to go before the round, or new orders would wait for it.
+    while let Some(orders) = { shared.orders.lock().clone() } {
+        driver.round(&orders);
+        driver.wait();
+        last = Some(orders);
+    }
+    *shared.waker.lock() = None;
+    if let Some(app) = last.as_ref().map(|orders| &orders.app) {
+        shared.services.metrics.forget(&app.namespace().unwrap_or_default(), &app.name_any());
+    }
+}
+
+/// The outcome of the last attempt to deploy, and when to make another.
+struct Deployed {
+    /// The generation of the spec, and the versions of the `ManagedTopic`s.
+    from: (Option<i64>, Vec<Option<String>>),
+    again_at: Instant,
+    outcome: Result<(), Blocker>,
+    topics: BTreeMap<String, ManagedTopicSpec>,
+}
+
+struct Driver<'a> {
+    shared: &'a Shared,
+    session: Option<Session>,
+    /// The epoch of the connection and the id of the control topic, when the session was opened.
+    opened_on: Option<(u64, TopicId)>,
+    /// Why the last session failed, and when to open another.
+    failure: Option<(Blocker, Instant)>,
+    /// A first failure is retried at once: mostly it only means that a pod fenced an idle writer.
+    failed_before: bool,
+    /// The last that was read. It outlasts the session, so that status goes on while Kafka is away.
+    last_state: ControlState,
+    deployed: Option<Deployed>,
+    group_checked: bool,
+    keeper: Option<GroupKeeper>,
+    mover: Mover,
+    wound_up: bool,
+    rebuilds_told: BTreeSet<(String, TaskId, String)>,
+}
+
+impl<'a> Driver<'a> {
+    fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            session: None,
+            opened_on: None,
+            failure: None,
+            failed_before: false,
+            last_state: ControlState::default(),
+            deployed: None,
+            group_checked: false,
+            keeper: None,
+            mover: Mover::default(),
+            wound_up: false,
+            rebuilds_told: BTreeSet::new(),
+        }
+    }
+
+    fn wait(&mut self) {
+        let interval = self.shared.services.settings.pod_poll_interval;
+        match self.session.as_mut().map(|session| session.wait(interval)) {
+            Some(Ok(())) => {}
+            Some(Err(blocker)) => self.fail(blocker),
+            None if self.failure.as_ref().is_some_and(|(_, retry_at)| *retry_at <= Instant::now()) => {
+                self.failure = None
+            }
+            None => thread::park_timeout(interval),
+        }
+    }
+
+    fn fail(&mut self, blocker: Blocker) {
+        tracing::warn!(blocker.reason, blocker.message, "the control topic cannot be used");
+        self.close();
+        let pause = if self.failed_before {
+            self.shared.services.settings.app_retry_interval
+        } else {
+            Duration::ZERO
+        };
+        (self.failure, self.failed_before) = (Some((blocker, Instant::now() + pause)), true);
+    }
+
+    fn close(&mut self) {
+        *self.shared.waker.lock() = None;
+        if let Some(session) = self.session.take() {
+            self.last_state = session.state;
+        }
+        self.deployed = None;
+    }
+
+    fn round(&mut self, orders: &Orders) {
+        let connected = self.connect(orders);
+        let deployed =
+            connected.and_then(|()| if orders.wind_up { self.wind_up() } else { self.deploy(orders) });
+
+        // The pods are looked at only now, since the steps above can take seconds.
+        let (now, settings) = (Instant::now(), &self.shared.services.settings);
+        let fleet = {
+            let mut fleet = self.shared.fleet.lock();
+            fleet.resize(orders.replicas(), now);
+            fleet.clone()
+        };
+        let spec = &orders.app.spec;
+        let expected = Expectations {
+            replicas: orders.replicas(),
+            replace: orders.replace.as_deref(),
+            evacuate: orders.replicas() > 1 && (spec.standbys > 0 || spec.storage.ephemeral),
+            failure_timeout: settings.pod_failure_timeout,
+            reassign_after: Duration::from_millis(spec.reassign_after_ms()),
+            acceptable_lag: settings.acceptable_lag,
+        };
+        let members = fleet.members(&expected, now);
+        let placed = self.place(orders, &fleet, &members, now);
+        let blocker = deployed.err().or(placed.as_ref().err().cloned());
+        match &blocker {
+            Some(blocker)
+                if placed.is_err() || self.session.as_ref().is_some_and(|session| session.broken) =>
+            {
+                self.fail(blocker.clone());
+            }
+            _ => self.failed_before &= self.session.is_none(),
+        }
+
+        let app_name = orders.app.name_any();
+        let scene = Scene {
+            app_name: &app_name,
+            state: self.session.as_ref().map_or(&self.last_state, |session| &session.state),
+            fleet: &fleet,
+            members: &members,
+            places: &placed.unwrap_or_default(),
+            replace: expected.replace,
+            failure_timeout: settings.pod_failure_timeout,
+            now,
+        };
+        self.publish(orders, scene.summarise(), blocker);
+        self.tell_rebuilds(orders, &fleet);
+    }
+
+    /// Nothing is written, and so no pod starts, until the app owns its control topic.
+    fn connect(&mut self, orders: &Orders) -> Result<(), Blocker> {
+        let control = topics::owned(orders, &topics::control_topic(&orders.app)).map(|pin| pin.id);
+        // The ManagedTopics of a deleted app may go first, while the topics themselves are still there.
+        let had = self.opened_on.map(|(_, id)| id).filter(|_| orders.wind_up);
+        let wanted = orders
+            .kafka
+            .clone()
+            .and_then(|kafka| Ok((kafka, control.or_else(|blocker| had.ok_or(blocker))?)));
+        let now_on = wanted.as_ref().ok().map(|(kafka, id)| (kafka.epoch, *id));
+        if now_on != self.opened_on {
+            self.close();
+            self.keeper = None;
+        }
+        let (kafka, _) = wanted?;
+        self.opened_on = now_on;
+        if let Some((blocker, _)) = &self.failure {
+            return Err(blocker.clone());
+        }
+        if self.session.is_none() {
+            let opened = Session::open(
+                &kafka.settings,
+                &kafka.admin,
+                &claim(orders, &self.shared.services.installation),
+            );
+            let session = opened.inspect_err(|blocker| self.fail(blocker.clone()))?;
+            *self.shared.waker.lock() = Some(session.waker());
+            self.session = Some(session);
+        }
+        Ok(())
+    }
+
+    fn deploy(&mut self, orders: &Orders) -> Result<(), Blocker> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let (services, now) = (&self.shared.services, Instant::now());
+        let from = (
+            orders.app.metadata.generation,
+            orders.topics.values().map(|topic| topic.resource_version()).collect(),
+        );
+        if self.deployed.as_ref().is_none_or(|last| last.from != from || last.again_at <= now) {
+            let mut host = TopicHost { orders, events: &services.events, wanted: BTreeMap::new() };
+            let checked = if self.group_checked { Ok(()) } else { deploy::check_group_is_idle(session) };
+            self.group_checked = checked.is_ok();
+            let outcome = checked
+                .and_then(|()| deploy::restore_saved_offsets(session))
+                .and_then(|()| deploy::deploy(session, &orders.app.spec, &mut host));
+            let settings = &services.settings;
+            let pause =
+                if outcome.is_ok() { settings.input_check_interval } else { settings.app_retry_interval };
+            self.deployed =
+                Some(Deployed { from, again_at: Instant::now() + pause, outcome, topics: host.wanted });
+        }
+        let kept = self.keep_group();
+        self.deployed.as_ref().map_or(Ok(()), |deployed| deployed.outcome.clone()).and(kept)
+    }
+
+    /// Keeps a paused member in the group, also while the app is suspended. Its subscription stops
+    /// Kafka from expiring the offsets, and its presence keeps Kafka Streams out.
+    fn keep_group(&mut self) -> Result<(), Blocker> {
+        let Some(session) = self.session.as_ref().filter(|_| self.group_checked) else { return Ok(()) };
+        let Some(deployment) = &session.state.deployment else { return Ok(()) };
+        let group = session.names().group();
+        let topics: BTreeSet<_> =
+            deploy::sources(&deployment.plan).map(|source| source.topic.clone()).collect();
+        if self.keeper.as_ref().is_none_or(|keeper| *keeper.topics() != topics) && !topics.is_empty() {
+            self.keeper = Some(GroupKeeper::start(&session.settings, &group, &Vec::from_iter(topics))?);
+        }
+        match self.keeper.as_ref().map(GroupKeeper::state) {
+            Some(KeeperState::Refused(cause)) => Err(deploy::group_in_use(&group, &cause)),
+            Some(KeeperState::Failing(error)) if error.is_authorization() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn wind_up(&mut self) -> Result<(), Blocker> {
+        let Some(session) = self.session.as_mut().filter(|_| !self.wound_up) else { return Ok(()) };
+        self.keeper = None;
+        session.stop_all_tasks(None)?;
+        // Without a deployment the app never committed, and whatever the group holds is not its own.
+        if session.state.deployment.is_some() {
+            deploy::save_and_delete_group(session)?;
+        }
+        self.wound_up = true;
+        Ok(())
+    }
+
+    fn place(
+        &mut self,
+        orders: &Orders,
+        fleet: &Fleet,
+        members: &Members,
+        now: Instant,
+    ) -> Result<Places, Blocker> {
+        let may_start = self.may_start();
+        let Some(session) = self.session.as_mut().filter(|session| !session.broken) else {
+            return Ok(Places::new());
+        };
+        let mut round = Round { session, orders, services: &self.shared.services, fleet, members, now };
+        self.mover.record_pods(&mut round)?;
+        if may_start { self.mover.place(&mut round) } else { Ok(Places::new()) }
+    }
+
+    fn may_start(&self) -> bool {
+        let ready = |state: &ControlState| state.deployment.is_some() && state.saved_offsets.is_empty();
+        self.group_checked && self.session.as_ref().is_some_and(|session| ready(&session.state))
+    }
+
+    fn publish(&self, orders: &Orders, summary: Outlook, blocker: Option<Blocker>) {
+        let (app, services) = (&orders.app, &self.shared.services);
+        let outlook = Outlook {
+            generation: app.metadata.generation,
+            topics: self.deployed.as_ref().map(|deployed| deployed.topics.clone()).unwrap_or_default(),
+            may_start: self.may_start(),
+            may_prune: summary.may_prune && blocker.is_none() && self.deployed.is_some(),
+            wound_up: self.wound_up,
+            blocker,
+            ..summary
+        };
+        services.metrics.show(&app.namespace().unwrap_or_default(), &app.name_any(), &outlook);
+        let outlook = Arc::new(outlook);
+        let mut last = std::mem::replace(&mut *self.shared.outlook.lock(), outlook.clone());
+        Arc::make_mut(&mut last).figures = outlook.figures;
+        if last != outlook {
+            let _ = services.changed.unbounded_send(ObjectRef::from_obj(app));
+        }
+    }
+
+    fn tell_rebuilds(&mut self, orders: &Orders, fleet: &Fleet) {
+        let mut told = BTreeSet::new();
+        for (ordinal, pod) in &fleet.pods {
+            let Some(report) = &pod.report else { continue };
+            for (task, why) in report.tasks.iter().filter_map(|task| Some((&task.id, task.rebuilt.as_ref()?)))
+            {
+                let rebuild = (report.pod_uid.clone(), task.clone(), why.message.clone());
+                if !self.rebuilds_told.contains(&rebuild) {
+                    let note =
+                        format!("{}-{ordinal} rebuilds task {task}: {}", orders.app.name_any(), why.message);
+                    self.shared.services.events.warning(&*orders.app, &condition_reason(why), note);
+                }
+                told.insert(rebuild);
+            }
+        }
+        self.rebuilds_told = told;
+    }
+}
+
+fn claim(orders: &Orders, installation: &str) -> Claim {
+    let app = &orders.app;
+    let (namespace, name) = (app.namespace().unwrap_or_default(), app.name_any());
+    // Only the status remembers what ran, if the control topic was lost.
+    let ran = app.status.as_ref().and_then(|status| status.reset_sequence);
+    Claim {
+        application_id: app.application_id(),
+        owner: Owner::Operator { installation: installation.to_owned(), namespace, name },
+        adopt: app.spec.internal_topics.adopt && !orders.wind_up,
+        ordinals: orders.peak_replicas().max(app.spec.replicas),
+        reset_sequence: ran.or(app.spec.reset.as_ref().map(|reset| reset.sequence)).unwrap_or(0),
+    }
+}

@@ -1,0 +1,139 @@
+//! The app controller's end of a driver, and the memory that the two share.
+
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::{Arc, OnceLock},
+    thread::{self, Thread},
+    time::Instant,
+};
+
+use futures::channel::mpsc::UnboundedSender;
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::AbortHandle};
+use weir_crds::app::StreamApp;
+use weir_kafka::Waker;
+use weir_plan::Ordinal;
+
+use super::{
+    driver,
+    fleet::{Fleet, PodFacts},
+    metrics::PlacementMetrics,
+    orders::{Orders, Outlook},
+    poll::poll,
+    settings::Settings,
+};
+use crate::events::Events;
+
+/// What all drivers use.
+pub struct Services {
+    pub settings: Settings,
+    pub installation: String,
+    pub http: reqwest::Client,
+    pub events: Events,
+    pub metrics: PlacementMetrics,
+    /// Asks for a reconcile of an app whose outlook has changed.
+    pub changed: UnboundedSender<ObjectRef<StreamApp>>,
+}
+
+pub struct Shared {
+    pub services: Arc<Services>,
+    /// `None` tells the driver to end.
+    pub orders: Mutex<Option<Arc<Orders>>>,
+    pub fleet: Mutex<Fleet>,
+    pub outlook: Mutex<Arc<Outlook>>,
+    pub pod_event: Notify,
+    /// The driver waits in its control topic's reader if it has one, and is parked if not.
+    pub waker: Mutex<Option<Waker>>,
+    thread: OnceLock<Thread>,
+}
+
+impl Shared {
+    pub fn wake(&self) {
+        if let Some(waker) = &*self.waker.lock() {
+            waker.wake();
+        }
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
+    }
+}
+
+/// Dropping it ends the driver. The pods go on as the control topic last told them.
+pub struct Driver {
+    shared: Arc<Shared>,
+    pollers: BTreeMap<Ordinal, ((String, IpAddr), AbortHandle)>,
+    thread: thread::JoinHandle<()>,
+}
+
+impl Driver {
+    /// `pods` must be all of the app's pods, since a recorded pod that is not among them is retired.
+    pub fn start(
+        services: Arc<Services>,
+        orders: Orders,
+        pods: BTreeMap<Ordinal, PodFacts>,
+    ) -> std::io::Result<Self> {
+        let mut fleet = Fleet::default();
+        for (ordinal, facts) in &pods {
+            fleet.set_pod(*ordinal, Some(facts.clone()), Instant::now());
+        }
+        let shared = Arc::new(Shared {
+            services,
+            orders: Mutex::new(Some(Arc::new(orders))),
+            fleet: Mutex::new(fleet),
+            outlook: Mutex::default(),
+            pod_event: Notify::new(),
+            waker: Mutex::new(None),
+            thread: OnceLock::new(),
+        });
+        let for_thread = shared.clone();
+        let thread =
+            thread::Builder::new().name("placement".to_owned()).spawn(move || driver::run(&for_thread))?;
+        shared.thread.get_or_init(|| thread.thread().clone());
+        let mut driver = Self { shared, pollers: BTreeMap::new(), thread };
+        for (ordinal, facts) in pods {
+            driver.set_pod(ordinal, Some(facts));
+        }
+        Ok(driver)
+    }
+
+    /// False only after a panic.
+    pub fn is_alive(&self) -> bool {
+        !self.thread.is_finished()
+    }
+
+    pub fn order(&self, orders: Orders) {
+        *self.shared.orders.lock() = Some(Arc::new(orders));
+        self.shared.wake();
+    }
+
+    pub fn set_pod(&mut self, ordinal: Ordinal, facts: Option<PodFacts>) {
+        let address = facts.as_ref().and_then(|facts| Some((facts.uid.clone(), facts.ip?)));
+        self.shared.fleet.lock().set_pod(ordinal, facts, Instant::now());
+        if self.pollers.get(&ordinal).map(|(polled, _)| polled) != address.as_ref() {
+            if let Some((_, poller)) = self.pollers.remove(&ordinal) {
+                poller.abort();
+            }
+            if let Some((uid, ip)) = address {
+                let poller = tokio::spawn(poll(self.shared.clone(), ordinal, uid.clone(), ip));
+                self.pollers.insert(ordinal, ((uid, ip), poller.abort_handle()));
+            }
+        }
+        // kubelet's news of a container can be a second old, so the pod itself is asked.
+        self.shared.pod_event.notify_waiters();
+        self.shared.wake();
+    }
+
+    pub fn outlook(&self) -> Arc<Outlook> {
+        self.shared.outlook.lock().clone()
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.pollers.values().for_each(|(_, poller)| poller.abort());
+        *self.shared.orders.lock() = None;
+        self.shared.wake();
+    }
+}

@@ -1,0 +1,61 @@
+//! The metrics of apps and their moves.
+
+use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec, histogram_opts, opts};
+
+use super::orders::Outlook;
+use crate::metrics::Metrics;
+
+const STATES: [&str; 6] = ["running", "restoring", "parked", "halted", "pending", "standby"];
+
+#[derive(Clone)]
+pub struct PlacementMetrics {
+    pub moves: IntCounterVec,
+    pub fences: IntCounter,
+    pub handover_seconds: Histogram,
+    pub ready: IntGaugeVec,
+    pub pods_deleted: IntCounterVec,
+    tasks: IntGaugeVec,
+    lag: IntGaugeVec,
+}
+
+impl PlacementMetrics {
+    pub fn new(metrics: &Metrics) -> prometheus::Result<Self> {
+        let gauge =
+            |name, help, labels: &[&str]| metrics.register(IntGaugeVec::new(opts!(name, help), labels)?);
+        let counter = |name, help| metrics.register(IntCounterVec::new(opts!(name, help), &["cause"])?);
+        let handover =
+            histogram_opts!("weir_handover_seconds", "Time from a task's revocation to its next grant");
+        Ok(Self {
+            moves: counter("weir_task_moves_total", "Tasks that went to another pod")?,
+            fences: metrics
+                .register(IntCounter::new("weir_pod_fences_total", "Pods fenced for want of a release")?)?,
+            handover_seconds: metrics.register(Histogram::with_opts(handover)?)?,
+            ready: gauge("weir_app_ready", "1 while the app is Ready", &["namespace", "app"])?,
+            pods_deleted: counter("weir_pods_replaced_total", "Pods that the operator deleted")?,
+            tasks: gauge("weir_app_tasks", "An app's tasks, by state", &["namespace", "app", "state"])?,
+            lag: gauge("weir_app_lag", "Input offsets that are not yet committed", &["namespace", "app"])?,
+        })
+    }
+
+    pub fn show(&self, namespace: &str, app: &str, outlook: &Outlook) {
+        let tasks = outlook.tasks;
+        let counts =
+            [tasks.running, tasks.restoring, tasks.parked, tasks.halted, tasks.pending, tasks.standby];
+        for (state, count) in STATES.into_iter().zip(counts) {
+            self.tasks.with_label_values(&[namespace, app, state]).set(count.into());
+        }
+        match outlook.figures.lag {
+            Some(lag) => self.lag.with_label_values(&[namespace, app]).set(lag.cast_signed()),
+            None => drop(self.lag.remove_label_values(&[namespace, app])),
+        }
+    }
+
+    pub fn forget(&self, namespace: &str, app: &str) {
+        for state in STATES {
+            let _ = self.tasks.remove_label_values(&[namespace, app, state]);
+        }
+        for gauge in [&self.lag, &self.ready] {
+            let _ = gauge.remove_label_values(&[namespace, app]);
+        }
+    }
+}

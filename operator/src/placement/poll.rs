@@ -1,0 +1,73 @@
+//! Reads one pod's status, again and again.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::ensure;
+use weir_plan::{Ordinal, report::SidecarReport};
+
+use super::{
+    fleet::{Answer, Tracked, freshness},
+    handle::Shared,
+};
+
+pub const HTTP_PORT: u16 = 8080;
+
+/// A pod runs a user's image, and must not be able to exhaust the operator's memory.
+const MAX_REPORT_BYTES: usize = 16 << 20;
+
+pub async fn poll(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr) {
+    let settings = &shared.services.settings;
+    let url = format!("http://{}/v1/tasks", SocketAddr::new(ip, HTTP_PORT));
+    loop {
+        let (asked, pod_event) = (Instant::now(), shared.pod_event.notified());
+        let request = shared.services.http.get(&url).timeout(settings.pod_failure_timeout / 2);
+        let answer = match fetch(request).await {
+            Ok(report) if report.pod_uid == uid => Answer::Report(Arc::new(report)),
+            Ok(_) => Answer::Silence("another pod answers at its address".to_owned()),
+            Err(error) => match error.downcast_ref::<reqwest::Error>() {
+                Some(error) if error.is_timeout() => {
+                    Answer::Silence(format!("port {HTTP_PORT} does not answer"))
+                }
+                Some(error) if error.is_connect() => Answer::Refused,
+                _ => Answer::Silence(error.root_cause().to_string()),
+            },
+        };
+        let changed = {
+            let mut fleet = shared.fleet.lock();
+            let before = fleet.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag));
+            fleet.hear(ordinal, &uid, answer, asked);
+            before != fleet.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag))
+        };
+        if changed {
+            shared.wake();
+        }
+        tokio::select! {
+            () = tokio::time::sleep(settings.pod_poll_interval) => {}
+            () = pod_event => {}
+        }
+    }
+}
+
+async fn fetch(request: reqwest::RequestBuilder) -> anyhow::Result<SidecarReport> {
+    let mut response = request.send().await?.error_for_status()?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= MAX_REPORT_BYTES, "its status is larger than {MAX_REPORT_BYTES} bytes");
+    }
+    // The parser's message could quote whatever answered, and this one ends up in the app's status.
+    serde_json::from_slice(&body).map_err(|_| anyhow::anyhow!("its answer is not an engine's status"))
+}
+
+/// What the driver should hear of at once. Offsets and progress can wait for its next round.
+fn gist(pod: &Tracked, acceptable_lag: u64) -> impl PartialEq + use<> {
+    let report = pod.report.as_ref().map(|report| {
+        let tasks = report.tasks.iter().map(|task| (task.state, task.grant, freshness(task, acceptable_lag)));
+        (report.process_id, report.ready, report.draining, report.revision, tasks.collect::<Vec<_>>())
+    });
+    (pod.works(), report)
+}

@@ -1,0 +1,185 @@
+//! Sums up the control topic and the pods' reports for the app controller. No I/O.
+
+use std::time::{Duration, Instant};
+
+use weir_crds::app::{AppProblem, RestoreStatus, TaskCounts};
+use weir_plan::{
+    Ordinal, TaskId,
+    control::{ControlState, Standing, standing},
+    handover::awaiting_release,
+    report::{Problem, TaskReport, TaskState, reason},
+};
+
+use super::{
+    fleet::{Fleet, Tracked},
+    moves::Places,
+    orders::{Figures, Outlook, PodOutlook},
+    view::{Freshness, Health, Members},
+};
+use crate::events::clip;
+
+const MAX_PROBLEMS: usize = 10;
+const MAX_MESSAGE_BYTES: usize = 768;
+const MAX_REASON_BYTES: usize = 64;
+
+pub struct Scene<'a> {
+    pub app_name: &'a str,
+    pub state: &'a ControlState,
+    pub fleet: &'a Fleet,
+    pub members: &'a Members,
+    pub places: &'a Places,
+    pub replace: Option<&'a str>,
+    pub failure_timeout: Duration,
+    pub now: Instant,
+}
+
+impl Scene<'_> {
+    pub fn summarise(&self) -> Outlook {
+        let state = self.state;
+        let owners = state.assignments.values().map(|assignment| assignment.grant.owner);
+        let ordinals: std::collections::BTreeSet<_> = self.fleet.pods.keys().copied().chain(owners).collect();
+        let moving = |task: &TaskId| state.assignments.get(task).is_none_or(|now| now.grant.revoked);
+        Outlook {
+            deployment: state.deployment.clone(),
+            reset_sequence: state.reset.filter(|reset| reset.done).map(|reset| reset.sequence),
+            assignments: state
+                .assignments
+                .iter()
+                .map(|(task, now)| (task.to_string(), now.clone()))
+                .collect(),
+            may_prune: self.old_plans_have_stopped(),
+            pods: ordinals.into_iter().map(|ordinal| (ordinal, self.pod(ordinal))).collect(),
+            tasks: self.counts(),
+            unsettled: self.places.iter().filter(|(task, place)| !place.settled || moving(task)).count(),
+            problems: self.problems(),
+            figures: self.figures(),
+            ..Default::default()
+        }
+    }
+
+    fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.state.deployment.iter().flat_map(|deployment| deployment.task_ids())
+    }
+
+    /// What the task's owner says of it under the grant in force.
+    fn active(&self, task: &TaskId) -> Option<&TaskReport> {
+        let grant = self.state.assignments.get(task).map(|now| now.grant).filter(|grant| !grant.revoked)?;
+        let report = self.fleet.pods.get(&grant.owner)?.live_report()?;
+        report.tasks.iter().find(|report| report.id == *task && report.grant == Some(grant.number))
+    }
+
+    fn is_current(&self, pod: &Tracked) -> bool {
+        let revision = self.state.deployment.as_ref().map(|deployment| deployment.revision);
+        pod.live_report().is_some_and(|report| report.revision == revision)
+    }
+
+    fn old_plans_have_stopped(&self) -> bool {
+        let mut pods = self.fleet.pods.values().filter(|pod| pod.facts.is_some());
+        pods.all(|pod| self.is_current(pod))
+            && self.state.assignments.keys().all(|task| awaiting_release(self.state, task).is_none())
+    }
+
+    fn pod(&self, ordinal: Ordinal) -> PodOutlook {
+        let owned = self.state.assignments.iter().filter(|(_, now)| now.grant.owner == ordinal);
+        let mut held =
+            owned.filter(|(task, now)| !now.grant.revoked || awaiting_release(self.state, task).is_some());
+        let has_tasks = held.clone().next().is_some();
+        let Some(pod) = self.fleet.pods.get(&ordinal) else {
+            return PodOutlook { has_tasks, ..Default::default() };
+        };
+        let uid = pod.facts.as_ref().map(|facts| facts.uid.as_str());
+        let member = self.members.get(&ordinal).filter(|member| member.health == Health::Leaving);
+        let may_stay = |task: &TaskId| {
+            // A stuck task has nothing to lose by a restart, and its copies may never catch up.
+            let stuck = self.active(task).is_some_and(|task| task.problem.is_some());
+            let stays = self.places.get(task).is_some_and(|place| place.owner == ordinal);
+            stays && (stuck || member.is_some_and(|member| !member.evacuate))
+        };
+        PodOutlook {
+            uid: uid.map(str::to_owned),
+            works: pod.works(),
+            failed: pod
+                .failing_since
+                .is_some_and(|since| self.now.saturating_duration_since(since) >= self.failure_timeout),
+            silence: pod.silence.clone(),
+            was_ready: pod.was_ready,
+            current: self.is_current(pod),
+            retired: uid.is_some_and(|uid| standing(self.state.pods.get(&ordinal), uid) == Standing::Retired),
+            has_tasks,
+            may_stop: member.is_some() && uid == self.replace && held.all(|(task, _)| may_stay(task)),
+        }
+    }
+
+    fn counts(&self) -> TaskCounts {
+        let mut counts = TaskCounts::default();
+        for task in self.tasks() {
+            counts.total += 1;
+            *match self.active(&task).map(|report| report.state) {
+                Some(TaskState::Running) => &mut counts.running,
+                Some(TaskState::Restoring) => &mut counts.restoring,
+                Some(TaskState::Parked) => &mut counts.parked,
+                Some(TaskState::Halted) => &mut counts.halted,
+                Some(TaskState::Standby) | None => &mut counts.pending,
+            } += 1;
+            let Some(assignment) = self.state.assignments.get(&task) else { continue };
+            for standby in assignment.standbys.iter().filter(|standby| **standby != assignment.grant.owner) {
+                let copy = self.members.get(standby).map(|member| member.copy(&task));
+                counts.standby += u32::from(copy == Some(Freshness::CaughtUp));
+            }
+        }
+        counts
+    }
+
+    fn problems(&self) -> Vec<AppProblem> {
+        let mut problems = Vec::new();
+        for (ordinal, pod) in &self.fleet.pods {
+            let Some(report) = pod.live_report() else { continue };
+            let passing = [reason::STARTING, reason::WAITING_FOR_PLAN];
+            let own = report.problem.iter().filter(|problem| !passing.contains(&problem.reason.as_str()));
+            let of_tasks =
+                report.tasks.iter().filter_map(|task| Some((Some(&task.id), task.problem.as_ref()?)));
+            for (task, problem) in own.map(|problem| (None, problem)).chain(of_tasks).take(MAX_PROBLEMS) {
+                problems.push(AppProblem {
+                    pod: format!("{}-{ordinal}", self.app_name),
+                    task: task.map(|task| clip(&task.to_string(), MAX_MESSAGE_BYTES).to_owned()),
+                    reason: condition_reason(problem),
+                    message: clip(&problem.message, MAX_MESSAGE_BYTES).to_owned(),
+                });
+            }
+        }
+        problems.truncate(MAX_PROBLEMS);
+        problems
+    }
+
+    fn figures(&self) -> Figures {
+        let mut figures = Figures::default();
+        for task in self.tasks().filter_map(|task| self.active(&task)) {
+            for input in &task.topic_partitions {
+                if let (Some(committed), Some(end)) = (input.committed_offset, input.end_offset) {
+                    let behind = u64::try_from(end.saturating_sub(committed)).unwrap_or(0);
+                    figures.lag = Some(sum(figures.lag.unwrap_or(0), behind));
+                }
+            }
+            if let Some(restore) = task.restore.filter(|_| task.state == TaskState::Restoring) {
+                let RestoreStatus { restored, remaining } = figures.restore.unwrap_or_default();
+                let (restored, remaining) =
+                    (sum(restored, restore.restored), sum(remaining, restore.remaining));
+                figures.restore = Some(RestoreStatus { restored, remaining });
+            }
+        }
+        figures
+    }
+}
+
+/// The API server takes only signed 64-bit integers.
+fn sum(a: u64, b: u64) -> u64 {
+    a.saturating_add(b).min(i64::MAX.cast_unsigned())
+}
+
+/// A pod's word, if it has the form of a condition's reason.
+pub fn condition_reason(problem: &Problem) -> String {
+    let reason = &problem.reason;
+    let fits =
+        (1..=MAX_REASON_BYTES).contains(&reason.len()) && reason.chars().all(|c| c.is_ascii_alphabetic());
+    if fits { reason.clone() } else { "EngineProblem".to_owned() }
+}

@@ -1,0 +1,177 @@
+//! The `ManagedTopic`s that an app needs.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use kube::ResourceExt;
+use weir_crds::{
+    Scalar,
+    app::StreamApp,
+    condition,
+    topic::{ManagedTopic, ManagedTopicSpec, OWNED},
+};
+use weir_kafka::deploy::{Blocker, Host, Pins, lost};
+use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
+
+use super::orders::Orders;
+use crate::events::Events;
+
+const TOPIC_LOST: &str = "TopicLost";
+
+/// An object's name, and its spec.
+pub type WantedTopic = (String, ManagedTopicSpec);
+
+/// Gets topics by asking the app controller for `ManagedTopic`s.
+pub struct TopicHost<'a> {
+    pub orders: &'a Orders,
+    pub events: &'a Events,
+    /// Filled as far as the attempt gets.
+    pub wanted: BTreeMap<String, ManagedTopicSpec>,
+}
+
+impl Host for TopicHost<'_> {
+    fn has_run(&self) -> bool {
+        self.orders.peak_replicas() > 0
+    }
+
+    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
+        let wanted: Vec<_> = topics.iter().map(|planned| created_topic(&self.orders.app, planned)).collect();
+        self.wanted.extend(wanted.iter().cloned());
+        wanted.iter().try_for_each(|topic| owned(self.orders, topic).map(drop))
+    }
+
+    fn internal(
+        &mut self,
+        topics: &[(&PlannedTopic, u32)],
+        _: &Pins,
+        clear: Option<u64>,
+    ) -> Result<Pins, Blocker> {
+        let mut awaited = Vec::new();
+        for (planned, partitions) in topics {
+            let (name, mut spec) = internal_topic(&self.orders.app, planned, *partitions);
+            spec.incarnation = incarnation(self.orders.topics.get(&name).map(AsRef::as_ref), clear);
+            self.wanted.insert(name.clone(), spec.clone());
+            spec.incarnation = spec.incarnation.max(clear);
+            awaited.push((planned.topic.name.clone(), (name, spec)));
+        }
+        awaited.into_iter().map(|(topic, wanted)| Ok((topic, owned(self.orders, &wanted)?))).collect()
+    }
+
+    fn note(&mut self, reason: &str, note: String) {
+        self.events.normal(&*self.orders.app, reason, note);
+    }
+}
+
+/// It may be made again if it is lost: the plan is in the spec, and the grants can be given anew.
+pub fn control_topic(app: &StreamApp) -> WantedTopic {
+    let internal = &app.spec.internal_topics;
+    let mut config = BTreeMap::from([
+        ("cleanup.policy".to_owned(), Scalar::from("compact")),
+        // Every pod start reads the whole topic, and compaction spares the newest segment.
+        ("segment.bytes".to_owned(), Scalar::from("1048576")),
+        // A grant that an unclean election took back could be given twice.
+        ("unclean.leader.election.enable".to_owned(), Scalar::from("false")),
+    ]);
+    config.extend(internal.config.clone().into_iter().filter(|(key, _)| key == "min.insync.replicas"));
+    let spec = ManagedTopicSpec {
+        partitions: Some(1),
+        replication_factor: internal.replication_factor,
+        config,
+        ..Default::default()
+    };
+    named(app, None, &AppNames(&app.application_id()).control_topic(), spec)
+}
+
+/// A changelog or a repartition topic. An empty one would pass for the real one, so it is made once.
+fn internal_topic(app: &StreamApp, planned: &PlannedTopic, partitions: u32) -> WantedTopic {
+    let internal = &app.spec.internal_topics;
+    let mut config = internal.config.clone();
+    config.extend(planned.config.iter().map(|(key, value)| (key.clone(), Scalar::from(value))));
+    let spec = ManagedTopicSpec {
+        partitions: Some(partitions),
+        replication_factor: internal.replication_factor,
+        config,
+        create_once: true,
+        ..Default::default()
+    };
+    named(app, None, &planned.topic.name, spec)
+}
+
+/// A sink or a dead-letter topic with `create`.
+fn created_topic(app: &StreamApp, planned: &PlannedTopic) -> WantedTopic {
+    let create = planned.create.clone().unwrap_or_default();
+    let spec = ManagedTopicSpec {
+        partitions: create.partitions,
+        replication_factor: create.replication_factor,
+        retention: create.retention,
+        roll: create.roll,
+        config: create.config,
+        ..Default::default()
+    };
+    named(app, planned.topic.connection.as_deref(), &planned.topic.name, spec)
+}
+
+/// The ledger knows an owner by its name, so this must give the same name in every release.
+fn named(app: &StreamApp, connection: Option<&str>, topic: &str, spec: ManagedTopicSpec) -> WantedTopic {
+    let (app_name, connection) = (app.name_any(), connection.unwrap_or(&app.spec.connection));
+    let own_part = topic.strip_prefix(&app.application_id()).unwrap_or(topic).to_ascii_lowercase();
+    let words = own_part.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let hash = digest(&format!("{app_name}/{connection}/{topic}"));
+    let readable: Vec<_> = [app_name.as_str()].into_iter().chain(words).collect();
+    let readable: String = readable.join("-").chars().take(200).collect();
+    let spec = ManagedTopicSpec {
+        connection: connection.to_owned(),
+        topic_name: Some(topic.to_owned()),
+        adopt: app.spec.internal_topics.adopt,
+        deletion_policy: app.spec.deletion_policy,
+        ..spec
+    };
+    (format!("{readable}-{hash}"), spec)
+}
+
+/// Ten hex digits that stand for `text`.
+pub fn digest(text: &str) -> String {
+    openssl::sha::sha256(text.as_bytes()).iter().take(5).fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// The incarnation to declare. Raising it deletes the topic by id, but only on a resource that has
+/// found its topic or knows that it is lost, so a `Clear` waits for that.
+fn incarnation(existing: Option<&ManagedTopic>, clear: Option<u64>) -> Option<u64> {
+    let existing = existing?;
+    let lost = ownership(existing).is_some_and(|owned| owned.reason == TOPIC_LOST);
+    existing.spec.incarnation.max(clear.filter(|_| lost || existing.owned().is_some()))
+}
+
+fn ownership(topic: &ManagedTopic) -> Option<&condition::Condition> {
+    condition::find(&topic.status.as_ref()?.conditions, OWNED)
+}
+
+/// The topic's id and partitions once the app owns it, or else what stands in the way.
+pub fn owned(orders: &Orders, (name, spec): &WantedTopic) -> Result<PinnedTopic, Blocker> {
+    let existing = orders.topics.get(name).filter(|topic| topic.spec.incarnation >= spec.incarnation);
+    if let Some((id, partitions)) = existing.and_then(|topic| topic.owned())
+        && let Ok(id) = id.parse()
+    {
+        return Ok(PinnedTopic { id, partitions });
+    }
+    let topic = spec.topic_name.as_deref().unwrap_or_default();
+    let current = |topic: &ManagedTopic| {
+        let ready = condition::find(&topic.status.as_ref()?.conditions, condition::READY);
+        let refusal = ownership(topic).into_iter().chain(ready).find(|condition| condition.status == "False");
+        refusal.filter(|refusal| refusal.observed_generation == topic.metadata.generation).cloned()
+    };
+    Err(match existing.and_then(|topic| current(topic)) {
+        Some(refusal) if refusal.reason == TOPIC_LOST => lost(topic),
+        Some(refusal) => {
+            let hint =
+                if refusal.message.contains("adopt") { " (for an app, internalTopics.adopt)" } else { "" };
+            Blocker::new(
+                refusal.reason,
+                format!("topic {topic}, ManagedTopic {name}: {}{hint}", refusal.message),
+            )
+        }
+        None => Blocker::new("CreatingTopics", format!("waiting for the topic {topic}")),
+    })
+}
