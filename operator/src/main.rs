@@ -1,5 +1,6 @@
 //! The Weir operator: one leader runs a controller for each resource.
 
+mod app;
 mod connection;
 mod context;
 mod events;
@@ -63,6 +64,7 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
 async fn run_controllers(context: Arc<Context>) -> anyhow::Result<()> {
     let mut controllers = JoinSet::<anyhow::Result<()>>::new();
     controllers.spawn(connection::run(context.clone()));
+    controllers.spawn(app::run(context.clone()));
     controllers.spawn(topic::run(context.clone()));
     if let Some(ended) = controllers.join_next().await {
         ended??;

@@ -74,6 +74,9 @@ pub struct Settings {
     pub log_json: bool,
 
     #[command(flatten)]
+    pub app: crate::app::Settings,
+
+    #[command(flatten)]
     pub placement: crate::placement::Settings,
 }
 

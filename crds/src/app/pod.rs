@@ -73,7 +73,7 @@ pub struct PodSettings {
     pub annotations: BTreeMap<String, String>,
 
     /// Requests and limits of the engine's container. The engine sizes its caches and buffers by
-    /// the memory limit, which defaults to 512Mi.
+    /// the memory limit, which defaults to the memory request, or else to 512Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Schemaless>,
 
@@ -101,7 +101,7 @@ pub struct PodSettings {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Schemaless>,
 
-    /// As in a pod. By default the pods prefer different nodes and zones.
+    /// As in a pod. Without any, the scheduler prefers different nodes and zones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub topology_spread_constraints: Vec<Schemaless>,
 

@@ -1,0 +1,118 @@
+//! The placement driver of each app, and what its reconciles remember from one to the next.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use weir_crds::app::StreamApp;
+
+use super::{Caches, apply::Memory, observe::by_ordinal, pods, template::APP_LABEL};
+use crate::placement::{Driver, Orders, Outlook, Services};
+
+struct Entry {
+    uid: Option<String>,
+    driver: Driver,
+    since: Instant,
+    memory: Memory,
+}
+
+pub struct Drivers {
+    pub services: Arc<Services>,
+    caches: Caches,
+    entries: Mutex<HashMap<ObjectRef<StreamApp>, Entry>>,
+}
+
+impl Drivers {
+    pub fn new(services: Services, caches: Caches) -> Self {
+        Self { services: Arc::new(services), caches, entries: Mutex::default() }
+    }
+
+    fn with_entry<T>(&self, app: &StreamApp, read: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        self.entries
+            .lock()
+            .get_mut(&ObjectRef::from_obj(app))
+            .filter(|entry| entry.uid == app.uid())
+            .map(read)
+    }
+
+    /// Also tells for how long the driver has run.
+    pub fn outlook(&self, app: &StreamApp) -> (Arc<Outlook>, Duration) {
+        self.with_entry(app, |entry| (entry.driver.outlook(), entry.since.elapsed())).unwrap_or_default()
+    }
+
+    pub fn memory(&self, app: &StreamApp) -> Memory {
+        self.with_entry(app, |entry| entry.memory.clone()).unwrap_or_default()
+    }
+
+    pub fn remember(&self, app: &StreamApp, memory: Memory) {
+        self.with_entry(app, |entry| entry.memory = memory);
+    }
+
+    /// Starts the app's driver if it has none.
+    pub fn order(&self, orders: Orders) -> std::io::Result<()> {
+        let (app, key) = (orders.app.clone(), ObjectRef::from_obj(&*orders.app));
+        // The caches are read under the lock, so that no pod event or deletion falls in between.
+        let mut entries = self.entries.lock();
+        match entries.get(&key).filter(|entry| entry.uid == app.uid() && entry.driver.is_alive()) {
+            Some(entry) => entry.driver.order(orders),
+            None if self.caches.apps.get(&key).is_some_and(|now| now.uid() == app.uid()) => {
+                let pods = by_ordinal(&self.caches.pods, &app, &app.name_any()).into_iter();
+                let pods =
+                    pods.map(|(ordinal, pod)| (ordinal, pods::facts(&pod, &self.caches.nodes))).collect();
+                let driver = Driver::start(self.services.clone(), orders, pods)?;
+                entries.insert(
+                    key,
+                    Entry { uid: app.uid(), driver, since: Instant::now(), memory: Memory::default() },
+                );
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Ends the driver of an app that is gone, or has left the shard.
+    pub fn app_changed(&self, app: &StreamApp) {
+        let (key, mut entries) = (ObjectRef::from_obj(app), self.entries.lock());
+        if self.caches.apps.get(&key).is_none() {
+            entries.remove(&key);
+        }
+    }
+
+    /// Tells the driver at once, ahead of any reconcile.
+    pub fn pod_changed(&self, pod: &Pod) {
+        let Some(app) = owner(pod) else { return };
+        let mut entries = self.entries.lock();
+        if let (Some(entry), Some(ordinal)) =
+            (entries.get_mut(&app), pods::ordinal(&pod.name_any(), &app.name))
+        {
+            let now = self.caches.pods.get(&ObjectRef::from_obj(pod));
+            entry.driver.set_pod(ordinal, now.map(|pod| pods::facts(&pod, &self.caches.nodes)));
+        }
+    }
+
+    /// Each app's deployment and grants, by `<namespace>/<name>`.
+    pub fn inspect(&self) -> Value {
+        let show = |(app, entry): (&ObjectRef<StreamApp>, &Entry)| {
+            let (name, outlook) = (
+                format!("{}/{}", app.namespace.as_deref().unwrap_or_default(), app.name),
+                entry.driver.outlook(),
+            );
+            (name, outlook)
+        };
+        let outlooks: Vec<_> = self.entries.lock().iter().map(show).collect();
+        let shown =
+            |outlook: &Outlook| json!({"deployment": outlook.deployment, "assignments": outlook.assignments});
+        outlooks.into_iter().map(|(name, outlook)| (name, shown(&outlook))).collect()
+    }
+}
+
+/// The app that an object was generated for.
+pub fn owner(object: &impl ResourceExt) -> Option<ObjectRef<StreamApp>> {
+    Some(ObjectRef::new(object.labels().get(APP_LABEL)?).within(&object.namespace()?))
+}

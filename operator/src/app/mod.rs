@@ -1,0 +1,188 @@
+//! `StreamApp`: observes, plans and applies an app's topics, pods and volumes, and writes its status.
+//!
+//! What happens inside Kafka is the business of the app's placement driver. A reconcile gives it
+//! orders and reads its outlook, and never waits for it.
+
+mod apply;
+mod drivers;
+mod objects;
+mod observe;
+mod plan;
+mod pods;
+mod rollout;
+mod settings;
+mod status;
+mod template;
+
+use std::{sync::Arc, time::Instant};
+
+use futures::{StreamExt, TryStreamExt, channel::mpsc, stream};
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{Node, PersistentVolumeClaim, Pod, Service},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::runtime::{
+    Controller,
+    controller::Action,
+    reflector::{ObjectRef, Store},
+};
+use parking_lot::Mutex;
+use weir_crds::{DeletionPolicy, app::StreamApp, condition, topic::ManagedTopic};
+
+pub use self::settings::Settings;
+use self::{
+    apply::Applier,
+    drivers::{Drivers, owner},
+    template::APP_LABEL,
+};
+use crate::{
+    context::Context,
+    placement::{Orders, PlacementMetrics, Services},
+};
+
+#[derive(Clone)]
+struct Caches {
+    apps: Store<StreamApp>,
+    topics: Store<ManagedTopic>,
+    sets: Store<StatefulSet>,
+    services: Store<Service>,
+    budgets: Store<PodDisruptionBudget>,
+    pods: Store<Pod>,
+    claims: Store<PersistentVolumeClaim>,
+    nodes: Store<Node>,
+}
+
+struct Apps {
+    context: Arc<Context>,
+    caches: Caches,
+    drivers: Drivers,
+    /// The app that was last let into an upgrade, and when.
+    last_upgrade: Mutex<Option<(ObjectRef<StreamApp>, Instant)>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Kubernetes(#[from] kube::Error),
+    #[error("starting the app's placement driver: {0}")]
+    Driver(#[from] std::io::Error),
+}
+
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let scope = &context.scope;
+    let generated = format!("{},{APP_LABEL}", scope.selector());
+    let (stream_apps, topics, sets) =
+        (scope.watch(), scope.watch_selected(&generated), scope.watch_selected(&generated));
+    let (services, budgets) = (scope.watch_selected(&generated), scope.watch_selected(&generated));
+    // Pods and claims carry no shard, so that an app can change its shard without a restart.
+    let (pods, claims) = (scope.watch_selected(APP_LABEL), scope.watch_selected(APP_LABEL));
+    let caches = Caches {
+        apps: stream_apps.store,
+        topics: topics.store,
+        sets: sets.store,
+        services: services.store,
+        budgets: budgets.store,
+        pods: pods.store,
+        claims: claims.store,
+        nodes: scope.watch_cluster_selected("").store,
+    };
+    caches.wait_until_ready().await?;
+
+    let (changed, outlook_changes) = mpsc::unbounded();
+    let shared = Services {
+        settings: context.settings.placement.clone(),
+        installation: context.installation.clone(),
+        http: reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()?,
+        events: context.events.clone(),
+        metrics: PlacementMetrics::new(&context.metrics)?,
+        changed,
+    };
+    let drivers = Drivers::new(shared, caches.clone());
+    let apps = Arc::new(Apps {
+        context: context.clone(),
+        caches: caches.clone(),
+        drivers,
+        last_upgrade: Mutex::default(),
+    });
+    let (for_apps, for_pods, for_inspect) = (apps.clone(), apps.clone(), apps.clone());
+    context.inspect.register("apps", move || for_inspect.drivers.inspect());
+
+    let all_apps = caches.apps.clone();
+    let connection_changes = context
+        .connections
+        .changes()
+        .flat_map(move |_| stream::iter(all_apps.state().into_iter().map(|app| ObjectRef::from_obj(&*app))));
+    Controller::for_stream(
+        stream_apps.changes.inspect_ok(move |app| for_apps.drivers.app_changed(app)),
+        caches.apps,
+    )
+    .watches_stream(pods.changes.inspect_ok(move |pod| for_pods.drivers.pod_changed(pod)), |pod| owner(&pod))
+    .watches_stream(topics.changes, |topic| owner(&topic))
+    .watches_stream(sets.changes, |set| owner(&set))
+    .watches_stream(services.changes, |service| owner(&service))
+    .watches_stream(budgets.changes, |budget| owner(&budget))
+    .watches_stream(claims.changes, |claim| owner(&claim))
+    .reconcile_on(stream::select(outlook_changes, connection_changes))
+    .run(async |app, apps| apps.context.metrics.measure("app", reconcile(app, &apps)).await, retry, apps)
+    .for_each(async |_| {})
+    .await;
+    Ok(())
+}
+
+impl Caches {
+    /// With a part missing, a pod would look deleted, and be retired.
+    async fn wait_until_ready(&self) -> anyhow::Result<()> {
+        tokio::try_join!(
+            self.apps.wait_until_ready(),
+            self.topics.wait_until_ready(),
+            self.sets.wait_until_ready(),
+            self.services.wait_until_ready(),
+            self.budgets.wait_until_ready(),
+            self.pods.wait_until_ready(),
+            self.claims.wait_until_ready(),
+            self.nodes.wait_until_ready(),
+        )?;
+        Ok(())
+    }
+}
+
+async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
+    let settings = &apps.context.settings;
+    let kafka = apps.context.connections.get(&app.spec.connection);
+    if kafka.as_ref().is_err_and(|unavailable| unavailable.is_pending()) {
+        return Ok(Action::requeue(settings.placement.app_retry_interval));
+    }
+    let seen = apps.observe(app.clone()).await?;
+    let plan = plan::plan(&seen, &settings.app);
+
+    apps.drivers.order(Orders {
+        app: app.clone(),
+        kafka: kafka.map_err(observe::blocker),
+        topics: seen.topics.clone(),
+        replace: plan.rollout.replace.clone(),
+        wind_up: seen.is_deleted() && seen.policy == DeletionPolicy::Delete,
+    })?;
+    let mut memory = apps.drivers.memory(&app);
+    let applied =
+        Applier { apps, seen: &seen, memory: &mut memory, refusals: Default::default() }.run(&plan).await;
+    apps.drivers.remember(&app, memory);
+    applied?;
+
+    // Events drive the work. The timer is for timeouts, and for the figures in the status.
+    let ready = app
+        .status
+        .as_ref()
+        .is_some_and(|status| condition::is_ready(&status.conditions, app.metadata.generation));
+    let at_rest = ready && !seen.upgrade_queued && seen.watched_for >= settings.placement.pod_failure_timeout;
+    Ok(Action::requeue(if at_rest {
+        settings.app.app_status_interval
+    } else {
+        settings.placement.app_retry_interval
+    }))
+}
+
+fn retry(app: Arc<StreamApp>, error: &Error, apps: Arc<Apps>) -> Action {
+    tracing::warn!(namespace = app.metadata.namespace, app = app.metadata.name, %error, "a reconcile failed");
+    Action::requeue(apps.context.settings.placement.app_retry_interval)
+}

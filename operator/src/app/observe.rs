@@ -1,0 +1,184 @@
+//! Everything that a reconcile decides on. It comes from caches, so a converged app costs no request.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{apps::v1::StatefulSet, core::v1::PersistentVolumeClaim},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, CustomResourceExt, ResourceExt,
+    runtime::reflector::{ObjectRef, Store},
+};
+use weir_crds::{DeletionPolicy, app::StreamApp, topic::ManagedTopic};
+use weir_kafka::{ConnectionsFile, deploy::Blocker};
+use weir_plan::Ordinal;
+
+use super::{
+    Apps, objects,
+    pods::{self, PodSeen},
+    template::{APP_LABEL, Engine, SECRETS_DIR, STATE_VOLUME},
+};
+use crate::{connection::Unavailable, placement::Outlook, scope::Watchable};
+
+/// Time for the cache to show the app that was last let into an upgrade.
+const ADMISSION_GAP: Duration = Duration::from_secs(1);
+
+pub struct Seen {
+    pub app: Arc<StreamApp>,
+    pub now: Timestamp,
+    pub outlook: Arc<Outlook>,
+    /// How long this leader has looked after the app.
+    pub watched_for: Duration,
+    pub engine: Result<Engine, Blocker>,
+    /// The operator has a newer image, and other apps are getting it first.
+    pub upgrade_queued: bool,
+    /// The app's own policy, unless its deletion is not really meant.
+    pub policy: DeletionPolicy,
+    pub set: Option<Arc<StatefulSet>>,
+    pub pods: BTreeMap<Ordinal, PodSeen>,
+    pub claims: BTreeMap<Ordinal, Arc<PersistentVolumeClaim>>,
+    pub topics: BTreeMap<String, Arc<ManagedTopic>>,
+}
+
+impl Seen {
+    pub fn is_deleted(&self) -> bool {
+        self.app.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The driver has looked at this very spec.
+    pub fn outlook_is_current(&self) -> bool {
+        self.outlook.generation == self.app.metadata.generation
+    }
+
+    pub fn replicas(&self) -> u32 {
+        if self.app.spec.suspend || self.is_deleted() { 0 } else { self.app.spec.replicas }
+    }
+}
+
+pub fn of_app<K: Watchable>(store: &Store<K>, app: &StreamApp) -> Vec<Arc<K>> {
+    store.state_filter(|object| {
+        object.meta().namespace == app.metadata.namespace
+            && object.labels().get(APP_LABEL) == app.metadata.name.as_ref()
+    })
+}
+
+/// The app's objects that are named `<prefix>-<ordinal>`.
+pub fn by_ordinal<K: Watchable>(
+    store: &Store<K>,
+    app: &StreamApp,
+    prefix: &str,
+) -> BTreeMap<Ordinal, Arc<K>> {
+    let numbered = |object: Arc<K>| Some((pods::ordinal(&object.name_any(), prefix)?, object));
+    of_app(store, app).into_iter().filter_map(numbered).collect()
+}
+
+impl Apps {
+    pub async fn observe(&self, app: Arc<StreamApp>) -> kube::Result<Seen> {
+        let (name, now, caches) = (app.name_any(), Timestamp::now(), &self.caches);
+        let policy = self.policy(&app).await?;
+        let (outlook, watched_for) = self.drivers.outlook(&app);
+        let set = caches.sets.get(&ObjectRef::new(&name).within(&app.namespace().unwrap_or_default()));
+        let held_image = self.held_image(&app, set.as_deref());
+        let pods = by_ordinal(&caches.pods, &app, &name).into_iter();
+        let min_ready = self.context.settings.app.min_ready;
+        Ok(Seen {
+            upgrade_queued: held_image.is_some(),
+            engine: self.engine(&app, &outlook, held_image).map_err(blocker),
+            pods: pods
+                .map(|(ordinal, pod)| (ordinal, PodSeen::new(&pod, &caches.nodes, min_ready, now)))
+                .collect(),
+            claims: by_ordinal(&caches.claims, &app, &format!("{STATE_VOLUME}-{name}")),
+            topics: of_app(&caches.topics, &app).into_iter().map(|topic| (topic.name_any(), topic)).collect(),
+            app,
+            now,
+            outlook,
+            watched_for,
+            policy,
+            set,
+        })
+    }
+
+    /// Deleting the CRD deletes every app, and an orphaning delete asks to leave all in place.
+    /// Neither may cost any data.
+    async fn policy(&self, app: &StreamApp) -> kube::Result<DeletionPolicy> {
+        if app.metadata.deletion_timestamp.is_none() || app.spec.deletion_policy == DeletionPolicy::Retain {
+            return Ok(app.spec.deletion_policy);
+        }
+        let crds = Api::<CustomResourceDefinition>::all(self.context.client.clone());
+        let uninstalls =
+            crds.get_metadata(StreamApp::crd_name()).await?.metadata.deletion_timestamp.is_some();
+        let orphans = app.finalizers().iter().any(|finalizer| finalizer == "orphan");
+        Ok(if uninstalls || orphans { DeletionPolicy::Retain } else { DeletionPolicy::Delete })
+    }
+
+    /// The image that the app keeps for now, if too many others are moving to the operator's.
+    /// An app that fails on the new image keeps its turn, so a bad release reaches only a few.
+    fn held_image(&self, app: &StreamApp, set: Option<&StatefulSet>) -> Option<String> {
+        let settings = &self.context.settings;
+        let old = objects::followed_image(set?)
+            .filter(|image| *image != settings.sidecar_image && app.spec.sidecar.image.is_none())?;
+        let under_way = |set: &StatefulSet| {
+            let status = set.status.clone().unwrap_or_default();
+            let done = status.updated_replicas.min(status.ready_replicas).unwrap_or(0).unsigned_abs();
+            let settled =
+                status.observed_generation == set.metadata.generation && done >= objects::replicas(set);
+            objects::followed_image(set) == Some(&settings.sidecar_image) && !settled
+        };
+        let key = ObjectRef::from_obj(app);
+        let mut last = self.last_upgrade.lock();
+        let admitted = match &*last {
+            Some((last_app, at)) if at.elapsed() < ADMISSION_GAP => {
+                return (*last_app != key).then(|| old.to_owned());
+            }
+            _ => self.caches.sets.state_filter(under_way).len() < settings.app.concurrent_upgrades,
+        };
+        if admitted {
+            *last = Some((key, Instant::now()));
+        }
+        (!admitted).then(|| old.to_owned())
+    }
+
+    fn engine(
+        &self,
+        app: &StreamApp,
+        outlook: &Outlook,
+        held_image: Option<String>,
+    ) -> Result<Engine, Unavailable> {
+        let (settings, mut secrets) = (&self.context.settings, BTreeSet::new());
+        let mut connection = |name: &str| {
+            let auth = app.spec.credentials.iter().find(|own| own.connection == name).map(|own| &own.auth);
+            secrets.extend(auth.into_iter().flat_map(|auth| auth.secret_keys()));
+            self.context.connections.pod_settings(name, auth, SECRETS_DIR)
+        };
+        let own = connection(&app.spec.connection)?;
+        let topics = outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
+        let others = topics.filter_map(|planned| planned.topic.connection.as_ref());
+        let others =
+            others.map(|name| Ok((name.clone(), connection(name)?))).collect::<Result<_, Unavailable>>()?;
+        let connections = serde_json::to_string(&ConnectionsFile { own, others });
+        Ok(Engine {
+            image: app
+                .spec
+                .sidecar
+                .image
+                .clone()
+                .or(held_image)
+                .unwrap_or_else(|| settings.sidecar_image.clone()),
+            pull_policy: settings.sidecar_pull_policy.clone(),
+            pull_secrets: settings.sidecar_pull_secrets.clone(),
+            connections: connections
+                .map_err(|error| Unavailable::new("InvalidCredentials", error.to_string()))?,
+            secrets,
+        })
+    }
+}
+
+pub fn blocker(unavailable: Unavailable) -> Blocker {
+    Blocker::new(unavailable.reason, unavailable.message)
+}

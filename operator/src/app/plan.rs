@@ -1,0 +1,192 @@
+//! What a reconcile should do. No I/O, and no clock.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use serde_json::Value;
+use weir_crds::{DeletionPolicy, Size, topic::ManagedTopicSpec};
+use weir_kafka::deploy::Blocker;
+use weir_plan::Ordinal;
+
+use super::{
+    objects::{self, ClaimShape},
+    observe::Seen,
+    pods::age,
+    rollout::{Fleet, Rollout, Why},
+    settings::Settings,
+    template::{REVISION, pod_template},
+};
+use crate::placement::control_topic;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The app should have the finalizer.
+    pub finalizer: bool,
+    pub topics: BTreeMap<String, ManagedTopicSpec>,
+    pub delete_topics: Vec<String>,
+    /// With it come the Service and the disruption budget.
+    pub set: Option<Value>,
+    pub delete_set: Option<SetDeletion>,
+    /// Of the pod template.
+    pub revision: Option<String>,
+    pub rollout: Rollout,
+    pub grow_claims: Vec<(Ordinal, Size)>,
+    pub delete_claims: Vec<Ordinal>,
+    /// A fault of the spec that the driver cannot see.
+    pub blocker: Option<Blocker>,
+    /// The app goes, though Kafka could not be cleaned up.
+    pub leaves_group: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetDeletion {
+    WithPods,
+    /// The pods run on, and the next StatefulSet adopts them.
+    ToMakeAnew,
+}
+
+pub fn plan(seen: &Seen, settings: &Settings) -> Plan {
+    // Topics that the driver does not name, as while the spec is invalid, still follow the policy.
+    let standing = seen.topics.iter().filter(|(_, topic)| topic.metadata.deletion_timestamp.is_none());
+    let mut plan = Plan {
+        topics: standing.map(|(name, topic)| (name.clone(), topic.spec.clone())).collect(),
+        finalizer: seen.policy == DeletionPolicy::Delete,
+        ..Default::default()
+    };
+    if !seen.is_deleted() {
+        plan_topics(seen, &mut plan);
+        plan_pods(seen, settings, &mut plan);
+        plan_claims(seen, &mut plan);
+    } else if plan.finalizer {
+        plan_deletion(seen, settings, &mut plan);
+    }
+    plan.topics.values_mut().for_each(|topic| topic.deletion_policy = seen.policy);
+    plan
+}
+
+fn plan_topics(seen: &Seen, plan: &mut Plan) {
+    let (app, outlook) = (&seen.app, &seen.outlook);
+    let (control_name, control) = control_topic(app);
+    // An app that has never been valid makes nothing in Kafka.
+    if !seen.topics.contains_key(&control_name)
+        && let Err(error) = weir_plan::compile(&app.spec, &app.application_id(), None)
+    {
+        plan.blocker = Some(error.into());
+        return;
+    }
+    if seen.outlook_is_current() {
+        if outlook.may_prune {
+            let planned = || outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
+            let in_plan = |spec: &ManagedTopicSpec| {
+                planned().any(|planned| {
+                    let connection = planned.topic.connection.as_ref().unwrap_or(&app.spec.connection);
+                    spec.topic_name.as_ref() == Some(&planned.topic.name) && spec.connection == *connection
+                })
+            };
+            let unused = plan.topics.extract_if(.., |name, spec| *name != control_name && !in_plan(spec));
+            plan.delete_topics = unused.map(|(name, _)| name).collect();
+        }
+        plan.topics.extend(outlook.topics.clone());
+    }
+    plan.topics.insert(control_name, control);
+}
+
+fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
+    let (app, set) = (&seen.app, seen.set.as_deref());
+    let informed = seen.outlook.may_start && seen.outlook_is_current();
+    // The template depends on the connections that the running plan names.
+    let plan_is_known = seen.outlook.deployment.is_some();
+    match &seen.engine {
+        Err(blocker) => plan.blocker = plan.blocker.take().or(Some(blocker.clone())),
+        Ok(engine) if informed || set.is_some() && plan_is_known => {
+            let (template, revision) = pod_template(app, engine);
+            plan.set = Some(objects::stateful_set(app, template, set_replicas(seen, informed), set));
+            plan.revision = Some(revision);
+        }
+        Ok(_) => {}
+    }
+    // A pod that is deleted before then would come back with the old template.
+    let taken_up =
+        plan.revision.as_deref().filter(|revision| set.is_some_and(|set| has_revision(set, revision)));
+    let claim = set.and_then(objects::claim_template).map(ClaimShape::of);
+    if informed && taken_up.is_some() && claim != objects::wanted_claim(app) {
+        plan.delete_set = Some(SetDeletion::ToMakeAnew);
+        return;
+    }
+    let fleet = Fleet {
+        pods: &seen.pods,
+        outlook: &seen.outlook,
+        replicas: seen.replicas(),
+        revision: taken_up,
+        lost_node_timeout: settings.lost_node_timeout,
+    };
+    plan.rollout = fleet.rollout();
+}
+
+fn has_revision(set: &StatefulSet, revision: &str) -> bool {
+    let template = set.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
+    let applied = template.and_then(|metadata| metadata.annotations.as_ref()?.get(REVISION));
+    let observed = set.status.as_ref().and_then(|status| status.observed_generation);
+    applied.is_some_and(|applied| applied == revision)
+        && observed == set.metadata.generation
+        && set.metadata.deletion_timestamp.is_none()
+}
+
+/// A pod that leaves stays until it has handed its tasks over, unless nobody is left to take them.
+fn set_replicas(seen: &Seen, informed: bool) -> u32 {
+    let wanted = seen.replicas();
+    if wanted == 0 {
+        return 0;
+    }
+    if !informed {
+        return seen.set.as_deref().map_or(0, objects::replicas);
+    }
+    let staying = seen.pods.iter().filter(|(_, pod)| !pod.facts.terminating).map(|(ordinal, _)| *ordinal);
+    let last_busy = staying.filter(|ordinal| has_tasks(seen, *ordinal)).max();
+    wanted.max(last_busy.map_or(0, |ordinal| ordinal.0.saturating_add(1)))
+}
+
+fn has_tasks(seen: &Seen, ordinal: Ordinal) -> bool {
+    seen.outlook.pods.get(&ordinal).is_some_and(|pod| pod.has_tasks)
+}
+
+fn plan_claims(seen: &Seen, plan: &mut Plan) {
+    let tasks = seen.outlook.tasks;
+    // Until every task runs somewhere else, the volume of a pod that left may be the only good copy.
+    let all_run = seen.outlook.may_start && seen.outlook_is_current() && tasks.running == tasks.total;
+    let kept = seen.set.as_deref().map_or(u32::MAX, objects::replicas).max(seen.app.spec.replicas);
+    let size = objects::wanted_claim(&seen.app).map(|claim| claim.size);
+    for (ordinal, claim) in
+        seen.claims.iter().filter(|(_, claim)| claim.metadata.deletion_timestamp.is_none())
+    {
+        let left = ordinal.0 >= kept && seen.replicas() > 0 && !seen.pods.contains_key(ordinal);
+        let bound = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"));
+        let requested = claim.spec.as_ref().map(|spec| ClaimShape::of(spec).size);
+        if left && all_run || plan.rollout.delete.get(ordinal) == Some(&Why::VolumeLost) {
+            plan.delete_claims.push(*ordinal);
+        } else if let Some(size) = size.filter(|size| bound && requested < Some(*size)) {
+            plan.grow_claims.push((*ordinal, size));
+        }
+    }
+}
+
+/// The writers stop first, and the group and the volumes go. Then the finalizer does, Kubernetes
+/// deletes the `ManagedTopic`s, and the reaper takes it from there.
+fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
+    let (app, outlook) = (&seen.app, &seen.outlook);
+    let has_run = seen.set.is_some() || app.status.as_ref().is_some_and(|status| status.peak_replicas > 0);
+    let never_started = !has_run && seen.outlook_is_current() && outlook.blocker.is_some();
+    let waited =
+        app.metadata.deletion_timestamp.as_ref().map(|since| age(since, seen.now).min(seen.watched_for));
+    let timed_out = waited >= Some(settings.app_cleanup_timeout);
+
+    plan.delete_set = seen.set.is_some().then_some(SetDeletion::WithPods);
+    if timed_out || never_started || outlook.wound_up && seen.set.is_none() && seen.pods.is_empty() {
+        plan.finalizer = false;
+        plan.leaves_group = has_run && !outlook.wound_up;
+        plan.delete_claims = seen.claims.keys().copied().filter(|_| has_run).collect();
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,30 @@
+//! The timers and limits of the app controller.
+
+use std::time::Duration;
+
+use crate::settings::duration;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "app")]
+#[command(next_help_heading = "Apps")]
+pub struct Settings {
+    /// How many apps move to a new --sidecar-image at a time.
+    #[arg(long, env = "WEIR_CONCURRENT_UPGRADES", default_value_t = 3)]
+    pub concurrent_upgrades: usize,
+
+    /// How long a user's container must have run before its pod counts as working.
+    #[arg(long, env = "WEIR_MIN_READY", default_value = "3s", value_parser = duration)]
+    pub min_ready: Duration,
+
+    /// How long a pod may be stuck on a lost node, or on its volume, before it is given up.
+    #[arg(long, env = "WEIR_LOST_NODE_TIMEOUT", default_value = "5m", value_parser = duration)]
+    pub lost_node_timeout: Duration,
+
+    /// How long a deleted app waits for Kafka before it leaves its consumer group behind.
+    #[arg(long, env = "WEIR_APP_CLEANUP_TIMEOUT", default_value = "2m", value_parser = duration)]
+    pub app_cleanup_timeout: Duration,
+
+    /// How often lag and restore progress are written to an app's status, at most.
+    #[arg(long, env = "WEIR_APP_STATUS_INTERVAL", default_value = "30s", value_parser = duration)]
+    pub app_status_interval: Duration,
+}

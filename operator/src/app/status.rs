@@ -1,0 +1,201 @@
+//! An app's status. No I/O, and no clock.
+
+use kube::ResourceExt;
+use weir_crds::{
+    Size,
+    app::{StreamAppStatus, UsedTopic},
+    condition::{self, READY},
+};
+use weir_kafka::deploy::{Blocker, has_stateful_reader};
+use weir_plan::{Ordinal, TopicRole};
+
+use super::{
+    objects::{self, ClaimShape},
+    observe::Seen,
+    plan::Plan,
+    template::APP_LABEL,
+};
+
+const BALANCED: &str = "Balanced";
+const VOLUMES_SIZED: &str = "VolumesSized";
+const UPGRADED: &str = "Upgraded";
+
+/// Reasons that an app passes through when nothing is wrong.
+const ON_THE_WAY: [&str; 11] = [
+    "Running",
+    "Connecting",
+    "CreatingTopics",
+    "Starting",
+    "Scaling",
+    "RollingOut",
+    "Restoring",
+    "Placing",
+    "Suspended",
+    "ScaledToZero",
+    "Deleting",
+];
+
+pub fn is_fault(reason: &str) -> bool {
+    !ON_THE_WAY.contains(&reason)
+}
+
+/// What the API server refused of the plan.
+#[derive(Clone, Debug, Default)]
+pub struct Refusals {
+    pub object: Option<Blocker>,
+    pub growth: Option<String>,
+}
+
+pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAppStatus) -> StreamAppStatus {
+    let (app, outlook) = (&seen.app, &seen.outlook);
+    let count = |pods: usize| u32::try_from(pods).unwrap_or(u32::MAX);
+    let pods = || seen.pods.values();
+    let mut status = StreamAppStatus {
+        observed_generation: app.metadata.generation,
+        conditions: previous.conditions.clone(),
+        replicas: count(seen.pods.len()),
+        ready_replicas: count(pods().filter(|pod| pod.ready && !pod.facts.terminating).count()),
+        updated_replicas: count(pods().filter(|pod| pod.revision == plan.revision).count()),
+        selector: Some(format!("{APP_LABEL}={}", app.name_any())),
+        tasks: outlook.deployment.is_some().then_some(outlook.tasks),
+        lag: outlook.figures.lag,
+        restore: outlook.figures.restore,
+        problems: outlook.problems.clone(),
+        // Not knowing the plan for a moment must not lift the protection of its topics.
+        topics: used_topics(seen).unwrap_or_else(|| previous.topics.clone()),
+        reset_sequence: outlook.reset_sequence.filter(|sequence| *sequence > 0).or(previous.reset_sequence),
+        peak_replicas: previous.peak_replicas.max(if outlook.may_start { app.spec.replicas } else { 0 }),
+    };
+    let mut set = |kind: &str, good: &str, verdict: Option<Result<(), Blocker>>| {
+        let Some(verdict) = verdict else { return condition::remove(&mut status.conditions, kind) };
+        let Blocker { reason, message } = verdict.clone().err().unwrap_or_else(|| Blocker::new(good, ""));
+        let new = condition::new(kind, verdict.is_ok(), &reason, message, app.metadata.generation, seen.now);
+        condition::set(&mut status.conditions, new);
+    };
+    let queued = Blocker::new("Queued", "other apps get the operator's new sidecar image first");
+    set(READY, "Running", Some(readiness(seen, plan, refusals)));
+    set(BALANCED, "Balanced", (outlook.may_start && seen.replicas() > 0).then(|| balance(seen)));
+    set(VOLUMES_SIZED, "Sized", objects::wanted_claim(app).map(|claim| volumes(seen, claim.size, refusals)));
+    set(UPGRADED, "", seen.upgrade_queued.then_some(Err(queued)));
+    status
+}
+
+fn used_topics(seen: &Seen) -> Option<Vec<UsedTopic>> {
+    let plan = &seen.outlook.deployment.as_ref()?.plan;
+    let used =
+        plan.topics.iter().filter(|planned| matches!(planned.role, TopicRole::External | TopicRole::Created));
+    let used = used.map(|planned| UsedTopic {
+        connection: planned.topic.connection.clone().unwrap_or_else(|| seen.app.spec.connection.clone()),
+        name: planned.topic.name.clone(),
+        stateful: planned.topic.connection.is_none() && has_stateful_reader(plan, &planned.topic.name),
+    });
+    Some(used.collect())
+}
+
+fn not(reason: &str, message: impl Into<String>) -> Result<(), Blocker> {
+    Err(Blocker::new(reason, message))
+}
+
+/// The first thing that stands in the way, causes before their effects.
+fn readiness(seen: &Seen, plan: &Plan, refusals: &Refusals) -> Result<(), Blocker> {
+    let outlook = &seen.outlook;
+    if let Some(blocker) = refusals.object.as_ref().or(plan.blocker.as_ref()).or(outlook.blocker.as_ref()) {
+        return Err(blocker.clone());
+    }
+    if seen.is_deleted() {
+        return not("Deleting", "the pods are stopping, and then the group, the volumes and the topics go");
+    }
+    if seen.replicas() == 0 {
+        let reason = if seen.app.spec.suspend { "Suspended" } else { "ScaledToZero" };
+        return not(reason, "nothing is processed; topics, offsets and volumes are kept");
+    }
+    pod_faults(seen)?;
+    if let Some(problem) = outlook.problems.first() {
+        let task = problem.task.as_ref().map(|task| format!("task {task} on ")).unwrap_or_default();
+        return not(&problem.reason, format!("{task}pod {}: {}", problem.pod, problem.message));
+    }
+    pod_progress(seen, plan)?;
+    let tasks = outlook.tasks;
+    match (tasks.restoring, tasks.total - tasks.running) {
+        (_, 0) => Ok(()),
+        (0, waiting) => not("Placing", format!("{waiting} of {} tasks do not run yet", tasks.total)),
+        (restoring, _) => {
+            not("Restoring", format!("{restoring} of {} tasks are restoring their state", tasks.total))
+        }
+    }
+}
+
+fn pod_faults(seen: &Seen) -> Result<(), Blocker> {
+    for (ordinal, pod) in seen.pods.iter().filter(|(_, pod)| !pod.facts.terminating) {
+        if let Some(trouble) = &pod.trouble {
+            return not("PodFailing", format!("pod {}: {trouble}", pod.name));
+        }
+        let engine =
+            seen.outlook.pods.get(ordinal).filter(|engine| engine.failed && (pod.ready || engine.was_ready));
+        if let Some(silence) = engine.and_then(|engine| engine.silence.as_ref()) {
+            return not(
+                "PodUnreachable",
+                format!("the operator cannot read the status of pod {}: {silence}", pod.name),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn pod_progress(seen: &Seen, plan: &Plan) -> Result<(), Blocker> {
+    let outdated =
+        seen.pods.range(..Ordinal(seen.replicas())).filter(|(_, pod)| pod.revision != plan.revision).count();
+    let starting = if outdated > 0 { "RollingOut" } else { "Starting" };
+    for ordinal in (0..seen.replicas()).map(Ordinal) {
+        let name = format!("{}-{ordinal}", seen.app.name_any());
+        let Some(pod) = seen.pods.get(&ordinal).filter(|pod| !pod.facts.terminating) else {
+            return not(
+                starting,
+                format!("waiting for pod {name}; if it does not come, see the StatefulSet's events"),
+            );
+        };
+        let engine =
+            seen.outlook.pods.get(&ordinal).filter(|engine| engine.uid.as_ref() == Some(&pod.facts.uid));
+        if !engine.is_some_and(|engine| engine.works && engine.current) || !pod.own_containers_work {
+            return not(starting, format!("waiting for pod {name} to start; if it does not, see its events"));
+        }
+    }
+    if outdated > 0 {
+        return not("RollingOut", format!("{outdated} of {} pods have an earlier revision", seen.replicas()));
+    }
+    match seen.pods.range(Ordinal(seen.replicas())..).next_back() {
+        Some((_, pod)) => not("Scaling", format!("pod {} hands its tasks over, and then goes", pod.name)),
+        None => Ok(()),
+    }
+}
+
+fn balance(seen: &Seen) -> Result<(), Blocker> {
+    match seen.outlook.unsettled {
+        0 => Ok(()),
+        tasks => not("CatchingUp", format!("{tasks} tasks wait for a move, or for a standby to catch up")),
+    }
+}
+
+fn volumes(seen: &Seen, size: Size, refusals: &Refusals) -> Result<(), Blocker> {
+    if let Some(refusal) = &refusals.growth {
+        return not("ExpansionRefused", refusal);
+    }
+    for claim in seen.claims.values() {
+        let (name, requested) =
+            (claim.name_any(), claim.spec.as_ref().map_or(size, |spec| ClaimShape::of(spec).size));
+        let capacity = claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage"));
+        if requested > size {
+            return not(
+                "CannotShrink",
+                format!("the claim {name} keeps its {requested}; only new volumes get {size}"),
+            );
+        }
+        if capacity
+            .and_then(|capacity| capacity.0.parse::<Size>().ok())
+            .is_some_and(|capacity| capacity < size)
+        {
+            return not("Expanding", format!("waiting for the storage driver to grow {name} to {size}"));
+        }
+    }
+    Ok(())
+}
