@@ -1,8 +1,31 @@
 //! The stream engine: records in, outputs and state changes out. It does no I/O and reads no clock.
+//!
+//! A [`Program`] is a plan made ready to run. A [`Task`] runs one partition of it: `offer` it records,
+//! `seal` a [`Batch`], commit that in one transaction, apply it to the stores, and `confirm`.
 
+mod fault;
 pub mod format;
+mod formula;
+mod memory_store;
+mod message;
+mod outputs;
+mod program;
+mod record;
+mod run;
+mod simulation;
+mod state;
 mod store;
+mod task;
+mod wire;
 mod write_set;
 
+pub use memory_store::MemoryStore;
+pub use outputs::{Output, Outputs, Partition, Shape};
+pub use program::{Environment, Program, ProgramError};
+pub use record::{Header, Position, Record, TaskError};
+pub use run::Stats;
+pub use simulation::{Produced, Simulation};
+pub use state::{RestoreError, StoreChanges, StoreCodec};
 pub use store::{Blob, Store, StoreError, Visit};
+pub use task::{Batch, Task};
 pub use write_set::WriteSet;

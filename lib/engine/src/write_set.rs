@@ -71,6 +71,15 @@ impl WriteSet {
         std::mem::replace(self, Self::new(ordered))
     }
 
+    /// Like `take`, but leaves room for as many keys again.
+    pub(crate) fn renew(&mut self) -> Self {
+        let taken = self.take();
+        if let Entries::Hashed(entries) = &mut self.entries {
+            entries.reserve(taken.len());
+        }
+        taken
+    }
+
     pub fn len(&self) -> usize {
         match &self.entries {
             Entries::Hashed(entries) => entries.len(),

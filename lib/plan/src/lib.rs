@@ -8,6 +8,6 @@ mod ids;
 mod plan;
 pub mod report;
 
-pub use compile::{MAX_DURATION_MS, PlanError, compile};
+pub use compile::{PlanError, compile};
 pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

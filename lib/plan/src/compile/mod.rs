@@ -20,7 +20,7 @@ pub use error::PlanError;
 use error::{Path, Result};
 use flow::{Asked, Data, Flow, Kind, Placement};
 use graph::Graph;
-pub use steps::MAX_DURATION_MS;
+
 use weir_crds::app::StreamAppSpec;
 use weir_crds::pipeline::{Action, Handling, Pipeline, Sink, Source, Start, StartPosition};
 

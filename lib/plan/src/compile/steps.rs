@@ -8,10 +8,9 @@ use super::error::{Path, Result};
 use super::flow::{Asked, Data, Flow, Kind, Placement};
 use super::graph::NewStore;
 use crate::expr::Type;
-use crate::{Encoding, ITEM, KEY_SLOT, Op, Remedy, StartAt, StoreKind, TopicRef, View, ViewStep};
-
-/// Small enough that sums of a few of them and a timestamp cannot overflow.
-pub const MAX_DURATION_MS: i64 = 36_500 * 86_400_000;
+use crate::{
+    Encoding, ITEM, KEY_SLOT, MAX_DURATION_MS, Op, Remedy, StartAt, StoreKind, TopicRef, View, ViewStep,
+};
 
 impl Compiler<'_> {
     pub(super) fn step(&mut self, path: &Path, step: &Step, flow: Flow) -> Result<Flow> {

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use weir_crds::pipeline::Format;
 
+/// Small enough that sums of a few such lengths and a timestamp cannot overflow.
+pub(crate) const MAX_DURATION_MS: i64 = 36_500 * 86_400_000;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StorePlan {
@@ -46,6 +49,26 @@ pub enum StoreKind {
 }
 
 impl StoreKind {
+    /// Whether its lengths are such as `compile` lets through.
+    pub fn is_valid(self) -> bool {
+        let lasts = |least, length| (least..=MAX_DURATION_MS + 1).contains(&length);
+        match self {
+            Self::KeyValue { ttl } => ttl.is_none_or(|ttl| lasts(1, ttl)),
+            Self::Windowed(Windows { kind, grace }) | Self::Final(Windows { kind, grace }) => {
+                lasts(0, grace)
+                    && match kind {
+                        WindowKind::Hopping { size, advance } => lasts(1, advance) && lasts(advance, size),
+                        WindowKind::Sliding { size: length } | WindowKind::Session { gap: length } => {
+                            lasts(1, length)
+                        }
+                    }
+            }
+            Self::JoinSide(window) | Self::Unmatched(window) => {
+                [window.before, window.after, window.grace].into_iter().all(|length| lasts(0, length))
+            }
+        }
+    }
+
     /// How far behind stream time an entry can still be read, in a store that expires by whole segments.
     pub fn retention(self) -> Option<i64> {
         match self {

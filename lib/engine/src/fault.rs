@@ -1,0 +1,74 @@
+//! A failure on its way from a step to the policy that deals with it.
+
+use weir_plan::expr::EvalError;
+
+use crate::StoreError;
+use crate::format::FormatError;
+
+/// Boxed, so that the result of a step is as small as a pointer.
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<Fault>>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Fault {
+    /// The record is at fault. `placed` says that the cause names its step already.
+    Bad {
+        cause: String,
+        placed: bool,
+    },
+    /// A policy has decided to stop, and no policy further out may overrule it.
+    Stop(String),
+    Store(StoreError),
+    Unavailable(String),
+}
+
+impl Fault {
+    #[cold]
+    pub fn bad(cause: impl Into<String>) -> Box<Self> {
+        Box::new(Self::Bad { cause: cause.into(), placed: false })
+    }
+
+    #[cold]
+    pub fn corrupt(what: &str) -> Box<Self> {
+        StoreError::Corrupt(format!("{what} does not have its layout")).into()
+    }
+
+    /// Names the part of a step that failed.
+    #[cold]
+    pub fn within(mut self: Box<Self>, part: &str) -> Box<Self> {
+        if let Self::Bad { cause, placed: false } = &mut *self {
+            *cause = format!("{part}: {cause}");
+        }
+        self
+    }
+
+    /// Names the step that failed. The steps that fed it add nothing more.
+    #[cold]
+    pub fn at(self: Box<Self>, place: &str) -> Box<Self> {
+        let mut fault = self.within(place);
+        if let Self::Bad { placed, .. } = &mut *fault {
+            *placed = true;
+        }
+        fault
+    }
+}
+
+impl From<StoreError> for Box<Fault> {
+    fn from(error: StoreError) -> Self {
+        Box::new(Fault::Store(error))
+    }
+}
+
+impl From<EvalError> for Box<Fault> {
+    fn from(error: EvalError) -> Self {
+        Fault::bad(error.to_string())
+    }
+}
+
+impl From<FormatError> for Box<Fault> {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Invalid(cause) => Fault::bad(cause),
+            FormatError::Unavailable(cause) => Box::new(Fault::Unavailable(cause)),
+        }
+    }
+}

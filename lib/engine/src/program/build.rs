@@ -1,0 +1,322 @@
+//! Builds a sub-topology's graph. A plan comes from a topic, so nothing in it is taken on trust.
+
+use weir_crds::pipeline::Format;
+use weir_plan::expr::Usage;
+use weir_plan::{
+    self as plan, ACC, Emission, Encoding, ITEM, Op, Plan, SIDES, Side, StoreKind, StorePlan, TopicRef,
+};
+
+use super::graph::*;
+use super::{Environment, ProgramError, needs};
+use crate::format::{Codec, Part};
+use crate::formula::Formula;
+use crate::message::Coder;
+use crate::state::{StoreCodec, Timer};
+
+const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
+
+type Result<T> = std::result::Result<T, ProgramError>;
+
+pub(super) struct Builder<'a> {
+    pub plan: &'a Plan,
+    pub subtopology: &'a plan::SubTopology,
+    pub destinations: &'a [TopicRef],
+    pub environment: &'a Environment,
+}
+
+impl Builder<'_> {
+    pub fn graph(&self) -> Result<Graph> {
+        let subtopology = self.subtopology;
+        let global = |name: &String| {
+            self.store_spec(
+                self.plan.globals.iter().find(|store| store.name == *name).ok_or_else(|| lacks(name))?,
+            )
+        };
+        let policy = |policy: &plan::Policy| {
+            Ok(Policy { on_error: self.remedy(&policy.on_error)?, on_late: self.remedy(&policy.on_late)? })
+        };
+        let mut graph = Graph {
+            stores: subtopology.stores.iter().map(|store| self.store_spec(store)).collect::<Result<_>>()?,
+            globals: subtopology.globals.iter().map(global).collect::<Result<_>>()?,
+            policies: subtopology.policies.values().map(policy).collect::<Result<_>>()?,
+            nodes: subtopology
+                .nodes
+                .iter()
+                .enumerate()
+                .map(|(index, node)| self.node(index, node))
+                .collect::<Result<_>>()?,
+            inputs: subtopology
+                .sources
+                .iter()
+                .map(|source| self.input(&source.topic))
+                .collect::<Result<_>>()?,
+            json: self.plain(Format::Json)?,
+        };
+        needs::work_out(&mut graph);
+        Ok(graph)
+    }
+
+    fn input(&self, topic: &str) -> Result<Input> {
+        let mut groups: Vec<(&plan::Read, Vec<usize>)> = Vec::new();
+        for (index, node) in self.subtopology.nodes.iter().enumerate() {
+            if let Op::Read(read) = &node.op
+                && read.topic == topic
+            {
+                match groups
+                    .iter_mut()
+                    .find(|(first, _)| (&first.key, &first.value) == (&read.key, &read.value))
+                {
+                    Some((_, readers)) => readers.push(index),
+                    None => groups.push((read, vec![index])),
+                }
+            }
+        }
+        let decoder = |(read, readers): (&plan::Read, _)| {
+            let (key, value) = (self.coder(&read.key, Part::Key)?, self.coder(&read.value, Part::Value)?);
+            Ok(Decoder { key, value, changes: read.changes, needs: Needs::default(), readers })
+        };
+        let decoders = groups.into_iter().map(decoder).collect::<Result<_>>()?;
+        Ok(Input { topic: topic.to_owned(), decoders, feeds_lookup: false })
+    }
+
+    fn node(&self, index: usize, node: &plan::Node) -> Result<Node> {
+        let place = format!("pipeline {}, {}", node.pipeline, node.place);
+        if node.next.iter().any(|next| !(index + 1..self.subtopology.nodes.len()).contains(next)) {
+            return Err(lacks("a step that follows"));
+        }
+        let policy = self.subtopology.policies.keys().position(|name| *name == node.policy);
+        Ok(Node {
+            index,
+            policy: policy.ok_or_else(|| lacks(&node.policy))?,
+            step: self.step(index, &node.op).map_err(|error| ProgramError(format!("{place}: {error}")))?,
+            next: node.next.clone(),
+            wanted: Needs::default(),
+            timer: self.timer(&node.op)?,
+            place,
+        })
+    }
+
+    fn step(&self, index: usize, op: &Op) -> Result<Step> {
+        Ok(match op {
+            Op::Read(read) => Step::Read(Read {
+                timestamp: optional("timestamp", &read.timestamp, &[])?,
+                max_ahead: read.max_ahead,
+            }),
+            Op::Enter => Step::Enter,
+            Op::Filter { condition, table: false } => Step::Filter(formula("filter", condition, &[])?),
+            Op::Filter { condition, table: true } => Step::TableFilter(formula("filter", condition, &[])?),
+            Op::Map { key, value, headers, table } => Step::Map(Map {
+                key: optional("key", key, &[])?,
+                value: optional("value", value, &[])?,
+                headers: optional("headers", headers, &[])?,
+                table: *table,
+            }),
+            Op::FlatMap { items, key, value } => Step::FlatMap {
+                items: formula("items", items, &[])?,
+                key: optional("key", key, ITEM)?,
+                value: formula("value", value, ITEM)?,
+            },
+            Op::Repartition { channel, by, keep_null_keys } => Step::Repartition {
+                channel: self.channel(channel)?,
+                by: self.identity(by)?,
+                keep_null_keys: *keep_null_keys,
+            },
+            Op::Regroup { channel, key, value } => Step::Regroup {
+                channel: self.channel(channel)?,
+                key: formula("key", key, &[])?,
+                value: optional("value", value, &[])?,
+            },
+            Op::Table { store } => Step::Table { store: self.store(store)? },
+            Op::Aggregate { store, fold, emit } => Step::Aggregate(self.aggregate(index, store, fold, emit)?),
+            Op::Dedupe { store, by, per_key } => {
+                Step::Dedupe(Dedupe { store: self.store(store)?, by: self.identity(by)?, per_key: *per_key })
+            }
+            Op::Lookup { store, global, optional: is_optional, lookup, value } => Step::Lookup(Lookup {
+                store: match global {
+                    true => self
+                        .subtopology
+                        .globals
+                        .iter()
+                        .position(|name| name == store)
+                        .ok_or_else(|| lacks(store))?,
+                    false => self.store(store)?,
+                },
+                global: *global,
+                optional: *is_optional,
+                lookup: optional("lookup", lookup, &[])?,
+                value: formula("value", value, SIDES)?,
+            }),
+            Op::TableJoin { side, kind, other, value } => Step::TableJoin(TableJoin {
+                side: *side,
+                kind: *kind,
+                other: self.view(other)?,
+                value: formula("value", value, SIDES)?,
+            }),
+            Op::StreamJoin(join) => Step::StreamJoin(self.stream_join(join)?),
+            Op::Write(write) => Step::Write(Write {
+                to: self.destination(&write.topic)?,
+                key: write.key.as_ref().map(|key| self.coder(key, Part::Key)).transpose()?,
+                value: write.value.as_ref().map(|value| self.coder(value, Part::Value)).transpose()?,
+                window: write.window,
+            }),
+        })
+    }
+
+    fn aggregate(&self, index: usize, store: &str, fold: &plan::Fold, emit: &Emission) -> Result<Aggregate> {
+        let store = self.store(store)?;
+        let fold = match fold {
+            plan::Fold::Count => Fold::Count,
+            plan::Fold::Expressions { initial, add, subtract, merge } => Fold::Formulas(Box::new(Formulas {
+                initial: optional("initial", initial, &[])?,
+                add: formula("add", add, ACC)?,
+                subtract: optional("subtract", subtract, ACC)?,
+                merge: optional("merge", merge, SIDES)?,
+            })),
+        };
+        let emit = match emit {
+            Emission::Every => Emit::Every,
+            Emission::Latest => Emit::Latest,
+            Emission::Final { store, .. } => Emit::Final { store: self.store(store)? },
+        };
+        let windows = if let StoreKind::Windowed(windows) = self.kind(store) { Some(windows) } else { None };
+        Ok(Aggregate { store, windows, regrouped: self.gets_changes(index), fold, emit })
+    }
+
+    /// Whether a node is fed by the repartition of a table. Only a change of policy can lie in between.
+    fn gets_changes(&self, index: usize) -> bool {
+        let mut before = self.subtopology.nodes.iter().enumerate().take(index);
+        before.any(|(parent, node)| {
+            node.next.contains(&index)
+                && match &node.op {
+                    Op::Read(read) => read.changes,
+                    Op::Enter => self.gets_changes(parent),
+                    _ => false,
+                }
+        })
+    }
+
+    fn view(&self, view: &plan::View) -> Result<View> {
+        let step = |step: &plan::ViewStep| {
+            Ok(match step {
+                plan::ViewStep::Filter(condition) => ViewStep::Filter(formula("filter", condition, &[])?),
+                plan::ViewStep::Map(value) => ViewStep::Map(formula("value", value, &[])?),
+                plan::ViewStep::Join { store, kind, value } => ViewStep::Join {
+                    store: self.store(store)?,
+                    kind: *kind,
+                    value: formula("value", value, SIDES)?,
+                },
+            })
+        };
+        Ok(View {
+            store: self.store(&view.store)?,
+            steps: view.steps.iter().map(step).collect::<Result<_>>()?,
+        })
+    }
+
+    fn stream_join(&self, join: &plan::StreamJoin) -> Result<StreamJoin> {
+        let side =
+            |name: &str| Ok::<_, ProgramError>(JoinSide { store: self.store(name)?, usage: Usage::Unused });
+        let (own, other) = (side(&join.own)?, side(&join.other)?);
+        let StoreKind::JoinSide(window) = self.kind(own.store) else { return Err(lacks("a join's window")) };
+        let (left, right) = if join.side == Side::Left { (own, other) } else { (other, own) };
+        Ok(StreamJoin {
+            side: join.side,
+            kind: join.kind,
+            window,
+            left,
+            right,
+            unmatched: join.unmatched.as_ref().map(|name| self.store(name)).transpose()?,
+            value: formula("value", &join.value, SIDES)?,
+            key_usage: Usage::Unused,
+        })
+    }
+
+    fn timer(&self, op: &Op) -> Result<Option<Timer>> {
+        let (queue, clock, idle) = match op {
+            Op::Aggregate { store, emit: Emission::Final { store: queue, close_after_idle }, .. } => {
+                (queue, store, *close_after_idle)
+            }
+            Op::Table { store } | Op::Aggregate { store, .. } | Op::Dedupe { store, .. } => {
+                (store, store, None)
+            }
+            // Both sides share one clock, and one of them is enough to move it.
+            Op::StreamJoin(plan::StreamJoin { unmatched: Some(store), side, close_after_idle, .. }) => {
+                (store, store, close_after_idle.filter(|_| *side == Side::Left))
+            }
+            _ => return Ok(None),
+        };
+        let queue = self.store(queue)?;
+        Ok(Timer::new(self.kind(queue), queue, self.store(clock)?, idle))
+    }
+
+    fn store(&self, name: &str) -> Result<usize> {
+        self.subtopology.stores.iter().position(|store| store.name == name).ok_or_else(|| lacks(name))
+    }
+
+    fn kind(&self, store: usize) -> StoreKind {
+        self.subtopology.stores[store].kind
+    }
+
+    fn store_spec(&self, store: &StorePlan) -> Result<StoreSpec> {
+        if !store.kind.is_valid() {
+            return Err(lacks("a window of a valid length"));
+        }
+        let changelog =
+            (!store.changelog_is_source).then(|| self.destination(&TopicRef::local(&store.changelog)));
+        Ok(StoreSpec {
+            name: store.name.clone(),
+            codec: StoreCodec::new(store.kind),
+            key: self.coder(&store.key, Part::Key)?,
+            value: self.coder(&store.value, Part::Value)?,
+            changelog: changelog.transpose()?,
+        })
+    }
+
+    fn channel(&self, channel: &plan::Channel) -> Result<Channel> {
+        let (key, value) = (self.coder(&channel.key, Part::Key)?, self.coder(&channel.value, Part::Value)?);
+        Ok(Channel { to: self.destination(&TopicRef::local(&channel.topic))?, key, value })
+    }
+
+    fn identity(&self, by: &Option<String>) -> Result<Option<(Formula, Coder)>> {
+        optional("by", by, &[])?.map(|by| Ok((by, self.plain(Format::Json)?))).transpose()
+    }
+
+    fn remedy(&self, remedy: &plan::Remedy) -> Result<Remedy> {
+        Ok(match remedy {
+            plan::Remedy::Stop => Remedy::Stop,
+            plan::Remedy::Skip => Remedy::Skip,
+            plan::Remedy::DeadLetter(topic) => Remedy::DeadLetter(self.destination(&TopicRef::local(topic))?),
+        })
+    }
+
+    fn destination(&self, topic: &TopicRef) -> Result<Destination> {
+        let index = self.destinations.binary_search(topic).map_err(|_| lacks(&topic.name))?;
+        let max_bytes =
+            self.environment.max_record_bytes.get(topic).copied().unwrap_or(DEFAULT_MAX_RECORD_BYTES);
+        Ok(Destination { index, topic: topic.name.clone(), max_bytes })
+    }
+
+    fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {
+        let subject = encoding.subject.as_deref().unwrap_or_default();
+        let codec = Codec::new(encoding.format, subject, part, self.environment.registry.as_ref())
+            .and_then(|codec| codec.with_schema(encoding.schema.as_deref()))
+            .map_err(|error| ProgramError(error.to_string()))?;
+        Ok(Coder { codec, schema: encoding.schema.clone() })
+    }
+
+    fn plain(&self, format: Format) -> Result<Coder> {
+        self.coder(&Encoding::new(format, ""), Part::Value)
+    }
+}
+
+fn formula(field: &'static str, text: &str, added: &[&'static str]) -> Result<Formula> {
+    Formula::new(field, text, added).map_err(|error| ProgramError(format!("{field}: {error}")))
+}
+
+fn optional(field: &'static str, text: &Option<String>, added: &[&'static str]) -> Result<Option<Formula>> {
+    text.as_ref().map(|text| formula(field, text, added)).transpose()
+}
+
+fn lacks(what: &str) -> ProgramError {
+    ProgramError(format!("the plan lacks {what}; run the operator and the sidecar at the same version"))
+}

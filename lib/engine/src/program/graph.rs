@@ -1,0 +1,255 @@
+//! A sub-topology, ready to run: expressions are compiled, and names have become indexes.
+
+use weir_crds::pipeline::JoinKind;
+use weir_plan::expr::Usage;
+use weir_plan::{JoinWindow, Side, WindowSuffix, Windows};
+
+use crate::formula::Formula;
+use crate::message::Coder;
+use crate::state::{StoreCodec, Timer};
+use crate::{Header, Shape};
+
+#[derive(Debug)]
+pub(crate) struct Graph {
+    pub inputs: Vec<Input>,
+    pub nodes: Vec<Node>,
+    pub stores: Vec<StoreSpec>,
+    pub globals: Vec<StoreSpec>,
+    pub policies: Vec<Policy>,
+    /// For a sink whose format follows the data.
+    pub json: Coder,
+}
+
+impl Graph {
+    #[inline]
+    pub fn topic(&self, input: usize) -> &str {
+        self.inputs.get(input).map_or("", |input| &input.topic)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Input {
+    pub topic: String,
+    pub decoders: Vec<Decoder>,
+    /// Its records can change a table that a stream looks up, so they win a tie in time.
+    pub feeds_lookup: bool,
+}
+
+/// One parse of each record, for all pipelines that read a topic in the same formats.
+#[derive(Debug)]
+pub(crate) struct Decoder {
+    pub key: Coder,
+    pub value: Coder,
+    pub changes: bool,
+    pub needs: Needs,
+    pub readers: Vec<usize>,
+}
+
+/// What steps read of the messages that reach them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Needs {
+    pub key: Usage,
+    pub value: Usage,
+    pub old: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub index: usize,
+    /// Its pipeline and step, for messages.
+    pub place: String,
+    pub policy: usize,
+    pub step: Step,
+    pub next: Vec<usize>,
+    /// What the nodes in `next` need.
+    pub wanted: Needs,
+    pub timer: Option<Timer>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    Read(Read),
+    Enter,
+    Filter(Formula),
+    TableFilter(Formula),
+    Map(Map),
+    FlatMap { items: Formula, key: Option<Formula>, value: Formula },
+    Repartition { channel: Channel, by: Option<(Formula, Coder)>, keep_null_keys: bool },
+    Regroup { channel: Channel, key: Formula, value: Option<Formula> },
+    Table { store: usize },
+    Aggregate(Aggregate),
+    Dedupe(Dedupe),
+    Lookup(Lookup),
+    TableJoin(TableJoin),
+    StreamJoin(StreamJoin),
+    Write(Write),
+}
+
+#[derive(Debug)]
+pub(crate) struct Read {
+    pub timestamp: Option<Formula>,
+    pub max_ahead: Option<i64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Map {
+    pub key: Option<Formula>,
+    pub value: Option<Formula>,
+    pub headers: Option<Formula>,
+    pub table: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Channel {
+    pub to: Destination,
+    pub key: Coder,
+    pub value: Coder,
+}
+
+#[derive(Debug)]
+pub(crate) struct Write {
+    pub to: Destination,
+    pub key: Option<Coder>,
+    pub value: Option<Coder>,
+    pub window: Option<WindowSuffix>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub store: usize,
+    pub windows: Option<Windows>,
+    /// Its input is a table's old and new rows.
+    pub regrouped: bool,
+    pub fold: Fold,
+    pub emit: Emit,
+}
+
+#[derive(Debug)]
+pub(crate) enum Fold {
+    Count,
+    Formulas(Box<Formulas>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Formulas {
+    pub initial: Option<Formula>,
+    pub add: Formula,
+    pub subtract: Option<Formula>,
+    pub merge: Option<Formula>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Emit {
+    Every,
+    Latest,
+    Final { store: usize },
+}
+
+#[derive(Debug)]
+pub(crate) struct Dedupe {
+    pub store: usize,
+    pub by: Option<(Formula, Coder)>,
+    /// Set if the key is part of a record's identity, beside `by`.
+    pub per_key: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Lookup {
+    /// An index into the global stores, if `global`.
+    pub store: usize,
+    pub global: bool,
+    pub optional: bool,
+    pub lookup: Option<Formula>,
+    pub value: Formula,
+}
+
+#[derive(Debug)]
+pub(crate) struct TableJoin {
+    pub side: Side,
+    pub kind: JoinKind,
+    pub other: View,
+    pub value: Formula,
+}
+
+#[derive(Debug)]
+pub(crate) struct View {
+    pub store: usize,
+    pub steps: Vec<ViewStep>,
+}
+
+#[derive(Debug)]
+pub(crate) enum ViewStep {
+    Filter(Formula),
+    Map(Formula),
+    Join { store: usize, kind: JoinKind, value: Formula },
+}
+
+#[derive(Debug)]
+pub(crate) struct StreamJoin {
+    pub side: Side,
+    pub kind: JoinKind,
+    pub window: JoinWindow,
+    pub left: JoinSide,
+    pub right: JoinSide,
+    pub unmatched: Option<usize>,
+    pub value: Formula,
+    pub key_usage: Usage,
+}
+
+#[derive(Debug)]
+pub(crate) struct JoinSide {
+    pub store: usize,
+    pub usage: Usage,
+}
+
+impl StreamJoin {
+    pub fn of(&self, side: Side) -> &JoinSide {
+        if side == Side::Left { &self.left } else { &self.right }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct StoreSpec {
+    pub name: String,
+    pub codec: StoreCodec,
+    pub key: Coder,
+    pub value: Coder,
+    /// None if it is restored from an input.
+    pub changelog: Option<Destination>,
+}
+
+impl StoreSpec {
+    pub fn shape(&self) -> Shape {
+        Shape { key: self.key.format(), value: self.value.format(), window: None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    pub on_error: Remedy,
+    pub on_late: Remedy,
+}
+
+#[derive(Debug)]
+pub(crate) enum Remedy {
+    Stop,
+    Skip,
+    DeadLetter(Destination),
+}
+
+#[derive(Debug)]
+pub(crate) struct Destination {
+    pub index: usize,
+    pub topic: String,
+    pub max_bytes: usize,
+}
+
+impl Destination {
+    /// At least what a record takes in a batch of its own.
+    pub fn framed_size(payload: usize, headers: &[Header<'_>]) -> usize {
+        const BATCH_AND_RECORD: usize = 100;
+        const HEADER: usize = 10;
+        let header = |(name, value): &Header<'_>| HEADER + name.len() + value.map_or(0, <[u8]>::len);
+        BATCH_AND_RECORD + payload + headers.iter().map(header).sum::<usize>()
+    }
+}

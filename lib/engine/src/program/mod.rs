@@ -1,0 +1,64 @@
+//! A plan, made ready to run.
+
+mod build;
+pub(crate) mod graph;
+pub(crate) mod needs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use graph::Graph;
+use weir_plan::{Plan, SubTopologyId, TopicRef};
+
+use crate::StoreCodec;
+use crate::format::SchemaRegistry;
+
+/// What a program needs to know that its plan does not say.
+#[derive(Clone, Default)]
+pub struct Environment {
+    /// The largest record that each topic takes. For a topic that is absent, 1 MiB.
+    pub max_record_bytes: BTreeMap<TopicRef, usize>,
+    pub registry: Option<Arc<dyn SchemaRegistry>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ProgramError(String);
+
+#[derive(Debug)]
+pub struct Program {
+    plan: Plan,
+    destinations: Vec<TopicRef>,
+    graphs: BTreeMap<SubTopologyId, Arc<Graph>>,
+}
+
+impl Program {
+    pub fn new(plan: &Plan, environment: Environment) -> Result<Self, ProgramError> {
+        let outputs = plan.subtopologies.iter().flat_map(|subtopology| &subtopology.outputs);
+        let destinations: Vec<_> = outputs.cloned().collect::<BTreeSet<_>>().into_iter().collect();
+        let mut graphs = BTreeMap::new();
+        for subtopology in &plan.subtopologies {
+            let builder =
+                build::Builder { plan, subtopology, destinations: &destinations, environment: &environment };
+            graphs.insert(subtopology.id.clone(), Arc::new(builder.graph()?));
+        }
+        Ok(Self { plan: plan.clone(), destinations, graphs })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Every topic that tasks write.
+    pub fn destinations(&self) -> &[TopicRef] {
+        &self.destinations
+    }
+
+    pub fn store_codec(&self, name: &str) -> Option<StoreCodec> {
+        self.plan.stores().find(|store| store.name == name).map(|store| StoreCodec::new(store.kind))
+    }
+
+    pub(crate) fn graph(&self, id: &SubTopologyId) -> Option<&Arc<Graph>> {
+        self.graphs.get(id)
+    }
+}

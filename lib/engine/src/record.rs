@@ -1,0 +1,42 @@
+//! What goes into a task, and what comes out when it fails.
+
+use crate::StoreError;
+
+/// Leaves room to add a few windows' lengths without overflow.
+pub(crate) const MAX_TIMESTAMP: i64 = 1 << 62;
+
+/// A name and a value.
+pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record<'a> {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header<'a>],
+}
+
+/// A committed offset. Its metadata is laid out as in Kafka Streams, and holds the task's clocks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub offset: i64,
+    pub metadata: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TaskError {
+    #[error(
+        "the record at offset {offset} of {topic} partition {partition} failed in {cause}; \
+         correct the pipeline, or set its onError to Skip or DeadLetter"
+    )]
+    Record { topic: String, partition: u32, offset: i64, cause: String },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// Nothing is wrong with the record. Offer it again later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The task was given other stores or inputs than its plan has.
+    #[error("{0}")]
+    Mismatch(String),
+}

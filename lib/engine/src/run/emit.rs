@@ -1,0 +1,189 @@
+//! The way of an aggregate's updates: on at once, held until the commit, or held until their window closes.
+
+use hashbrown::HashMap;
+use weir_plan::{WindowKind, WindowSuffix, Windows};
+
+use super::Run;
+use super::aggregate::Turn;
+use crate::fault::{Fault, Result};
+use crate::message::{Datum, Held, Message, Window};
+use crate::outputs::Envelope;
+use crate::program::graph::{Aggregate, Emit, Node, Step};
+use crate::state::values::Waiting;
+use crate::state::{KeyBuf, keys, split_windowed};
+use crate::wire::{Reader, put_sized};
+use crate::{Header, Output, Outputs, Partition, Record, Shape};
+
+/// A change to one row of a store.
+pub(super) struct Update<'a> {
+    pub window: Option<Window>,
+    pub new: Option<&'a [u8]>,
+    pub old: Option<&'a [u8]>,
+    pub timestamp: i64,
+}
+
+impl Run<'_> {
+    #[inline]
+    pub(super) fn publish(&mut self, turn: &Turn<'_>, update: &Update<'_>) -> Result {
+        let Turn { node, step, message, key, .. } = *turn;
+        match step.emit {
+            Emit::Every => self.forward_update(node, step.store, message.key, update, message.headers),
+            Emit::Latest => {
+                self.hold(node, step, key, update, message.headers);
+                Ok(())
+            }
+            Emit::Final { store } => {
+                let (end, timestamp) = (update.window.map_or(0, |window| window.end), update.timestamp);
+                let key = keys::queued(0, end, &sink_key(step, key, update.window));
+                let waiting = Waiting { timestamp, headers: message.headers.to_vec(), value: update.new };
+                let value = update.new.map(|_| waiting.to_bytes(self.origin, update.old, end));
+                self.effects.state.enqueued(store, 0, &key);
+                self.put(store, &key, timestamp, value.as_deref())
+            }
+        }
+    }
+
+    #[inline]
+    fn forward_update(
+        &mut self,
+        node: &Node,
+        store: usize,
+        key: Datum<'_>,
+        update: &Update<'_>,
+        headers: &[Header<'_>],
+    ) -> Result {
+        let coder = &self.graph.stores[store].value;
+        let value = coder.decode(update.new, &node.wanted.value)?;
+        let old = if node.wanted.old { coder.decode(update.old, &node.wanted.value)? } else { Held::NULL };
+        let Update { timestamp, window, .. } = *update;
+        self.forward(
+            node,
+            &Message { key, value: value.datum(), old: old.datum(), timestamp, headers, window },
+        )
+    }
+
+    /// Sends on an update whose record has long passed.
+    pub(super) fn forward_stored(
+        &mut self,
+        node: &Node,
+        store: usize,
+        key: &[u8],
+        update: &Update<'_>,
+        headers: &[Header<'_>],
+    ) -> Result {
+        let spec = &self.graph.stores[store];
+        let subject =
+            Record { offset: 0, timestamp: update.timestamp, key: Some(key), value: update.new, headers };
+        self.guard_stored(node, (&subject, spec.shape()), |run| {
+            run.forward_update(
+                node,
+                store,
+                spec.key.decode(Some(key), &node.wanted.key)?.datum(),
+                update,
+                headers,
+            )
+        })
+    }
+
+    /// Sends on the result of a window that has closed.
+    pub(super) fn release_result(
+        &mut self,
+        node: &Node,
+        step: &Aggregate,
+        key: &[u8],
+        waiting: &[u8],
+    ) -> Result {
+        let ((key, window), waiting) = split_key(step, key)
+            .zip(Waiting::parse(waiting))
+            .ok_or_else(|| Fault::corrupt("a waiting result"))?;
+        if waiting.value.is_none() {
+            return Ok(());
+        }
+        let update = Update { window, new: waiting.value, old: None, timestamp: waiting.timestamp };
+        self.forward_stored(node, step.store, key, &update, &waiting.headers)
+    }
+
+    pub(super) fn hold(
+        &mut self,
+        node: &Node,
+        step: &Aggregate,
+        key: &[u8],
+        update: &Update<'_>,
+        headers: &[Header<'_>],
+    ) {
+        let mut rows =
+            Vec::with_capacity(8 + update.new.map_or(0, <[u8]>::len) + update.old.map_or(0, <[u8]>::len));
+        put_sized(&mut rows, update.new);
+        put_sized(&mut rows, update.old);
+        let envelope = held_envelope(node.index, update.timestamp);
+        self.effects.held.push(envelope, Some(&sink_key(step, key, update.window)), Some(&rows), headers);
+    }
+
+    /// Sends on the last held update of each key, as one change from what was sent before the first.
+    pub fn release_held(&mut self, held: &Outputs) -> Result {
+        self.release_first_node(held)?;
+        while !self.effects.held.is_empty() {
+            let rest = std::mem::take(&mut self.effects.held);
+            self.release_first_node(&rest)?;
+        }
+        Ok(())
+    }
+
+    /// A node's updates can add to those of a later one, so all others are held again.
+    fn release_first_node(&mut self, held: &Outputs) -> Result {
+        let Some(first) = held.iter().map(|update| update.destination).min() else { return Ok(()) };
+        let mut spans: HashMap<&[u8], (Output<'_>, usize)> = HashMap::new();
+        for (position, update) in held.iter().enumerate() {
+            if update.destination == first {
+                spans.entry(update.key.unwrap_or_default()).or_insert((update, position)).1 = position;
+            } else {
+                let (envelope, headers) =
+                    (held_envelope(update.destination, update.timestamp), update.headers());
+                self.effects.held.push(envelope, update.key, update.value, &headers.collect::<Vec<_>>());
+            }
+        }
+        let node = &self.graph.nodes[first];
+        for (position, update) in held.iter().enumerate().filter(|(_, update)| update.destination == first) {
+            let span = spans.get(update.key.unwrap_or_default());
+            if let Some((earliest, _)) = span.filter(|(_, last)| *last == position) {
+                self.release_span(node, earliest, &update)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn release_span(&mut self, node: &Node, first: &Output<'_>, last: &Output<'_>) -> Result {
+        let parts = || {
+            let Step::Aggregate(step) = &node.step else { return None };
+            let (mut earliest, mut latest) = (Reader(first.value?), Reader(last.value?));
+            let (_, old, new) = (earliest.sized()?, earliest.sized()?, latest.sized()?);
+            let (key, window) = split_key(step, last.key?)?;
+            Some((step.store, key, Update { window, new, old, timestamp: last.timestamp }))
+        };
+        match parts().ok_or_else(|| Fault::corrupt("a held update"))? {
+            (_, _, Update { new: None, old: None, .. }) => Ok(()),
+            (store, key, update) => {
+                self.forward_stored(node, store, key, &update, &last.headers().collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+fn held_envelope(node: usize, timestamp: i64) -> Envelope {
+    Envelope { destination: node, partition: Partition::Any, timestamp, shape: Shape::OPAQUE }
+}
+
+fn sink_key(step: &Aggregate, key: &[u8], window: Option<Window>) -> KeyBuf {
+    match (step.windows, window) {
+        (Some(Windows { kind: WindowKind::Session { .. }, .. }), Some(window)) => {
+            window.key(key, WindowSuffix::EndAndStart)
+        }
+        (_, Some(window)) => window.key(key, WindowSuffix::Start),
+        (_, None) => key.into(),
+    }
+}
+
+fn split_key<'a>(step: &Aggregate, key: &'a [u8]) -> Option<(&'a [u8], Option<Window>)> {
+    let Some(windows) = step.windows else { return Some((key, None)) };
+    split_windowed(windows, key).map(|(key, window)| (key, Some(window)))
+}

@@ -1,0 +1,209 @@
+//! Takes one record through the steps, depth first.
+
+mod aggregate;
+mod due;
+mod emit;
+mod failure;
+mod fold;
+mod sessions;
+mod sliding;
+mod source;
+mod stateless;
+mod stream_join;
+mod table;
+mod table_join;
+
+use std::sync::Arc;
+
+pub(crate) use source::{Decoded, ordering_time};
+
+use crate::fault::{Fault, Result};
+use crate::message::Message;
+use crate::outputs::Envelope;
+use crate::program::graph::{Destination, Graph, Node, Step};
+use crate::state::values::Origin;
+use crate::state::{Row, State};
+use crate::{Header, Outputs, Partition, Record, Shape, Store};
+
+/// What one record may cause. A fan-out beyond these would stall the task or exhaust its memory.
+const MAX_STEPS_PER_RECORD: usize = 2_000_000;
+const MAX_BYTES_PER_RECORD: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    /// Records taken from the inputs.
+    pub processed: u64,
+    /// Failures that `onError: Skip` dropped.
+    pub skipped: u64,
+    pub dead_letters: u64,
+    /// Records whose windows had all closed.
+    pub late: u64,
+    /// Records that a step passed over for a null key or value.
+    pub dropped: u64,
+}
+
+/// Everything that running a record changes.
+pub(crate) struct Effects {
+    pub state: State,
+    pub outputs: Outputs,
+    /// The updates of steps that emit the `Latest`. Their destination is the node.
+    pub held: Outputs,
+    pub stats: Stats,
+    /// A timer has due entries left, which must leave before the next record is taken.
+    pub backlog: bool,
+    /// The last failure that a policy dealt with, for the log.
+    pub last_handled: Option<String>,
+}
+
+pub(crate) struct Savepoint {
+    journal: usize,
+    outputs: usize,
+    held: usize,
+    stats: Stats,
+}
+
+impl Effects {
+    #[inline]
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            journal: self.state.savepoint(),
+            outputs: self.outputs.len(),
+            held: self.held.len(),
+            stats: self.stats,
+        }
+    }
+
+    pub fn roll_back(&mut self, savepoint: &Savepoint) {
+        self.state.roll_back(savepoint.journal);
+        self.outputs.truncate(savepoint.outputs);
+        self.held.truncate(savepoint.held);
+        self.stats = savepoint.stats;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.outputs.bytes() + self.held.bytes() + self.state.open_bytes()
+    }
+}
+
+pub(crate) struct Run<'a> {
+    pub graph: &'a Graph,
+    pub globals: &'a [Arc<dyn Store>],
+    pub effects: &'a mut Effects,
+    pub origin: Origin<'a>,
+    /// What a dead letter would hold.
+    pub subject: (&'a Record<'a>, Shape),
+    pub now: i64,
+    pub spent: Spent,
+}
+
+#[derive(Default)]
+pub(crate) struct Spent {
+    steps: usize,
+    bytes: usize,
+}
+
+impl Run<'_> {
+    #[inline]
+    fn forward(&mut self, node: &Node, message: &Message<'_>) -> Result {
+        let graph = self.graph;
+        for next in node.next.iter().map(|next| &graph.nodes[*next]) {
+            if next.policy == node.policy {
+                self.step(next, message)?;
+            } else {
+                self.guard(next, |run| run.step(next, message))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, node: &Node, message: &Message<'_>) -> Result {
+        let result = self.spend_step().and_then(|()| match &node.step {
+            Step::Read(_) | Step::Enter => self.forward(node, message),
+            Step::Filter(condition) => self.filter(node, condition, message),
+            Step::TableFilter(condition) => self.filter_table(node, condition, message),
+            Step::Map(map) => self.map(node, map, message),
+            Step::FlatMap { items, key, value } => self.flat_map(node, items, key, value, message),
+            Step::Repartition { channel, by, keep_null_keys } => {
+                self.repartition(channel, by, *keep_null_keys, message)
+            }
+            Step::Regroup { channel, key, value } => self.regroup(channel, key, value, message),
+            Step::Table { store } => self.table(node, *store, message),
+            Step::Aggregate(aggregate) => self.aggregate(node, aggregate, message),
+            Step::Dedupe(dedupe) => self.dedupe(node, dedupe, message),
+            Step::Lookup(join) => self.look_up(node, join, message),
+            Step::TableJoin(join) => self.join_tables(node, join, message),
+            Step::StreamJoin(join) => self.join_streams(node, join, message),
+            Step::Write(write) => self.write(write, message),
+        });
+        result.map_err(|fault| fault.at(&node.place))
+    }
+
+    #[inline]
+    fn spend_step(&mut self) -> Result {
+        self.spent.steps += 1;
+        if self.spent.steps > MAX_STEPS_PER_RECORD {
+            return Err(Fault::bad(format!(
+                "one record fans out into more than {MAX_STEPS_PER_RECORD} steps"
+            )));
+        }
+        Ok(())
+    }
+
+    /// A record that a broker would refuse must fail here, where it can still be taken back. In the
+    /// transaction it would fail every other record with it, again and again.
+    #[inline]
+    fn spend_bytes(&mut self, to: &Destination, payload: usize, headers: &[Header<'_>]) -> Result {
+        let size = Destination::framed_size(payload, headers);
+        if size > to.max_bytes {
+            let (topic, limit) = (&to.topic, to.max_bytes);
+            return Err(Fault::bad(format!(
+                "a record of {size} bytes is too large for {topic}, which takes {limit}; raise its max.message.bytes"
+            )));
+        }
+        self.spent.bytes += size;
+        if self.spent.bytes > MAX_BYTES_PER_RECORD {
+            return Err(Fault::bad(format!(
+                "one record fans out into more than {} MiB",
+                MAX_BYTES_PER_RECORD >> 20
+            )));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn produce(
+        &mut self,
+        to: &Destination,
+        partition: Partition,
+        shape: Shape,
+        record: &Record<'_>,
+    ) -> Result {
+        let Record { timestamp, key, value, headers, .. } = *record;
+        self.spend_bytes(to, key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len), headers)?;
+        self.effects.outputs.push(
+            Envelope { destination: to.index, partition, timestamp, shape },
+            key,
+            value,
+            headers,
+        );
+        Ok(())
+    }
+
+    /// Writes an entry of a store, or deletes it.
+    #[inline]
+    fn put(&mut self, store: usize, key: &[u8], timestamp: i64, value: Option<&[u8]>) -> Result {
+        /// The most that a changelog record has beyond an entry's key and value.
+        const CHANGELOG_EXTRA: usize = 12;
+        let graph = self.graph;
+        if let Some(changelog) = &graph.stores[store].changelog {
+            self.spend_bytes(changelog, key.len() + value.map_or(0, <[u8]>::len) + CHANGELOG_EXTRA, &[])?;
+        }
+        self.effects.state.write(store, key, value.map(|value| Row::new(timestamp, value)));
+        Ok(())
+    }
+
+    fn drop_record(&mut self) -> Result {
+        self.effects.stats.dropped += 1;
+        Ok(())
+    }
+}

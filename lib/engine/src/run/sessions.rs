@@ -1,0 +1,68 @@
+//! Session windows: a record joins, and so merges, every session of its key that lies within the gap.
+
+use super::Run;
+use super::aggregate::Turn;
+use super::emit::Update;
+use crate::fault::Result;
+use crate::message::{Message, Window};
+use crate::program::graph::Emit;
+use crate::state::Register;
+
+impl Run<'_> {
+    pub(super) fn join_session(&mut self, turn: &Turn<'_>, gap: i64, grace: i64) -> Result {
+        let Turn { step, results, message, key, .. } = *turn;
+        let (store, time, retention) = (step.store, message.timestamp, gap + grace);
+        let codec = self.graph.stores[store].codec;
+        let store_key = |window: Window| codec.segmented(key, window.end, &window.start.to_be_bytes());
+
+        let state = &mut self.effects.state;
+        let clock_before = state.get(store, Register::Clock);
+        let closing = state.raise(store, Register::Clock, time) - retention;
+        let live =
+            state.store(store).between(key, (time - gap).max(clock_before - retention + 1), clock_before)?;
+        let sessions = live
+            .iter()
+            .map(|entry| (Window { start: entry.start.unwrap_or(entry.time), end: entry.time }, &entry.row));
+        let merging: Vec<_> = sessions.filter(|(session, _)| session.start <= time + gap).collect();
+        let alone = Window { start: time, end: time };
+        let merged = merging.iter().fold(alone, |all, (session, _)| Window {
+            start: all.start.min(session.start),
+            end: all.end.max(session.end),
+        });
+        // A session that closes at this very moment may have been emitted, and must not be again.
+        let is_final = matches!(step.emit, Emit::Final { .. });
+        let emitted =
+            is_final && merged.end == closing && state.store(store).get(&store_key(merged))?.is_some();
+        if merged.end < closing || emitted {
+            return self.late(turn.node);
+        }
+
+        let mut acc = None;
+        for (_, row) in &merging {
+            acc = step.fold.merge(results, acc.as_deref(), row.value(), message)?;
+        }
+        let new = step.fold.add(results, acc.as_deref(), message)?;
+
+        // Kafka Streams sends a session's updates with no headers.
+        let turn = Turn { message: &Message { headers: &[], ..*message }, ..*turn };
+        let mut old = None;
+        for (session, row) in merging {
+            if merged == alone {
+                old = Some(row.value());
+            } else {
+                self.put(store, &store_key(session), time, None)?;
+                self.publish(
+                    &turn,
+                    &Update {
+                        window: Some(session),
+                        new: None,
+                        old: Some(row.value()),
+                        timestamp: session.end,
+                    },
+                )?;
+            }
+        }
+        self.put(store, &store_key(merged), time, new.as_deref())?;
+        self.publish(&turn, &Update { window: Some(merged), new: new.as_deref(), old, timestamp: merged.end })
+    }
+}

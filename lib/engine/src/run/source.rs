@@ -1,0 +1,104 @@
+//! From a record's bytes to the first message of each pipeline that reads it.
+
+use weir_plan::expr::Value;
+
+use super::Run;
+use crate::fault::{Fault, Result};
+use crate::message::{Datum, Message};
+use crate::program::graph::{Decoder, Graph, Input, Node, Read, Step};
+use crate::record::MAX_TIMESTAMP;
+use crate::wire::Change;
+use crate::{Record, Shape};
+
+/// Kept from record to record, so that a decoder can use its allocations again.
+#[derive(Default)]
+pub(crate) struct Decoded {
+    key: Value,
+    value: Value,
+    old: Value,
+}
+
+impl Decoded {
+    #[inline]
+    fn fill<'a>(&'a mut self, decoder: &'a Decoder, record: &Record<'a>) -> Result<Message<'a>> {
+        let Decoder { key: keys, value: values, needs, .. } = decoder;
+        let undecodable = |part: &'static str| move |error| Box::<Fault>::from(error).within(part);
+        let Change { new, old } = match decoder.changes {
+            false => Change { new: record.value, old: None },
+            true => record
+                .value
+                .and_then(Change::parse)
+                .ok_or_else(|| Fault::bad("this is not a table's update"))?,
+        };
+        keys.codec.decode_into(record.key, &needs.key, &mut self.key).map_err(undecodable("key"))?;
+        values.codec.decode_into(new, &needs.value, &mut self.value).map_err(undecodable("value"))?;
+        if old.is_some() {
+            values.codec.decode_into(old, &needs.value, &mut self.old).map_err(undecodable("value"))?;
+        }
+        let (key, value) =
+            (Datum::encoded(record.key, keys, &self.key), Datum::encoded(new, values, &self.value));
+        let old = Datum::encoded(old, values, &self.old);
+        Ok(Message { old, ..Message::new(key, value, record.timestamp, record.headers) })
+    }
+}
+
+impl Run<'_> {
+    /// Returns the largest timestamp that a pipeline accepted.
+    #[inline]
+    pub fn read(&mut self, input: &Input, decoded: &mut Decoded) -> Result<Option<i64>> {
+        let (graph, record) = (self.graph, self.subject.0);
+        let mut latest = None;
+        for decoder in &input.decoders {
+            self.subject.1 = Shape { key: decoder.key.format(), value: decoder.value.format(), window: None };
+            let message = decoded.fill(decoder, record);
+            for (node, read) in readers(graph, decoder) {
+                self.guard(node, |run| {
+                    let message = message.as_ref().map_err(Clone::clone)?;
+                    let timestamp = event_time(read, message, run.now)?;
+                    run.forward(node, &Message { timestamp, ..*message })?;
+                    latest = latest.max(Some(timestamp));
+                    Ok(())
+                })?;
+            }
+        }
+        self.effects.stats.processed += 1;
+        Ok(latest)
+    }
+}
+
+/// The time by which a record takes its turn among the inputs. One that has none goes first, to fail.
+pub(crate) fn ordering_time(graph: &Graph, input: &Input, record: &Record<'_>, now: i64) -> Result<i64> {
+    let first = input.decoders.iter().find_map(|decoder| Some((decoder, readers(graph, decoder).next()?.1)));
+    let Some((decoder, read)) = first else { return Ok(record.timestamp) };
+    let time = match read.timestamp {
+        None => event_time(read, &Message::new(Datum::Null, Datum::Null, record.timestamp, &[]), now),
+        Some(_) => {
+            Decoded::default().fill(decoder, record).and_then(|message| event_time(read, &message, now))
+        }
+    };
+    time.or_else(|fault| if matches!(*fault, Fault::Bad { .. }) { Ok(i64::MIN) } else { Err(fault) })
+}
+
+#[inline]
+fn readers<'a>(graph: &'a Graph, decoder: &'a Decoder) -> impl Iterator<Item = (&'a Node, &'a Read)> {
+    let nodes = decoder.readers.iter().map(|index| &graph.nodes[*index]);
+    nodes.filter_map(|node| if let Step::Read(read) = &node.step { Some((node, read)) } else { None })
+}
+
+#[inline]
+fn event_time(read: &Read, message: &Message<'_>, now: i64) -> Result<i64> {
+    let time = match &read.timestamp {
+        Some(formula) if !message.value.is_null() => formula
+            .value(message)?
+            .epoch_millis()
+            .map_err(|error| Fault::bad(format!("timestamp: {error}")))?,
+        _ => message.timestamp,
+    };
+    if !(0..MAX_TIMESTAMP).contains(&time) {
+        return Err(Fault::bad(format!("the timestamp {time} is negative or out of range")));
+    }
+    if read.max_ahead.is_some_and(|ahead| time > now.saturating_add(ahead)) {
+        return Err(Fault::bad(format!("the timestamp {time} is further ahead of the clock than maxAhead")));
+    }
+    Ok(time)
+}

@@ -1,0 +1,175 @@
+//! A whole app with no broker: every topic has one partition, and every record is committed alone.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use weir_plan::{SubTopology, TopicRef, TopicRole};
+
+use crate::{
+    Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError, WriteSet,
+};
+
+/// Topics can feed each other in a circle, so a record may never come to rest.
+const MAX_HOPS: usize = 1_000_000;
+
+/// A record that an app has written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Produced {
+    pub topic: TopicRef,
+    /// It went to a changelog or a repartition topic.
+    pub internal: bool,
+    pub timestamp: i64,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub shape: Shape,
+}
+
+impl Produced {
+    pub(crate) fn new(program: &Program, output: &Output<'_>) -> Self {
+        let topic = program.destinations()[output.destination].clone();
+        let mut planned = program.plan().topics.iter().filter(|planned| planned.topic == topic);
+        Self {
+            internal: planned
+                .any(|planned| matches!(planned.role, TopicRole::Changelog | TopicRole::Repartition)),
+            topic,
+            timestamp: output.timestamp,
+            key: output.key.map(<[u8]>::to_vec),
+            value: output.value.map(<[u8]>::to_vec),
+            headers: output
+                .headers()
+                .map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec)))
+                .collect(),
+            shape: output.shape,
+        }
+    }
+
+    pub(crate) fn with_record<T>(&self, offset: i64, take: impl FnOnce(&Record<'_>) -> T) -> T {
+        let headers: Vec<Header<'_>> =
+            self.headers.iter().map(|(name, value)| (name.as_slice(), value.as_deref())).collect();
+        let (key, value) = (self.key.as_deref(), self.value.as_deref());
+        take(&Record { offset, timestamp: self.timestamp, key, value, headers: &headers })
+    }
+}
+
+pub struct Simulation {
+    pub(crate) program: Arc<Program>,
+    pub(crate) stores: BTreeMap<String, Arc<MemoryStore>>,
+    /// With each task, the positions that it has committed.
+    pub(crate) tasks: Vec<(Task, Vec<Option<Position>>)>,
+    next_offsets: BTreeMap<String, i64>,
+    now_ms: i64,
+}
+
+impl Simulation {
+    pub fn new(program: Arc<Program>) -> Result<Self, TaskError> {
+        let stores = program.plan().stores().map(|store| (store.name.clone(), Arc::default())).collect();
+        let mut simulation = Self {
+            program: program.clone(),
+            stores,
+            tasks: Vec::new(),
+            next_offsets: BTreeMap::new(),
+            now_ms: 0,
+        };
+        for subtopology in &program.plan().subtopologies {
+            let positions = vec![Some(Position::default()); subtopology.sources.len()];
+            simulation.tasks.push((simulation.start(subtopology, positions.clone())?, positions));
+        }
+        Ok(simulation)
+    }
+
+    /// Sets the wall clock, which starts at 0, and returns what that alone causes.
+    pub fn set_time(&mut self, now_ms: i64) -> Result<Vec<Produced>, TaskError> {
+        self.now_ms = now_ms;
+        let mut produced = Vec::new();
+        for task in 0..self.tasks.len() {
+            self.commit(task, &mut produced)?;
+        }
+        self.follow(produced)
+    }
+
+    /// Appends a record to a topic, whatever its own offset, and runs until nothing is left to do.
+    /// Returns all that was written, in order.
+    pub fn pipe(&mut self, topic: &str, record: &Record<'_>) -> Result<Vec<Produced>, TaskError> {
+        let produced = self.deliver(topic, record)?;
+        self.follow(produced)
+    }
+
+    pub(crate) fn start(
+        &self,
+        subtopology: &SubTopology,
+        positions: Vec<Option<Position>>,
+    ) -> Result<Task, TaskError> {
+        let store = |name: &String| self.stores[name].clone() as Arc<dyn Store>;
+        let stores = subtopology.stores.iter().map(|planned| store(&planned.name)).collect();
+        let globals = subtopology.globals.iter().map(store).collect();
+        let mut task = Task::new(self.program.clone(), subtopology.id.task(0), stores, globals, positions)?;
+        (0..subtopology.sources.len())
+            .try_for_each(|input| task.reached_end(input, self.end_of(subtopology, input), self.now_ms))?;
+        Ok(task)
+    }
+
+    fn end_of(&self, subtopology: &SubTopology, input: usize) -> i64 {
+        self.next_offsets.get(&subtopology.sources[input].topic).copied().unwrap_or(0)
+    }
+
+    /// Hands each record to whatever reads its topic.
+    fn follow(&mut self, produced: Vec<Produced>) -> Result<Vec<Produced>, TaskError> {
+        let (mut pending, mut done) = (VecDeque::from(produced), Vec::new());
+        while let Some(next) = pending.pop_front() {
+            if next.topic.connection.is_none() {
+                pending.extend(next.with_record(0, |record| self.deliver(&next.topic.name, record))?);
+            }
+            if done.len() + pending.len() > MAX_HOPS {
+                let cause = format!(
+                    "the app, where it caused more than {MAX_HOPS} records; topics may feed each other in a circle"
+                );
+                let offset = self.next_offsets.get(&next.topic.name).map_or(0, |next| next - 1);
+                return Err(TaskError::Record { topic: next.topic.name, partition: 0, offset, cause });
+            }
+            done.push(next);
+        }
+        Ok(done)
+    }
+
+    fn deliver(&mut self, topic: &str, record: &Record<'_>) -> Result<Vec<Produced>, TaskError> {
+        let next_offset = self.next_offsets.entry(topic.to_owned()).or_default();
+        let record = Record { offset: *next_offset, ..*record };
+        *next_offset += 1;
+
+        let program = self.program.clone();
+        for global in program.plan().globals.iter().filter(|global| global.changelog == topic) {
+            let mut writes = WriteSet::new(false);
+            let restored = crate::StoreCodec::new(global.kind).restore(&record, &mut writes);
+            restored.map_err(|error| TaskError::Mismatch(error.to_string()))?;
+            self.stores[&global.name].apply(&writes, None);
+        }
+        let mut produced = Vec::new();
+        for (index, subtopology) in program.plan().subtopologies.iter().enumerate() {
+            if let Some(input) = subtopology.sources.iter().position(|source| source.topic == topic) {
+                let task = &mut self.tasks[index].0;
+                task.offer(input, &record, self.now_ms)?;
+                task.reached_end(input, record.offset + 1, self.now_ms)?;
+                self.commit(index, &mut produced)?;
+            }
+        }
+        Ok(produced)
+    }
+
+    fn commit(&mut self, index: usize, produced: &mut Vec<Produced>) -> Result<(), TaskError> {
+        let (task, positions) = &mut self.tasks[index];
+        task.tick(self.now_ms)?;
+        while task.has_uncommitted() {
+            let batch = task.seal();
+            for (store, changes) in self.program.plan().subtopologies[index].stores.iter().zip(&batch.changes)
+            {
+                self.stores[&store.name].apply(&changes.writes, changes.expired_below.as_ref());
+            }
+            produced.extend(batch.outputs.iter().map(|output| Produced::new(&self.program, &output)));
+            *positions = batch.positions;
+            task.confirm();
+            task.tick(self.now_ms)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Between a store's entries and Kafka Streams' changelog records.
+
+use weir_plan::{StoreKind, WindowKind, Windows};
+
+use super::keys::{self, KeyBuf, ROWS, Row};
+use super::values::{Waiting, unmatched_values};
+use crate::message::Window;
+use crate::record::MAX_TIMESTAMP;
+use crate::wire::Reader;
+use crate::{Blob, Header, Record, WriteSet};
+
+/// Shorter segments would only make more range deletes.
+const MIN_SEGMENT_MS: i64 = 60_000;
+
+/// Marks the layout of the results that wait for their window.
+const WAITING_VERSION: Header<'static> = (b"v", Some(&[3]));
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the changelog's record at offset {offset} is not one of this kind of store; \
+     give the step the window that the changelog was written with, or another store name"
+)]
+pub struct RestoreError {
+    pub offset: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StoreCodec {
+    pub(crate) kind: StoreKind,
+    pub(super) segment: i64,
+}
+
+impl StoreCodec {
+    pub(crate) fn new(kind: StoreKind) -> Self {
+        Self { kind, segment: kind.retention().map_or(0, |retention| retention / 2).max(MIN_SEGMENT_MS) }
+    }
+
+    /// Whether the engine scans the store.
+    pub fn ordered(&self) -> bool {
+        !matches!(
+            self.kind,
+            StoreKind::KeyValue { ttl: None }
+                | StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. })
+        )
+    }
+
+    /// All keys below this are dead once stream time has reached `time`. It never lies behind the timestamp of
+    /// a changelog record, so a standby can pass the largest that it has restored.
+    pub fn expired_below(&self, time: i64) -> Option<Blob> {
+        let segment = self.segment_of(time.min(MAX_TIMESTAMP).saturating_sub(self.kind.retention()?));
+        (segment > 0).then(|| Blob::from_slice(&segment.to_be_bytes()))
+    }
+
+    pub(crate) fn ttl(&self) -> Option<i64> {
+        if let StoreKind::KeyValue { ttl } = self.kind { ttl } else { None }
+    }
+
+    pub(super) fn holds_sessions(&self) -> bool {
+        matches!(self.kind, StoreKind::Windowed(Windows { kind: WindowKind::Session { .. }, .. }))
+    }
+
+    pub(super) fn segment_of(&self, time: i64) -> i64 {
+        time.max(0) / self.segment * self.segment
+    }
+
+    pub(crate) fn segmented(&self, key: &[u8], time: i64, tail: &[u8]) -> KeyBuf {
+        keys::segmented(self.segment_of(time), key, time, tail)
+    }
+
+    /// Turns one changelog record into writes. Like Kafka Streams, it passes over a null key.
+    pub fn restore(&self, record: &Record<'_>, into: &mut WriteSet) -> Result<(), RestoreError> {
+        let Some(key) = record.key else { return Ok(()) };
+        let timestamp = record.timestamp.clamp(0, MAX_TIMESTAMP);
+        let row = record.value.map(|value| Row::new(timestamp, value).into_blob());
+        if self.kind == (StoreKind::KeyValue { ttl: None }) {
+            into.insert(key, row);
+            return Ok(());
+        }
+        let stored = self.store_key(key).filter(|_| self.fits(record));
+        let stored = stored.ok_or(RestoreError { offset: record.offset })?;
+        if self.ttl().is_some() && row.is_some() {
+            // The row's earlier queue entry stays behind, and is passed over when it falls due.
+            into.insert(&keys::queued(0, timestamp, key), Some(Row::new(timestamp, &[]).into_blob()));
+        }
+        into.insert(&stored, row);
+        Ok(())
+    }
+
+    fn fits(&self, record: &Record<'_>) -> bool {
+        match (self.kind, record.value) {
+            (StoreKind::Final(_), Some(value)) => {
+                record.headers.contains(&WAITING_VERSION) && Waiting::parse(value).is_some()
+            }
+            (StoreKind::Unmatched(_), Some(value)) => unmatched_values(value).is_some(),
+            _ => true,
+        }
+    }
+
+    fn store_key(&self, logged: &[u8]) -> Option<KeyBuf> {
+        match self.kind {
+            StoreKind::KeyValue { .. } => Some(keys::concat(&[&[ROWS], logged])),
+            StoreKind::Windowed(windows @ Windows { kind: WindowKind::Session { .. }, .. }) => {
+                let (key, window) = split_windowed(windows, logged)?;
+                Some(self.segmented(key, window.end, &window.start.to_be_bytes()))
+            }
+            StoreKind::Windowed(windows) => {
+                let (key, Window { start, .. }) = split_windowed(windows, logged.strip_suffix(&[0; 4])?)?;
+                match windows.kind {
+                    WindowKind::Hopping { advance, .. } => {
+                        (start.checked_rem(advance)? == 0).then(|| keys::by_start(start, key))
+                    }
+                    _ => Some(self.segmented(key, start, &[])),
+                }
+            }
+            StoreKind::JoinSide(_) => {
+                let (timed, sequence) = logged.split_last_chunk::<4>()?;
+                let mut key = Reader(timed);
+                let timestamp = valid(key.last_long()?)?;
+                Some(self.segmented(key.0, timestamp, sequence))
+            }
+            StoreKind::Final(windows) => {
+                Some(keys::queued(0, split_windowed(windows, logged)?.1.end, logged))
+            }
+            StoreKind::Unmatched(_) => {
+                let mut key = Reader(logged);
+                let (timestamp, side) = (valid(key.long()?)?, key.byte().filter(|side| *side <= 1)?);
+                Some(keys::queued(side, timestamp, key.0))
+            }
+        }
+    }
+
+    /// None for an entry that is not logged.
+    #[inline]
+    pub(super) fn changelog_key(&self, stored: &[u8]) -> Option<KeyBuf> {
+        Some(match self.kind {
+            StoreKind::KeyValue { ttl: None } => stored.into(),
+            StoreKind::KeyValue { .. } => stored.strip_prefix(&[ROWS])?.into(),
+            StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. }) => {
+                let (start, key) = stored.split_at_checked(8)?;
+                keys::concat(&[key, start, &[0; 4]])
+            }
+            StoreKind::Windowed(Windows { kind: WindowKind::Sliding { .. }, .. }) => {
+                keys::concat(&[stored.get(12..)?, &[0; 4]])
+            }
+            StoreKind::Windowed(_) | StoreKind::JoinSide(_) => stored.get(12..)?.into(),
+            StoreKind::Final(_) => keys::split_queued(stored)?.2.into(),
+            StoreKind::Unmatched(_) => {
+                let (side, timestamp, key) = keys::split_queued(stored)?;
+                keys::concat(&[&timestamp.to_be_bytes(), &[side], key])
+            }
+        })
+    }
+
+    pub(super) fn changelog_headers(&self) -> &'static [Header<'static>] {
+        if matches!(self.kind, StoreKind::Final(_)) { &[WAITING_VERSION] } else { &[] }
+    }
+}
+
+/// Splits a key as a sink writes it.
+pub(crate) fn split_windowed(windows: Windows, key: &[u8]) -> Option<(&[u8], Window)> {
+    let mut key = Reader(key);
+    let start = valid(key.last_long()?)?;
+    let end = match windows.kind {
+        WindowKind::Hopping { size, .. } | WindowKind::Sliding { size } => start.checked_add(size)?,
+        WindowKind::Session { .. } => valid(key.last_long()?).filter(|end| *end >= start)?,
+    };
+    Some((key.0, Window { start, end }))
+}
+
+fn valid(time: i64) -> Option<i64> {
+    (0..=MAX_TIMESTAMP).contains(&time).then_some(time)
+}

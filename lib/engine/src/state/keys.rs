@@ -1,0 +1,91 @@
+//! How entries are laid out in a store. Keys that expire together share a prefix of time.
+//!
+//! | store | key |
+//! |---|---|
+//! | key-value | key |
+//! | with a time to live | `ROWS`, key; and for each row the queue entry: lane 0, timestamp, key |
+//! | tumbling, hopping | start, key |
+//! | sliding | segment, length, key, start |
+//! | session | segment, length, key, end, start |
+//! | join side | segment, length, key, timestamp, sequence |
+//! | final results | lane 0, end, the key as a sink writes it |
+//! | unmatched records | the side as the lane, timestamp, key |
+//!
+//! Times are never negative, so their bytes sort as they do.
+
+use smallvec::SmallVec;
+
+use crate::Blob;
+use crate::fault::{Fault, Result};
+use crate::wire::Reader;
+
+pub(crate) type KeyBuf = SmallVec<[u8; 64]>;
+
+/// Comes after the lanes of a queue.
+pub(crate) const ROWS: u8 = 2;
+
+#[inline]
+pub(crate) fn concat(parts: &[&[u8]]) -> KeyBuf {
+    let mut key = KeyBuf::new();
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+#[inline]
+pub(crate) fn by_start(start: i64, key: &[u8]) -> KeyBuf {
+    concat(&[&start.to_be_bytes(), key])
+}
+
+pub(crate) fn queued(lane: u8, time: i64, rest: &[u8]) -> KeyBuf {
+    concat(&[&[lane], &time.to_be_bytes(), rest])
+}
+
+/// The lane, the time and the rest.
+pub(crate) fn split_queued(key: &[u8]) -> Option<(u8, i64, &[u8])> {
+    let mut reader = Reader(key);
+    Some((reader.byte()?, reader.long()?, reader.0))
+}
+
+pub(super) fn segmented(segment: i64, key: &[u8], time: i64, tail: &[u8]) -> KeyBuf {
+    concat(&[&segment.to_be_bytes(), &(key.len() as u32).to_be_bytes(), key, &time.to_be_bytes(), tail])
+}
+
+/// The key, and what follows it.
+pub(super) fn split_segmented(stored: &[u8]) -> Option<(&[u8], Reader<'_>)> {
+    let mut reader = Reader(stored.get(8..)?);
+    Some((reader.sized()??, reader))
+}
+
+/// A stored value: a timestamp, and then the value of its changelog record.
+#[derive(Clone, Debug)]
+pub(crate) struct Row(Blob);
+
+impl Row {
+    #[inline]
+    pub fn new(timestamp: i64, value: &[u8]) -> Self {
+        let mut blob = Blob::with_capacity(8 + value.len());
+        blob.extend_from_slice(&timestamp.to_be_bytes());
+        blob.extend_from_slice(value);
+        Self(blob)
+    }
+
+    #[inline]
+    pub fn parse(blob: Blob) -> Result<Self> {
+        if blob.len() < 8 { Err(Fault::corrupt("a stored value")) } else { Ok(Self(blob)) }
+    }
+
+    #[inline]
+    pub fn timestamp(&self) -> i64 {
+        Reader(&self.0).long().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        &self.0[8..]
+    }
+
+    #[inline]
+    pub fn into_blob(self) -> Blob {
+        self.0
+    }
+}

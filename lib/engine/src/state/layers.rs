@@ -1,0 +1,124 @@
+//! One store as its task sees it: the open writes, over those being committed, over the committed ones.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::StoreCodec;
+use super::keys::{self, Row};
+use crate::fault::{Fault, Result};
+use crate::record::MAX_TIMESTAMP;
+use crate::wire::Reader;
+use crate::{Blob, Store, StoreError, Visit, WriteSet};
+
+pub(crate) struct Layers {
+    pub(super) open: WriteSet,
+    /// The oldest first.
+    pub(super) committing: VecDeque<Arc<WriteSet>>,
+    committed: Arc<dyn Store>,
+    codec: StoreCodec,
+}
+
+/// An entry of one key in a store of segments.
+pub(crate) struct Timed {
+    pub time: i64,
+    /// A session's start.
+    pub start: Option<i64>,
+    pub row: Row,
+}
+
+impl Layers {
+    pub(super) fn new(committed: Arc<dyn Store>, codec: StoreCodec) -> Self {
+        Self { open: WriteSet::new(codec.ordered()), committing: VecDeque::new(), committed, codec }
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Result<Option<Row>> {
+        let written =
+            self.open.get(key).or_else(|| self.committing.iter().rev().find_map(|set| set.get(key)));
+        let blob = match written {
+            Some(write) => write.cloned(),
+            None => self.committed.get(key)?,
+        };
+        blob.map(Row::parse).transpose()
+    }
+
+    /// The row of a key-value store.
+    #[inline]
+    pub fn row(&self, key: &[u8]) -> Result<Option<Row>> {
+        match self.codec.ttl() {
+            None => self.get(key),
+            Some(_) => self.get(&keys::concat(&[&[keys::ROWS], key])),
+        }
+    }
+
+    pub(super) fn scan(&self, from: &[u8], to: Option<&[u8]>, visit: &mut Visit<'_>) -> Result<()> {
+        Ok(self
+            .open
+            .scan_over(from, to, visit, |visit| self.scan_under(self.committing.len(), from, to, visit))?)
+    }
+
+    fn scan_under(
+        &self,
+        depth: usize,
+        from: &[u8],
+        to: Option<&[u8]>,
+        visit: &mut Visit<'_>,
+    ) -> std::result::Result<(), StoreError> {
+        let Some(top) = depth.checked_sub(1) else { return self.committed.scan(from, to, visit) };
+        self.committing[top].scan_over(from, to, visit, |visit| self.scan_under(top, from, to, visit))
+    }
+
+    /// A key's entries with `first <= time <= last`, in ascending order.
+    pub fn between(&self, key: &[u8], first: i64, last: i64) -> Result<Vec<Timed>> {
+        let first = first.max(0);
+        let mut found = Vec::new();
+        let mut segment = self.codec.segment_of(first);
+        while first <= last && segment <= last {
+            let (from, to) =
+                (keys::segmented(segment, key, first, &[]), keys::segmented(segment, key, last + 1, &[]));
+            self.scan(&from, Some(&to), &mut |stored, value| {
+                found.push(timed(stored, value));
+                ControlFlow::Continue(())
+            })?;
+            segment += self.codec.segment;
+        }
+        found.into_iter().collect()
+    }
+
+    /// The stream time that the entries of a store of segments show. The latest record is in the last one.
+    pub(super) fn latest_time(&self) -> Result<Option<i64>> {
+        let has_from = |time: i64| {
+            let mut any = false;
+            self.scan(&time.to_be_bytes(), None, &mut |_, _| {
+                any = true;
+                ControlFlow::Break(())
+            })?;
+            Ok::<_, Box<Fault>>(any)
+        };
+        if !has_from(0)? {
+            return Ok(None);
+        }
+        let (mut last, mut beyond) = (0, MAX_TIMESTAMP + 1);
+        while beyond - last > 1 {
+            let middle = last.midpoint(beyond);
+            *if has_from(middle)? { &mut last } else { &mut beyond } = middle;
+        }
+        let mut latest = None;
+        self.scan(&last.to_be_bytes(), None, &mut |stored, value| {
+            latest = latest.max(Reader(value).long());
+            // A session's timestamp is that of the record that last joined it, which may be before its end.
+            latest = latest.max(
+                timed(stored, value).ok().filter(|_| self.codec.holds_sessions()).map(|entry| entry.time),
+            );
+            ControlFlow::Continue(())
+        })?;
+        Ok(latest)
+    }
+}
+
+fn timed(stored: &[u8], value: &[u8]) -> Result<Timed> {
+    let times = keys::split_segmented(stored).and_then(|(_, mut rest)| Some((rest.long()?, rest.long())));
+    let (time, start) = times.ok_or_else(|| Fault::corrupt("a stored key"))?;
+    Ok(Timed { time, start, row: Row::parse(Blob::from_slice(value))? })
+}

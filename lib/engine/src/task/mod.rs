@@ -1,0 +1,344 @@
+//! One partition of one sub-topology: takes records, and gives batches to commit.
+//!
+//! Invariant: a batch holds all effects of the records below its positions, and none of any other. Work is
+//! done in units, and a unit that fails is rolled back before its error is returned.
+
+mod clocks;
+mod input;
+mod metadata;
+
+use std::sync::Arc;
+
+use clocks::Idling;
+use input::Input;
+use metadata::Metadata;
+use weir_plan::TaskId;
+
+use crate::fault::{self, Fault};
+use crate::program::graph::{Graph, Node};
+use crate::run::{Decoded, Effects, Run, Spent, Stats, ordering_time};
+use crate::state::values::Origin;
+use crate::state::{State, StoreChanges, UNSET};
+use crate::{Outputs, Position, Program, Record, Shape, Store, TaskError, WriteSet};
+
+/// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this.
+const BUFFER_LIMIT: usize = 8 << 20;
+
+/// What one transaction commits.
+#[derive(Debug)]
+pub struct Batch {
+    /// For sinks, repartitions, dead letters and changelogs.
+    pub outputs: Outputs,
+    /// For each store.
+    pub changes: Vec<StoreChanges>,
+    /// For each input.
+    pub positions: Vec<Option<Position>>,
+    pub stats: Stats,
+    /// The last failure that was skipped or became a dead letter, for the log.
+    pub last_handled: Option<String>,
+}
+
+pub struct Task {
+    graph: Arc<Graph>,
+    partition: u32,
+    globals: Vec<Arc<dyn Store>>,
+    inputs: Vec<Option<Input>>,
+    effects: Effects,
+    decoded: Decoded,
+    /// For each node.
+    idling: Vec<Idling>,
+    /// The input and the offset of the last record, which work that has no record is blamed on.
+    last_record: (usize, i64),
+    now: i64,
+    is_dirty: bool,
+    sealed_positions: Vec<Option<Position>>,
+    /// Why the last seal gave nothing. Unless the cause is one that passes, only a new task can go on.
+    broken: Option<TaskError>,
+}
+
+impl Task {
+    /// `stores`, `globals` and `inputs` are in the order of the sub-topology's plan. An input is `None`
+    /// where its topic lacks this partition.
+    pub fn new(
+        program: Arc<Program>,
+        id: TaskId,
+        stores: Vec<Arc<dyn Store>>,
+        globals: Vec<Arc<dyn Store>>,
+        inputs: Vec<Option<Position>>,
+    ) -> Result<Self, TaskError> {
+        let given = (stores.len(), globals.len(), inputs.len());
+        let graph = program.graph(&id.subtopology_id());
+        let graph =
+            graph.filter(|graph| given == (graph.stores.len(), graph.globals.len(), graph.inputs.len()));
+        let graph = graph.ok_or_else(|| {
+            TaskError::Mismatch(format!("the plan has no task {id} with these stores and inputs"))
+        })?;
+
+        let parse = |position: &Option<Position>| {
+            Metadata::parse(position.as_ref().map_or("", |position| &position.metadata))
+        };
+        let metadata: Vec<_> = inputs.iter().map(parse).collect();
+        let input = |(position, metadata): (&Option<Position>, &Metadata)| {
+            Some(Input::new(position.as_ref()?.offset, metadata.time))
+        };
+        let mut task = Self {
+            partition: id.partition,
+            globals,
+            inputs: inputs.iter().zip(&metadata).map(input).collect(),
+            effects: Effects {
+                state: State::new(&graph.stores, stores),
+                outputs: Outputs::default(),
+                held: Outputs::default(),
+                stats: Stats::default(),
+                // The last owner may have left one.
+                backlog: true,
+                last_handled: None,
+            },
+            decoded: Decoded::default(),
+            idling: vec![Idling::NEVER; graph.nodes.len()],
+            last_record: inputs
+                .iter()
+                .enumerate()
+                .find_map(|(input, at)| Some((input, at.as_ref()?.offset - 1)))
+                .unwrap_or_default(),
+            now: 0,
+            is_dirty: false,
+            sealed_positions: inputs,
+            broken: None,
+            graph: graph.clone(),
+        };
+        clocks::load(graph, &mut task.effects.state, &metadata)
+            .map_err(|fault| task.error(*fault, task.last_record))?;
+        Ok(task)
+    }
+
+    /// Processes a record, or queues it until its turn. One that was offered before is ignored.
+    #[inline]
+    pub fn offer(&mut self, input: usize, record: &Record<'_>, now_ms: i64) -> Result<(), TaskError> {
+        let own = self.begin(input, now_ms)?;
+        if record.offset < own.fetched {
+            return Ok(());
+        }
+        own.at_end = false;
+        let is_first = own.head().is_none();
+        let waits_for = |(index, other): (usize, &Option<Input>)| {
+            index != input && other.as_ref().is_some_and(|other| !other.is_drained())
+        };
+        if is_first && !self.effects.backlog && !self.inputs.iter().enumerate().any(waits_for) {
+            return self.process(input, record);
+        }
+        let turn = ordering_time(&self.graph, &self.graph.inputs[input], record, now_ms)
+            .map_err(|fault| self.error(*fault, (input, record.offset)))?;
+        self.begin(input, now_ms)?.push(record, turn);
+        self.work_off()
+    }
+
+    /// Nothing more is to be fetched below `offset`. That moves the position past transaction markers, and
+    /// lets the other inputs go on.
+    pub fn reached_end(&mut self, input: usize, offset: i64, now_ms: i64) -> Result<(), TaskError> {
+        let own = self.begin(input, now_ms)?;
+        own.at_end |= offset >= own.fetched;
+        own.fetched = own.fetched.max(offset);
+        self.is_dirty |= own.catch_up();
+        self.work_off()
+    }
+
+    /// Does what depends on the wall clock, and goes on with what had to wait for a seal.
+    pub fn tick(&mut self, now_ms: i64) -> Result<(), TaskError> {
+        self.report_failed_seal()?;
+        self.now = now_ms;
+        self.work_off()?;
+        let is_drained = !self.effects.backlog && self.inputs.iter().flatten().all(Input::is_drained);
+        for (node, idling) in self.graph.nodes.iter().zip(&mut self.idling) {
+            if node
+                .timer
+                .as_ref()
+                .is_some_and(|timer| idling.advance(timer, &mut self.effects.state, is_drained, now_ms))
+            {
+                (self.effects.backlog, self.is_dirty) = (true, true);
+            }
+        }
+        self.work_off()
+    }
+
+    pub fn queued_bytes(&self, input: usize) -> usize {
+        self.inputs.get(input).and_then(Option::as_ref).map_or(0, Input::queued_bytes)
+    }
+
+    /// The memory of the open buffer.
+    pub fn buffered_bytes(&self) -> usize {
+        self.effects.bytes()
+    }
+
+    pub fn has_uncommitted(&self) -> bool {
+        self.is_dirty
+    }
+
+    /// The open buffer becomes the committing one. Processing can go on meanwhile.
+    pub fn seal(&mut self) -> Batch {
+        self.is_dirty = false;
+        if self.broken.is_none() && !self.effects.held.is_empty() {
+            let held = self.effects.held.renew();
+            self.broken =
+                self.unit(self.last_record, &Record::default(), |run, _| run.release_held(&held)).err();
+            if self.broken.is_some() {
+                self.effects.held = held;
+            }
+        }
+        if self.broken.is_some() {
+            return self.empty_batch();
+        }
+        let time = self.inputs.iter().flatten().map(|input| input.time).max().unwrap_or(UNSET);
+        let Effects { state, outputs, stats, last_handled, .. } = &mut self.effects;
+        let changes = state.seal(&self.graph.stores, self.partition, time, outputs);
+        let clocks = clocks::save(&self.graph, state, time);
+        let position =
+            |input: &Input| Position { offset: input.offset, metadata: Metadata::text(input.time, &clocks) };
+        self.sealed_positions = self.inputs.iter().map(|input| input.as_ref().map(position)).collect();
+        let positions = self.sealed_positions.clone();
+        Batch {
+            outputs: outputs.renew(),
+            changes,
+            positions,
+            stats: std::mem::take(stats),
+            last_handled: last_handled.take(),
+        }
+    }
+
+    /// The oldest sealed batch is committed, and in the stores.
+    pub fn confirm(&mut self) {
+        self.effects.state.confirm();
+    }
+
+    /// A held update has failed after its record had passed. So that the record is not lost, nothing since the
+    /// last seal is committed.
+    fn empty_batch(&mut self) -> Batch {
+        self.effects.state.seal_nothing();
+        let unchanged = StoreChanges { writes: Arc::new(WriteSet::new(false)), expired_below: None };
+        Batch {
+            outputs: Outputs::default(),
+            changes: vec![unchanged; self.graph.stores.len()],
+            positions: self.sealed_positions.clone(),
+            stats: Stats::default(),
+            last_handled: None,
+        }
+    }
+
+    #[cold]
+    fn report_failed_seal(&mut self) -> Result<(), TaskError> {
+        let passing = self.broken.take_if(|error| matches!(error, TaskError::Unavailable(_)));
+        self.is_dirty |= passing.is_some();
+        passing.or_else(|| self.broken.clone()).map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn begin(&mut self, input: usize, now: i64) -> Result<&mut Input, TaskError> {
+        if self.broken.is_some() {
+            self.report_failed_seal()?;
+        }
+        self.now = now;
+        let own = self.inputs.get_mut(input).and_then(Option::as_mut);
+        own.ok_or_else(|| TaskError::Mismatch(format!("the task has no input {input}")))
+    }
+
+    /// Releases what is due, and takes queued records in the order of their times.
+    fn work_off(&mut self) -> Result<(), TaskError> {
+        while self.effects.bytes() < BUFFER_LIMIT {
+            if self.effects.backlog {
+                self.release_backlog()?;
+                continue;
+            }
+            let Some(input) = self.next_input() else { break };
+            let Some(queued) = self.inputs[input].as_mut().and_then(Input::pop) else { break };
+            if let Err(error) = queued.with_record(|record| self.process(input, record)) {
+                self.begin(input, self.now)?.unpop(queued);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// The input whose record is earliest. None while an input that has none could still bring an earlier one.
+    fn next_input(&self) -> Option<usize> {
+        let mut earliest = None;
+        for (index, input) in self.inputs.iter().enumerate() {
+            let Some(input) = input.as_ref().filter(|input| !input.is_drained()) else { continue };
+            let turn = (input.head()?.turn, !self.graph.inputs[index].feeds_lookup, index);
+            earliest = Some(earliest.map_or(turn, |earliest| turn.min(earliest)));
+        }
+        earliest.map(|(_, _, index)| index)
+    }
+
+    /// Gives the first timer that has due entries another share.
+    fn release_backlog(&mut self) -> Result<(), TaskError> {
+        let state = &self.effects.state;
+        let is_due = |node: &Node| {
+            node.timer
+                .as_ref()
+                .is_some_and(|timer| state.may_be_due(timer, state.get(timer.clock, timer.register)))
+        };
+        let Some(node) = self.graph.nodes.iter().position(is_due) else {
+            self.effects.backlog = false;
+            return Ok(());
+        };
+        self.unit(self.last_record, &Record::default(), |run, _| {
+            run.release_due(&run.graph.nodes[node], &[])
+        })?;
+        self.is_dirty |= self.effects.bytes() > 0;
+        Ok(())
+    }
+
+    #[inline]
+    fn process(&mut self, input: usize, record: &Record<'_>) -> Result<(), TaskError> {
+        let time = self.unit((input, record.offset), record, |run, decoded| {
+            run.read(&run.graph.inputs[input], decoded)
+        })?;
+        if let Some(own) = &mut self.inputs[input] {
+            own.fetched = own.fetched.max(record.offset.saturating_add(1));
+            own.time = own.time.max(time.unwrap_or(UNSET));
+            own.catch_up();
+        }
+        (self.last_record, self.is_dirty) = ((input, record.offset), true);
+        Ok(())
+    }
+
+    /// Does all of `work`, or none of it.
+    #[inline]
+    fn unit<T>(
+        &mut self,
+        (input, offset): (usize, i64),
+        record: &Record<'_>,
+        work: impl FnOnce(&mut Run<'_>, &mut Decoded) -> fault::Result<T>,
+    ) -> Result<T, TaskError> {
+        let savepoint = self.effects.savepoint();
+        let mut run = Run {
+            graph: &self.graph,
+            globals: &self.globals,
+            effects: &mut self.effects,
+            origin: Origin { topic: self.graph.topic(input), partition: self.partition, offset },
+            subject: (record, Shape::OPAQUE),
+            now: self.now,
+            spent: Spent::default(),
+        };
+        let result = work(&mut run, &mut self.decoded);
+        if result.is_err() {
+            self.effects.roll_back(&savepoint);
+        }
+        self.effects.state.settle();
+        result.map_err(|fault| self.error(*fault, (input, offset)))
+    }
+
+    #[cold]
+    fn error(&self, fault: Fault, (input, offset): (usize, i64)) -> TaskError {
+        match fault {
+            Fault::Bad { cause, .. } | Fault::Stop(cause) => TaskError::Record {
+                topic: self.graph.topic(input).to_owned(),
+                partition: self.partition,
+                offset,
+                cause,
+            },
+            Fault::Store(error) => TaskError::Store(error),
+            Fault::Unavailable(cause) => TaskError::Unavailable(cause),
+        }
+    }
+}
