@@ -1,6 +1,8 @@
 //! Writes records, plainly or in transactions.
 
 mod feedback;
+#[cfg(test)]
+mod integration;
 mod transaction;
 
 use std::{
