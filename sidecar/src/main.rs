@@ -1,1 +1,90 @@
-fn main() {}
+//! The Weir stream engine.
+//!
+//! A record goes one way. A `worker` fetches it and runs the engine's task, which returns outputs
+//! and state changes as values. `commit` writes them with the offsets in one transaction, and only
+//! then hands the changes to the `store`. The `supervisor` decides which tasks run, from the control
+//! topic, and has `restore` bring their stores up to date first.
+
+mod blueprint;
+mod budget;
+mod clock;
+mod commit;
+mod crash;
+mod facts;
+mod failure;
+mod http;
+mod logging;
+mod metrics;
+mod process;
+mod registry;
+mod restore;
+mod running;
+mod settings;
+mod standalone;
+mod state_dir;
+mod status;
+mod store;
+mod supervisor;
+mod threads;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// It also takes the place of C's `malloc`, which librdkafka calls for every record.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs a StreamApp's pipelines on Kafka, exactly once.
+#[derive(Parser)]
+#[command(name = "weir-sidecar", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How log lines are written. WEIR_LOG sets their level.
+    #[arg(long, global = true, env = "WEIR_LOG_FORMAT", default_value = "text")]
+    log_format: logging::Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Process records, in a pod or, with -f, on its own.
+    Run(Box<settings::Settings>),
+    /// Remove an application's local state. Its process id stays.
+    CleanUp(state_dir::CleanUpArgs),
+    /// List the points that WEIR_CRASH_AT can name.
+    #[cfg(feature = "crash-points")]
+    CrashPoints,
+    /// Print a closed store.
+    #[cfg(feature = "crash-points")]
+    DumpStore { dir: std::path::PathBuf },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init(cli.log_format);
+    match run(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    #[cfg(feature = "crash-points")]
+    crash::arm()?;
+    match command {
+        Command::Run(settings) => process::run(*settings),
+        Command::CleanUp(args) => Ok(state_dir::clean_up(&args)?),
+        #[cfg(feature = "crash-points")]
+        Command::CrashPoints => {
+            println!("{}", crash::Point::NAMES.join("\n"));
+            Ok(())
+        }
+        #[cfg(feature = "crash-points")]
+        Command::DumpStore { dir } => store::dump::run(&dir),
+    }
+}

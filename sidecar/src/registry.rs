@@ -17,7 +17,7 @@ use schema_registry_converter::schema_registry_common::{
     self as common, RawError, SchemaType, SubjectNameStrategy, SuppliedSchema,
 };
 use weir_engine::format::{FormatError, RegisteredSchema, SchemaRegistry};
-use weir_kafka::SchemaRegistrySettings;
+use weir_kafka::settings::SchemaRegistrySettings;
 
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const SCHEMA_NOT_FOUND: u32 = 40403;
@@ -25,18 +25,23 @@ const SCHEMA_NOT_FOUND: u32 = 40403;
 const MAX_REFERENCES: usize = 1000;
 
 /// Sends nothing yet. Like every call on the result, it must not run on an async thread.
-pub fn connect(settings: &SchemaRegistrySettings, timeout: Duration) -> anyhow::Result<Arc<dyn SchemaRegistry>> {
+pub fn connect(
+    settings: &SchemaRegistrySettings,
+    timeout: Duration,
+) -> anyhow::Result<Arc<dyn SchemaRegistry>> {
     let url = settings.url.trim_end_matches('/').to_owned();
     let mut client = Client::builder();
     if let Some(ca) = &settings.ca {
-        let roots = Certificate::from_pem_bundle(ca.as_bytes()).context("the Schema Registry's CA is not PEM")?;
+        let roots =
+            Certificate::from_pem_bundle(ca.as_bytes()).context("the Schema Registry's CA is not PEM")?;
         client = client.tls_certs_only(roots);
     }
     let mut builder = SrSettings::new_builder(url.clone());
     if let Some(login) = &settings.login {
         builder.set_basic_authorization(&login.username, Some(login.password.expose()));
     }
-    let settings = builder.set_timeout(timeout).build_with(client).context("making the Schema Registry's client")?;
+    let settings =
+        builder.set_timeout(timeout).build_with(client).context("making the Schema Registry's client")?;
     Ok(Arc::new(HttpRegistry { url, settings }))
 }
 
@@ -49,7 +54,9 @@ impl SchemaRegistry for HttpRegistry {
     fn by_id(&self, id: u32) -> Result<RegisteredSchema, FormatError> {
         match api::get_schema_by_id(id, &self.settings) {
             Ok(schema) if schema.schema_type == SchemaType::Avro => self.with_references(schema),
-            Ok(schema) => Err(FormatError::Invalid(format!("schema {id} is {:?}, not Avro", schema.schema_type))),
+            Ok(schema) => {
+                Err(FormatError::Invalid(format!("schema {id} is {:?}, not Avro", schema.schema_type)))
+            }
             Err(error) if error_code(&error) == Some(SCHEMA_NOT_FOUND) => {
                 Err(FormatError::Invalid(format!("the Schema Registry at {} has no schema {id}", self.url)))
             }
@@ -63,22 +70,17 @@ impl SchemaRegistry for HttpRegistry {
         match api::get_schema_by_subject(&self.settings, &strategy) {
             Ok(schema) if schema.schema_type == SchemaType::Avro => self.with_references(schema),
             Ok(_) => Err(FormatError::Unavailable(format!("the latest schema of {subject} is not Avro"))),
-            Err(error) if error_code(&error) == Some(SUBJECT_NOT_FOUND) => Err(FormatError::Unavailable(format!(
-                "there is no schema to write {subject} with; register one, or set keySchema or valueSchema"
-            ))),
+            Err(error) if error_code(&error) == Some(SUBJECT_NOT_FOUND) => {
+                Err(FormatError::Unavailable(format!(
+                    "there is no schema to write {subject} with; register one, or set keySchema or valueSchema"
+                )))
+            }
             Err(error) => Err(self.unavailable(&format!("read the subject {subject}"), &error)),
         }
     }
 
     fn register(&self, subject: &str, schema: &str) -> Result<u32, FormatError> {
-        let schema = SuppliedSchema {
-            name: None,
-            schema_type: SchemaType::Avro,
-            schema: schema.to_owned(),
-            references: Vec::new(),
-            properties: None,
-            tags: None,
-        };
+        let schema = SuppliedSchema::new(None, SchemaType::Avro, schema.to_owned());
         api::post_schema(&self.settings, subject.to_owned(), schema)
             .map(|registered| registered.id)
             .map_err(|error| self.unavailable(&format!("register a schema for {subject}"), &error))
@@ -94,10 +96,13 @@ impl HttpRegistry {
             }
             if seen.len() > MAX_REFERENCES {
                 let id = schema.id;
-                return Err(FormatError::Unavailable(format!("schema {id} refers to more than {MAX_REFERENCES} others")));
+                return Err(FormatError::Unavailable(format!(
+                    "schema {id} refers to more than {MAX_REFERENCES} others"
+                )));
             }
-            let referenced = api::get_referenced_schema(&self.settings, &reference)
-                .map_err(|error| self.unavailable(&format!("read the subject {}", reference.subject), &error))?;
+            let referenced = api::get_referenced_schema(&self.settings, &reference).map_err(|error| {
+                self.unavailable(&format!("read the subject {}", reference.subject), &error)
+            })?;
             pending.extend(referenced.references);
             references.push(referenced.schema);
         }
@@ -132,12 +137,14 @@ mod tests {
     fn look_up(status: u16, body: &str) -> Result<RegisteredSchema, FormatError> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
-        let registry = connect(&SchemaRegistrySettings { url, ca: None, login: None }, Duration::from_secs(60)).unwrap();
+        let registry =
+            connect(&SchemaRegistrySettings { url, ca: None, login: None }, Duration::from_secs(60)).unwrap();
         thread::scope(|scope| {
             scope.spawn(|| {
                 let (mut stream, _) = listener.accept().unwrap();
                 BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-                write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+                write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                    .unwrap();
             });
             registry.by_id(7)
         })
@@ -151,7 +158,11 @@ mod tests {
     #[case::a_login_page(200, "<html>", false)]
     #[case::a_refused_login(401, r#"{"error_code": 401, "message": "Unauthorized"}"#, false)]
     #[case::an_outage(503, "", false)]
-    fn only_a_definite_answer_blames_the_record(#[case] status: u16, #[case] body: &str, #[case] blamed: bool) {
+    fn only_a_definite_answer_blames_the_record(
+        #[case] status: u16,
+        #[case] body: &str,
+        #[case] blamed: bool,
+    ) {
         let error = look_up(status, body).unwrap_err();
         assert_eq!(matches!(error, FormatError::Invalid(_)), blamed, "{error}");
     }

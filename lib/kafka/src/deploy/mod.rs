@@ -7,6 +7,7 @@ mod attempt;
 mod bind;
 mod offsets;
 mod session;
+pub mod specs;
 mod takeover;
 
 pub use attempt::{Host, deploy, lost};

@@ -1,0 +1,50 @@
+//! The settings of the topics that an app makes.
+
+use std::collections::BTreeMap;
+
+use weir_crds::{Scalar, app::InternalTopics, topic::ManagedTopicSpec};
+use weir_plan::PlannedTopic;
+
+/// It may be made again if it is lost: the plan is in the spec, and the grants can be given anew.
+pub fn control(internal: &InternalTopics) -> ManagedTopicSpec {
+    let mut config = BTreeMap::from([
+        ("cleanup.policy".to_owned(), Scalar::from("compact")),
+        // Every pod start reads the whole topic, and compaction spares the newest segment.
+        ("segment.bytes".to_owned(), Scalar::from("1048576")),
+        // A grant that an unclean election took back could be given twice.
+        ("unclean.leader.election.enable".to_owned(), Scalar::from("false")),
+    ]);
+    config.extend(internal.config.clone().into_iter().filter(|(key, _)| key == "min.insync.replicas"));
+    ManagedTopicSpec {
+        partitions: Some(1),
+        replication_factor: internal.replication_factor,
+        config,
+        ..Default::default()
+    }
+}
+
+/// A changelog or a repartition topic. An empty one would pass for the real one, so it is made once.
+pub fn internal(internal: &InternalTopics, planned: &PlannedTopic, partitions: u32) -> ManagedTopicSpec {
+    let mut config = internal.config.clone();
+    config.extend(planned.config.iter().map(|(key, value)| (key.clone(), Scalar::from(value))));
+    ManagedTopicSpec {
+        partitions: Some(partitions),
+        replication_factor: internal.replication_factor,
+        config,
+        create_once: true,
+        ..Default::default()
+    }
+}
+
+/// A sink or a dead-letter topic with `create`.
+pub fn created(planned: &PlannedTopic) -> ManagedTopicSpec {
+    let create = planned.create.clone().unwrap_or_default();
+    ManagedTopicSpec {
+        partitions: create.partitions,
+        replication_factor: create.replication_factor,
+        retention: create.retention,
+        roll: create.roll,
+        config: create.config,
+        ..Default::default()
+    }
+}

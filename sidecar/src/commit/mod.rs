@@ -1,0 +1,228 @@
+//! The only owner of the producer. It commits for all tasks, while workers fill the next batch.
+//!
+//! Any error ends this thread, and with it the session.
+
+mod outlet;
+mod pace;
+mod transaction;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::Arc,
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, Sender, select_biased};
+pub use outlet::Outlets;
+pub use pace::Pace;
+use transaction::{Member, Transaction};
+use weir_kafka::{CommittedOffset, KafkaError, TopicPartition};
+use weir_plan::TaskId;
+
+use crate::{process::Process, running::RunningTask, supervisor::Event, threads};
+
+pub type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
+
+/// Why the committer has stopped.
+#[derive(Debug)]
+pub enum Stop {
+    /// The transaction may have committed all the same.
+    Failed { error: KafkaError, tasks: Vec<TaskId> },
+    /// The last transaction committed, and a copy of its closing request may still be on its way.
+    RequestRepeated,
+}
+
+/// The last transaction of some tasks. Their workers must have let go of them.
+#[derive(Default)]
+pub struct Farewell {
+    /// They commit even with nothing new, so that the transaction holds their offsets.
+    pub commit: Vec<TaskId>,
+    /// They go with what they have not committed.
+    pub discard: Vec<TaskId>,
+    /// Of tasks that were not running.
+    pub offsets: Offsets,
+}
+
+enum Command {
+    Add(Arc<RunningTask>),
+    SetInterval(Duration),
+    /// Answers with the tasks that committed.
+    Finish(Farewell, Sender<Vec<TaskId>>),
+}
+
+pub struct Committer {
+    commands: Option<Sender<Command>>,
+    thread: Option<JoinHandle<Result<(), Stop>>>,
+}
+
+impl Committer {
+    pub fn start(
+        process: Arc<Process>,
+        outlets: Outlets,
+        events: Sender<Event>,
+    ) -> io::Result<(Self, Arc<Pace>)> {
+        let (commands, received) = crossbeam_channel::unbounded();
+        let (pace, woken) = Pace::new(process.budget.open_batch);
+        let pace = Arc::new(pace);
+        let rounds = Rounds {
+            process,
+            outlets,
+            pace: pace.clone(),
+            members: BTreeMap::new(),
+            interval: Duration::ZERO,
+            last_round: None,
+            last_keep_alive: Instant::now(),
+        };
+        let thread = threads::spawn("commit", move || {
+            let outcome = rounds.run(&received, &woken);
+            let _ = events.send(Event::CommitterStopped);
+            outcome
+        })?;
+        Ok((Self { commands: Some(commands), thread: Some(thread) }, pace))
+    }
+
+    pub fn add(&self, task: Arc<RunningTask>) {
+        self.send(Command::Add(task));
+    }
+
+    pub fn set_interval(&self, interval: Duration) {
+        self.send(Command::SetInterval(interval));
+    }
+
+    /// The tasks of `farewell.commit` that did commit: one whose store has failed cannot.
+    pub fn finish(&mut self, farewell: Farewell) -> Result<Vec<TaskId>, Option<Stop>> {
+        let (answer, answered) = crossbeam_channel::bounded(1);
+        self.send(Command::Finish(farewell, answer));
+        answered.recv().map_err(|_| self.stop())
+    }
+
+    /// Waits for the thread, and so for the producer to be destroyed.
+    pub fn stop(&mut self) -> Option<Stop> {
+        self.commands = None;
+        self.thread.take()?.join().ok()?.err()
+    }
+
+    fn send(&self, command: Command) {
+        // If the thread has stopped, the supervisor is about to hear of it.
+        self.commands.as_ref().map(|commands| commands.send(command));
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+struct Rounds {
+    process: Arc<Process>,
+    outlets: Outlets,
+    pace: Arc<Pace>,
+    members: BTreeMap<TaskId, Member>,
+    interval: Duration,
+    last_round: Option<Instant>,
+    last_keep_alive: Instant,
+}
+
+impl Rounds {
+    fn run(mut self, commands: &Receiver<Command>, woken: &Receiver<()>) -> Result<(), Stop> {
+        loop {
+            select_biased! {
+                recv(commands) -> command => match command {
+                    Ok(command) => self.obey(command)?,
+                    Err(_) => return Ok(()),
+                },
+                recv(woken) -> _ => {}
+                default(self.due().saturating_duration_since(Instant::now())) => {}
+            }
+            if commands.is_empty() && self.due() <= Instant::now() {
+                self.round()?;
+            }
+        }
+    }
+
+    /// A record that comes after a quiet spell is committed at once.
+    fn due(&self) -> Instant {
+        let keep_alive = self.last_keep_alive + self.process.settings.timers.keep_alive_interval;
+        match self.last_round.filter(|_| !self.pace.is_full()) {
+            _ if !self.pace.has_uncommitted() => keep_alive,
+            Some(last_round) => {
+                last_round.checked_add(self.interval).map_or(keep_alive, |due| due.min(keep_alive))
+            }
+            None => self.last_keep_alive,
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), Stop> {
+        match command {
+            Command::Add(task) => {
+                let routes = self
+                    .outlets
+                    .routes(&task)
+                    .map_err(|error| Stop::Failed { error, tasks: vec![task.id.clone()] })?;
+                self.pace.track(&mut task.engine.lock(), |_| ());
+                self.members.insert(task.id.clone(), Member { task, routes, logged: None.into() });
+            }
+            Command::SetInterval(interval) => self.interval = interval,
+            Command::Finish(Farewell { commit, discard, offsets }, answer) => {
+                let committed = self.commit(|task| commit.contains(&task.id), offsets, true)?;
+                for member in commit.iter().chain(&discard).filter_map(|task| self.members.remove(task)) {
+                    self.pace.forget(&member.task.engine.lock());
+                }
+                let _ = answer.send(committed);
+            }
+        }
+        Ok(())
+    }
+
+    fn round(&mut self) -> Result<(), Stop> {
+        let now = Instant::now();
+        let keeps_alive = now >= self.last_keep_alive + self.process.settings.timers.keep_alive_interval;
+        if keeps_alive {
+            self.last_keep_alive = now;
+        }
+        self.last_round = Some(now);
+        self.pace.begin_round();
+        self.commit(|task| keeps_alive || task.engine.lock().has_uncommitted(), Offsets::new(), keeps_alive)
+            .map(drop)
+    }
+
+    /// Tasks that were in a failed transaction commit one at a time. So the one that cannot write
+    /// is found and parked, and a missing sink does not stop the pod.
+    fn commit(
+        &mut self,
+        chosen: impl Fn(&RunningTask) -> bool,
+        offsets: Offsets,
+        keeps_alive: bool,
+    ) -> Result<Vec<TaskId>, Stop> {
+        let is_sound = |task: &RunningTask| task.stores.iter().all(|(_, files)| files.failure().is_none());
+        let members = self.members.values().filter(|member| chosen(&member.task) && is_sound(&member.task));
+        let (suspects, others): (Vec<_>, Vec<_>) = members.partition(|member| member.task.is_suspect());
+        let groups = std::iter::once((others, offsets))
+            .chain(suspects.into_iter().map(|suspect| (vec![suspect], Offsets::new())));
+
+        let mut committed = Vec::new();
+        for (members, offsets) in
+            groups.filter(|(members, offsets)| !members.is_empty() || !offsets.is_empty())
+        {
+            let tasks: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
+            let transaction = Transaction {
+                process: &self.process,
+                outlets: &mut self.outlets,
+                pace: &self.pace,
+                keeps_alive,
+            };
+            if let Err(error) = transaction.commit(&members, offsets) {
+                self.process.metrics.failed_commits.inc();
+                return Err(Stop::Failed { error, tasks });
+            }
+            if self.outlets.own.must_initialise_again() {
+                return Err(Stop::RequestRepeated);
+            }
+            committed.extend(tasks);
+        }
+        Ok(committed)
+    }
+}

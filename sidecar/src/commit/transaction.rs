@@ -1,0 +1,174 @@
+//! One transaction: outputs, changelog records and input offsets commit together, or not at all.
+//!
+//! Invariant: a store gets a batch's writes only after the broker has confirmed the commit.
+
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use weir_engine::{Batch, Position, StoreChanges};
+use weir_kafka::{CommittedOffset, Delivered, ErrorKind, KafkaError, TopicPartition};
+
+use super::{
+    Offsets, Pace,
+    outlet::{Outlets, Route},
+};
+use crate::{
+    clock::now_ms,
+    crash::{self, Point},
+    process::Process,
+    running::RunningTask,
+    store::Mark,
+};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Member {
+    pub task: Arc<RunningTask>,
+    pub routes: Vec<Option<Route>>,
+    /// When one of its bad records was last logged.
+    pub logged: Cell<Option<Instant>>,
+}
+
+struct Sealed<'a> {
+    member: &'a Member,
+    batch: Batch,
+    first_tag: usize,
+}
+
+pub struct Transaction<'a> {
+    pub process: &'a Process,
+    pub outlets: &'a mut Outlets,
+    pub pace: &'a Pace,
+    /// Every store notes that it is current, also one that got no writes.
+    pub keeps_alive: bool,
+}
+
+impl Transaction<'_> {
+    /// `offsets` are committed as well as the members' own.
+    pub fn commit(self, members: &[&Member], mut offsets: Offsets) -> Result<(), KafkaError> {
+        let (started, mut sealed, mut next_tag) = (Instant::now(), Vec::new(), 0);
+        for member in members {
+            member.task.committing.store(true, Ordering::SeqCst);
+            let batch = self.pace.track(&mut member.task.engine.lock(), |engine| engine.seal());
+            sealed.push(Sealed { member, batch, first_tag: next_tag });
+            next_tag += member.task.stores.len();
+        }
+        self.pace.announce_room();
+        crash::point(Point::CommitSealed);
+
+        self.outlets.own.begin()?;
+        let mut written = 0;
+        for Sealed { member, batch, first_tag } in &mut sealed {
+            written += self.outlets.send(&std::mem::take(&mut batch.outputs), &member.routes, *first_tag)?;
+            offsets.extend(positions(&member.task, batch).map(|(input, Position { offset, metadata })| {
+                (input.clone(), CommittedOffset { offset: *offset, metadata: metadata.clone() })
+            }));
+        }
+        self.outlets.flush_remotes()?;
+        let delivered = self.outlets.own.flush()?;
+        crash::point(Point::CommitProduced);
+        let marks = sealed
+            .iter()
+            .map(|sealed| sealed.marks(&delivered, self.keeps_alive))
+            .collect::<Result<Vec<_>, _>>()?;
+        self.outlets.own.send_offsets(&self.process.names().group(), &offsets)?;
+        crash::point(Point::CommitOffsetsSent);
+        self.outlets.own.commit()?;
+        crash::point(Point::CommitEnded);
+
+        self.process.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
+        self.process.metrics.written_records.inc_by(written);
+        for (sealed, marks) in sealed.iter().zip(marks) {
+            sealed.confirm(marks);
+            sealed.count(self.process);
+        }
+        self.process.stores.settle_commit();
+        Ok(())
+    }
+}
+
+fn positions<'a>(
+    task: &'a RunningTask,
+    batch: &'a Batch,
+) -> impl Iterator<Item = (&'a TopicPartition, &'a Position)> {
+    task.inputs().filter_map(|(index, input)| Some((input, batch.positions.get(index)?.as_ref()?)))
+}
+
+impl Sealed<'_> {
+    /// Where each store that changed will stand in its changelog, by the store's index.
+    fn marks(&self, delivered: &Delivered, keeps_alive: bool) -> Result<BTreeMap<usize, Mark>, KafkaError> {
+        let (task, now_ms, mut marks) = (&self.member.task, now_ms(), BTreeMap::new());
+        for (index, ((store, files), changes)) in task.stores.iter().zip(&self.batch.changes).enumerate() {
+            let Some(changelog) = store.changelog.first() else { continue };
+            let before = files.mark(changelog.partition).map_or(0, |mark| mark.offset);
+            let after = match store.ends_at_commit {
+                true => positions(task, &self.batch)
+                    .find(|(input, _)| *input == changelog)
+                    .map(|(_, position)| position.offset),
+                false => delivered.end(self.first_tag + index),
+            };
+            if let Some(after) = after.filter(|after| !store.ends_at_commit && *after <= before) {
+                let message = format!(
+                    "the changelog {changelog} ends at offset {after}, and had reached {before}; it was cut or made again"
+                );
+                return Err(KafkaError::new(ErrorKind::Other, message));
+            }
+            if keeps_alive
+                || after.is_some_and(|after| after != before)
+                || !changes.writes.is_empty()
+                || changes.expired_below.is_some()
+            {
+                marks.insert(index, Mark::at_end(after.unwrap_or(before), now_ms));
+            }
+        }
+        Ok(marks)
+    }
+
+    fn confirm(&self, marks: BTreeMap<usize, Mark>) {
+        let task = &self.member.task;
+        let mut applied = true;
+        for (index, ((_, files), StoreChanges { writes, expired_below })) in
+            task.stores.iter().zip(&self.batch.changes).enumerate()
+        {
+            if let Some(mark) = marks.get(&index) {
+                applied &= files.apply(writes, expired_below.as_ref(), task.id.partition, *mark).is_ok();
+                crash::point(Point::CommitStoreApplied);
+            }
+        }
+        // Until this, reads find the batch in the engine. If a store has failed they go on doing so,
+        // and the task commits nothing more before the supervisor stops it.
+        if applied {
+            task.engine.lock().confirm();
+        }
+        positions(task, &self.batch)
+            .for_each(|(input, position)| task.view.set_committed(input, position.offset));
+        task.committing.store(false, Ordering::SeqCst);
+        if self.batch.stats.processed > 0 {
+            task.acquit();
+        }
+    }
+
+    fn count(&self, process: &Process) {
+        let (stats, task) = (&self.batch.stats, self.member.task.id.to_string());
+        let outcomes = [
+            ("processed", stats.processed),
+            ("skipped", stats.skipped),
+            ("dead_letter", stats.dead_letters),
+            ("late", stats.late),
+            ("dropped", stats.dropped),
+        ];
+        if let Some(cause) = &self.batch.last_handled
+            && self.member.logged.get().is_none_or(|logged| logged.elapsed() > LOG_INTERVAL)
+        {
+            self.member.logged.set(Some(Instant::now()));
+            tracing::warn!(task, "onError has dealt with a record: {cause}");
+        }
+        for (outcome, records) in outcomes {
+            process.metrics.records.with_label_values(&[&task, outcome]).inc_by(records);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What Kafka says about the topics of a plan.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use weir_kafka::{Admin, Connections, ErrorKind, KafkaError, admin::Configs};
+use weir_plan::{Plan, TopicId, TopicRef};
+
+/// Kafka's defaults, for a login that may not describe a topic's configs.
+const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+const DEFAULT_TOMBSTONE_LIFE_MS: i64 = 86_400_000;
+
+/// A cluster that only some sinks are on must not hold up the other tasks for long.
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicFacts {
+    pub id: TopicId,
+    pub partitions: u32,
+    pub max_record_bytes: usize,
+    /// How long a delete stays readable, if the topic is compacted.
+    pub tombstone_life_ms: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Seen {
+    Present(TopicFacts),
+    /// A broker said so.
+    Missing,
+    /// Nothing follows from this about whether it exists.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts(pub BTreeMap<TopicRef, Seen>);
+
+impl Facts {
+    pub fn present(&self, topic: &TopicRef) -> Option<TopicFacts> {
+        match self.0.get(topic) {
+            Some(Seen::Present(facts)) => Some(*facts),
+            _ => None,
+        }
+    }
+
+    /// The record size limit of each topic that the plan writes.
+    pub fn limits(&self, plan: &Plan) -> BTreeMap<TopicRef, usize> {
+        let outputs = plan.subtopologies.iter().flat_map(|subtopology| &subtopology.outputs);
+        outputs.filter_map(|topic| Some((topic.clone(), self.present(topic)?.max_record_bytes))).collect()
+    }
+}
+
+/// An admin client for each cluster.
+#[derive(Clone)]
+pub struct Clusters {
+    pub own: Admin,
+    others: BTreeMap<String, Admin>,
+}
+
+impl Clusters {
+    pub fn connect(connections: &Connections, timeout: Duration) -> Result<Self, KafkaError> {
+        let mut others = BTreeMap::new();
+        for (name, settings) in &connections.others {
+            others.insert(name.clone(), Admin::new(settings)?.with_timeout(timeout.min(REMOTE_TIMEOUT)));
+        }
+        Ok(Self { own: Admin::new(&connections.own)?.with_timeout(timeout), others })
+    }
+
+    pub fn admin(&self, connection: Option<&str>) -> Result<&Admin, KafkaError> {
+        let Some(name) = connection else { return Ok(&self.own) };
+        self.others
+            .get(name)
+            .ok_or_else(|| KafkaError::new(ErrorKind::Invalid, format!("--connections has no {name:?}")))
+    }
+
+    /// Fails only if the app's own cluster does.
+    pub fn describe(&self, topics: impl IntoIterator<Item = TopicRef>) -> Result<Facts, KafkaError> {
+        let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+        for TopicRef { name, connection } in topics {
+            by_cluster.entry(connection).or_default().push(name);
+        }
+        let mut facts = Facts::default();
+        for (connection, names) in by_cluster {
+            let seen = match &connection {
+                None => describe(&self.own, &names)?,
+                Some(other) => self.describe_remote(other, &names),
+            };
+            facts.0.extend(
+                seen.into_iter()
+                    .map(|(name, seen)| (TopicRef { name, connection: connection.clone() }, seen)),
+            );
+        }
+        Ok(facts)
+    }
+
+    fn describe_remote(&self, connection: &str, names: &[String]) -> BTreeMap<String, Seen> {
+        self.admin(Some(connection)).and_then(|admin| describe(admin, names)).unwrap_or_else(|error| {
+            let unknown = Seen::Unknown(format!("connection {connection}: {error}"));
+            names.iter().map(|name| (name.clone(), unknown.clone())).collect()
+        })
+    }
+}
+
+fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, KafkaError> {
+    let (topics, mut configs) = (admin.describe_topics(names)?, admin.describe_topic_configs(names)?);
+    let mut seen = BTreeMap::new();
+    for (name, topic) in topics {
+        let topic = match (topic, configs.remove(&name).unwrap_or_else(|| Ok(Configs::new()))) {
+            (Err(error), _) | (_, Err(error)) if error.is_transient() => return Err(error),
+            (Err(error), _) => Seen::Unknown(error.to_string()),
+            (Ok(None), _) => Seen::Missing,
+            (Ok(Some(topic)), configs) => {
+                let configs = configs.unwrap_or_default();
+                let value = |key: &str| configs.get(key)?.value.as_deref();
+                let life = value("delete.retention.ms")
+                    .and_then(|ms| ms.parse().ok())
+                    .unwrap_or(DEFAULT_TOMBSTONE_LIFE_MS);
+                Seen::Present(TopicFacts {
+                    id: topic.id,
+                    partitions: topic.partition_count(),
+                    max_record_bytes: value("max.message.bytes")
+                        .and_then(|bytes| bytes.parse().ok())
+                        .unwrap_or(DEFAULT_MAX_RECORD_BYTES),
+                    tombstone_life_ms: value("cleanup.policy")
+                        .is_none_or(|policy| policy.contains("compact"))
+                        .then_some(life),
+                })
+            }
+        };
+        seen.insert(name, topic);
+    }
+    Ok(seen)
+}

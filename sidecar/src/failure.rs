@@ -1,0 +1,110 @@
+//! Why a task stops, what happens next, and the words that tell a person the way out.
+
+use std::fmt::Display;
+
+use weir_engine::{StoreError, TaskError};
+use weir_kafka::{KafkaError, TopicPartition};
+use weir_plan::report::{Problem, reason};
+
+const CLEAR_RESET: &str = "raise spec.reset.sequence with state: Clear";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Going on could give a wrong result. The files stay, and a person has to act.
+    Halt(Problem),
+    /// The cause may pass, so the task tries again after a wait.
+    Park(Problem),
+    /// The files cannot be trusted, and the changelog can.
+    Rebuild(Problem),
+    /// The changelog is not as it was when the restore began. Look at it again.
+    Recheck,
+}
+
+pub fn problem(reason: &str, message: impl Display) -> Problem {
+    Problem { reason: reason.to_owned(), message: message.to_string() }
+}
+
+impl Failure {
+    pub fn internal_topic_lost(topic: &str, fate: &str) -> Self {
+        let message = format!(
+            "the internal topic {topic} {fate}, and the local files are kept; \
+             to start again from empty state, {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::CHANGELOG_LOST, message))
+    }
+
+    pub fn changelog_truncated(changelog: &TopicPartition, end: i64, seen_end: i64) -> Self {
+        let message = format!(
+            "the changelog {changelog} lost offsets {end} to {seen_end}, and the local files are kept; \
+             bring the broker that has those records back and restart the pod, or {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::CHANGELOG_TRUNCATED, message))
+    }
+
+    pub fn offsets_lost(cause: impl Display) -> Self {
+        let message = format!("{cause}; raise spec.reset.sequence, and say in spec.reset.to where to go on");
+        Self::Halt(problem(reason::OFFSETS_LOST, message))
+    }
+
+    pub fn partitions_changed(topic: &str, planned: u32, actual: u32) -> Self {
+        let message = format!(
+            "the input {topic} went from {planned} to {actual} partitions, which parts keys from their state; \
+             to process it again, {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::PARTITIONS_CHANGED, message))
+    }
+
+    pub fn is_of_the_disk(&self) -> bool {
+        matches!(self, Self::Park(problem) if [reason::DISK_FULL, reason::STORE_FAILED].contains(&problem.reason.as_str()))
+    }
+
+    pub fn log(&self, task: &impl Display) {
+        match self {
+            Self::Halt(Problem { reason, message }) => tracing::error!(%task, reason, "halted: {message}"),
+            Self::Park(Problem { reason, message }) => tracing::warn!(%task, reason, "parked: {message}"),
+            // The next start says what it finds.
+            Self::Rebuild(_) | Self::Recheck => {}
+        }
+    }
+
+    pub fn unavailable(cause: impl Display) -> Self {
+        Self::Park(problem(reason::DEPENDENCY_UNAVAILABLE, cause))
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Corrupt(_) => Self::Rebuild(problem(reason::STORE_CORRUPT, error)),
+            StoreError::DiskFull(_) => Self::Park(problem(
+                reason::DISK_FULL,
+                format!("{error}; raise spec.storage.size, and the task goes on by itself"),
+            )),
+            StoreError::Other(_) => Self::Park(problem(reason::STORE_FAILED, error)),
+        }
+    }
+}
+
+impl From<TaskError> for Failure {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Record { topic, partition, offset, cause } => {
+                let message = format!(
+                    "topic {topic}, partition {partition}, offset {offset}: {cause}; correct the pipeline, set its onError, \
+                     or step over the record: raise spec.reset.sequence with to.offsets at {}",
+                    offset.saturating_add(1)
+                );
+                Self::Halt(problem(reason::BAD_RECORD, message))
+            }
+            TaskError::Mismatch(cause) => Self::Park(problem(reason::PLAN_UNREADABLE, cause)),
+            TaskError::Store(error) => error.into(),
+            TaskError::Unavailable(cause) => Self::unavailable(cause),
+        }
+    }
+}
+
+impl From<KafkaError> for Failure {
+    fn from(error: KafkaError) -> Self {
+        Self::Park(problem(reason::KAFKA_UNAVAILABLE, error))
+    }
+}

@@ -1,0 +1,47 @@
+//! The read-only HTTP surface. It has a thread of its own, so it answers whatever the engine waits for.
+
+use std::sync::Arc;
+
+use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
+use weir_plan::report::{SidecarReport, TaskState};
+
+use crate::process::Process;
+
+pub fn routes(process: Arc<Process>) -> Router {
+    Router::new()
+        // A restart cures nothing that the engine does not retry by itself, and would set a restore back.
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/v1/tasks", get(tasks))
+        .with_state(process)
+}
+
+async fn ready(State(process): State<Arc<Process>>) -> (StatusCode, String) {
+    let report = process.status.report();
+    if report.ready {
+        return (StatusCode::OK, "ok\n".to_owned());
+    }
+    let pod = report.problem.iter().map(|problem| format!("{}: {}\n", problem.reason, problem.message));
+    let tasks =
+        report.tasks.iter().filter(|task| task.grant.is_some()).filter_map(|task| match &task.problem {
+            Some(problem) => Some(format!("task {}: {}: {}\n", task.name, problem.reason, problem.message)),
+            None => {
+                (task.state != TaskState::Running).then(|| format!("task {}: {:?}\n", task.name, task.state))
+            }
+        });
+    (StatusCode::SERVICE_UNAVAILABLE, pod.chain(tasks).collect())
+}
+
+async fn metrics(State(process): State<Arc<Process>>) -> Result<String, (StatusCode, String)> {
+    // Reading the stores' sizes can wait for the disk.
+    let render = move || {
+        process.metrics.render(&process.status.report(), &process.stores).map_err(|error| error.to_string())
+    };
+    let rendered = tokio::task::spawn_blocking(render).await.unwrap_or_else(|error| Err(error.to_string()));
+    rendered.map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, cause))
+}
+
+async fn tasks(State(process): State<Arc<Process>>) -> Json<SidecarReport> {
+    Json(process.status.report())
+}

@@ -1,0 +1,108 @@
+//! Prometheus metrics. Labels hold only task ids and fixed words, so their number is bounded.
+
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector,
+};
+use weir_plan::report::SidecarReport;
+
+use crate::store::Stores;
+
+pub struct Metrics {
+    registry: Registry,
+    /// By task and outcome.
+    pub records: IntCounterVec,
+    pub written_records: IntCounter,
+    pub commit_seconds: Histogram,
+    pub failed_commits: IntCounter,
+    pub restored_records: IntCounter,
+    /// By reason.
+    pub rebuilds: IntCounterVec,
+    pub initialisations: IntCounter,
+    pub releases: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name: &str, help: &str| register(&registry, IntCounter::new(name, help)?);
+        let counters = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let commit_seconds =
+            HistogramOpts::new("weir_commit_duration_seconds", "Time to write and commit one transaction.")
+                .buckets(prometheus::exponential_buckets(0.002, 2.0, 13)?);
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        Ok(Self {
+            records: counters(
+                "weir_task_records_total",
+                "Input records in committed transactions.",
+                &["task", "outcome"],
+            )?,
+            written_records: counter(
+                "weir_written_records_total",
+                "Records committed to sinks and internal topics.",
+            )?,
+            commit_seconds: register(&registry, Histogram::with_opts(commit_seconds)?)?,
+            failed_commits: counter("weir_commit_failures_total", "Transactions that failed.")?,
+            restored_records: counter("weir_restored_records_total", "Changelog records read into stores.")?,
+            rebuilds: counters(
+                "weir_store_rebuilds_total",
+                "Times that a task's stores were thrown away.",
+                &["reason"],
+            )?,
+            initialisations: counter(
+                "weir_initialisations_total",
+                "Times that the transactional id was initialised.",
+            )?,
+            releases: counter("weir_task_releases_total", "Tasks handed back after a revocation.")?,
+            registry,
+        })
+    }
+
+    /// Gauges are made from the report at each scrape, so a task that has left leaves none behind.
+    pub fn render(&self, report: &SidecarReport, stores: &Stores) -> prometheus::Result<String> {
+        let now = Registry::new();
+        let number = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
+        let gauge = |name: &str, help: &str| register(&now, IntGauge::new(name, help)?);
+        let gauges = |name: &str, help: &str, labels: &[&str]| {
+            register(&now, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
+        gauge("weir_ready", "1 while the pod can commit and each active task runs.")?
+            .set(report.ready.into());
+        gauge("weir_store_disk_bytes", "Size of the open stores' files.")?.set(number(stores.disk_bytes()));
+        gauge("weir_store_unflushed_records", "Changelog records that a restart would replay.")?
+            .set(number(stores.unflushed_records()));
+        let states = gauges("weir_task_state", "1 for the state that a task is in.", &["task", "state"])?;
+        let lags = gauges(
+            "weir_task_lag_records",
+            "Input offsets that an active task has yet to commit.",
+            &["task"],
+        )?;
+        let remaining = gauges(
+            "weir_task_restore_remaining_records",
+            "Changelog offsets that a task has yet to read.",
+            &["task"],
+        )?;
+        for task in &report.tasks {
+            states.with_label_values(&[&task.name, &format!("{:?}", task.state)]).set(1);
+            if task.grant.is_some() {
+                let lag = task
+                    .topic_partitions
+                    .iter()
+                    .filter_map(|input| Some(input.end_offset? - input.committed_offset?));
+                lags.with_label_values(&[&task.name]).set(lag.sum());
+            }
+            if let Some(restore) = task.restore {
+                remaining.with_label_values(&[&task.name]).set(number(restore.remaining));
+            }
+        }
+        TextEncoder::new().encode_to_string(&[self.registry.gather(), now.gather()].concat())
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

@@ -1,0 +1,153 @@
+//! `weir-sidecar run`: sets up what lasts as long as the process, and hands over to the supervisor.
+
+use std::{convert::Infallible, net::TcpListener, sync::Arc, thread};
+
+use anyhow::Context;
+use crossbeam_channel::{Receiver, Sender};
+use tokio::signal::unix::{SignalKind, signal};
+use weir_plan::{
+    AppNames, Ordinal,
+    report::{SidecarReport, reason},
+};
+
+use crate::{
+    budget::Budget,
+    failure::problem,
+    http,
+    metrics::Metrics,
+    settings::Settings,
+    standalone::Standalone,
+    state_dir::StateDir,
+    status::Status,
+    store::{FlushPolicy, Stores},
+    supervisor,
+};
+
+pub struct Process {
+    pub settings: Settings,
+    pub application_id: String,
+    pub ordinal: Ordinal,
+    pub pod_uid: String,
+    pub budget: Budget,
+    pub state_dir: StateDir,
+    pub stores: Arc<Stores>,
+    pub status: Status,
+    pub metrics: Metrics,
+    /// Disconnects on SIGTERM or SIGINT.
+    pub terminated: Receiver<Infallible>,
+}
+
+impl Process {
+    pub fn names(&self) -> AppNames<'_> {
+        AppNames(&self.application_id)
+    }
+
+    pub fn transactional_id(&self) -> String {
+        self.names().transactional_id(self.ordinal)
+    }
+
+    pub fn is_terminated(&self) -> bool {
+        self.terminated.try_recv().is_err_and(|error| error.is_disconnected())
+    }
+}
+
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    let standalone = settings.file.as_deref().map(Standalone::load).transpose()?;
+    let (application_id, ordinal) = match &standalone {
+        Some(standalone) => (standalone.application_id().to_owned(), Ordinal(0)),
+        None => (settings.pod.application_id.clone().context("give --application-id")?, ordinal(&settings)?),
+    };
+    if standalone.is_some() {
+        // A pod waits for its Secret to arrive. A person would rather be told.
+        settings.load_connections()?;
+    }
+    let _span = tracing::info_span!("", app = application_id).entered();
+
+    // The lock comes before all else, so that a second process disturbs nothing.
+    let state_dir = StateDir::open(&settings.state_dir, &application_id)?;
+    let identity = state_dir.load_identity()?;
+    let pod_uid = settings.pod.pod_uid.clone().unwrap_or_else(|| identity.process_id.to_string());
+    let budget = Budget::new(settings.memory_limit.map(weir_crds::Size::bytes));
+    let timers = settings.timers;
+    let stores = Stores::new(
+        &budget,
+        FlushPolicy {
+            max_records: timers.flush_records,
+            max_bytes: budget.unflushed,
+            max_age: timers.flush_interval,
+        },
+    );
+    stores.start_flushers(settings.workers()).context("starting the flush threads")?;
+    let status = Status::new(SidecarReport {
+        application_id: application_id.clone(),
+        process_id: identity.process_id,
+        ordinal,
+        pod_uid: pod_uid.clone(),
+        ready: false,
+        draining: false,
+        revision: None,
+        problem: Some(problem(reason::STARTING, "connecting to Kafka")),
+        tasks: Vec::new(),
+        stored_tasks: state_dir.stored_tasks()?,
+    });
+    let (terminate, terminated) = crossbeam_channel::bounded(0);
+    let metrics = Metrics::new()?;
+    let process = Arc::new(Process {
+        settings,
+        application_id,
+        ordinal,
+        pod_uid,
+        budget,
+        state_dir,
+        stores,
+        status,
+        metrics,
+        terminated,
+    });
+    serve(&process, terminate)?;
+    supervisor::run(&process, identity, standalone)
+}
+
+fn ordinal(settings: &Settings) -> anyhow::Result<Ordinal> {
+    let name = settings.pod.pod_name.as_deref().unwrap_or_default();
+    let ordinal = name.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok());
+    ordinal
+        .map(Ordinal)
+        .with_context(|| format!("--pod-name {name:?} does not end in an ordinal, as shop-0 does"))
+}
+
+/// Starts the thread that answers HTTP and waits for signals.
+fn serve(process: &Arc<Process>, terminate: Sender<Infallible>) -> anyhow::Result<()> {
+    let Settings { listen, address_file, timers, .. } = &process.settings;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
+    let address = listener.local_addr()?;
+    listener.set_nonblocking(true)?;
+    let (listener, mut term, mut interrupt) = {
+        let _inside = runtime.enter();
+        (
+            tokio::net::TcpListener::from_std(listener)?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        )
+    };
+    if let Some(path) = address_file {
+        std::fs::write(path, address.to_string())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    tracing::info!(%address, process_id = %process.status.pod().process_id, "listening");
+
+    runtime.spawn(axum::serve(listener, http::routes(process.clone())).into_future());
+    let (process, patience) = (process.clone(), timers.drain_timeout + 2 * timers.transaction_timeout);
+    let wait_for_signal = async move {
+        tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
+        process.status.pod().draining = true;
+        drop(terminate);
+        // Dying is always safe, so nothing that hangs may hold up the exit.
+        let _ = tokio::time::timeout(patience, interrupt.recv()).await;
+        tracing::warn!("stopping without a last commit");
+        std::process::exit(1)
+    };
+    thread::Builder::new().name("http".to_owned()).spawn(move || runtime.block_on(wait_for_signal))?;
+    Ok(())
+}

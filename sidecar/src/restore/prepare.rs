@@ -1,0 +1,198 @@
+//! Opens a unit's stores, and finds out how far each has to be restored.
+//!
+//! Invariant: a task takes no input until its stores hold every committed write. The last owner has
+//! released or been fenced before the grant, so it can add nothing. We read the stable offsets, and
+//! then the high watermark. The last stable offset would not do: an open transaction of anybody's
+//! hides the committed writes behind it.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use weir_engine::{Position, Program, StoreCodec, StoreError};
+use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition};
+use weir_plan::report::{Problem, reason};
+
+use super::{
+    Feed,
+    verdict::{Extent, judge},
+};
+use crate::{
+    blueprint::{Blueprint, StoreBlueprint},
+    clock::now_ms,
+    crash::{self, Point},
+    failure::{Failure, problem},
+    process::Process,
+    state_dir::Unit,
+    store::{Mark, StateStore},
+};
+
+pub struct Preparation {
+    pub process: Arc<Process>,
+    pub admin: Admin,
+    pub program: Arc<Program>,
+    pub unit: Unit,
+    pub blueprint: Arc<Blueprint>,
+    /// Why the stores have to be thrown away, if that is known already.
+    pub discard: Option<Problem>,
+}
+
+pub struct Prepared {
+    pub stores: Vec<Arc<StateStore>>,
+    pub feeds: Vec<Feed>,
+    /// One for each input of an active task.
+    pub positions: Vec<Option<Position>>,
+    pub rebuilt: Option<Problem>,
+}
+
+type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
+
+impl Preparation {
+    pub fn run(self) -> Result<Prepared, Failure> {
+        let committed = self.committed_offsets()?;
+        let mut prepared = Prepared {
+            stores: Vec::new(),
+            feeds: Vec::new(),
+            positions: self.positions(&committed)?,
+            rebuilt: None,
+        };
+        for store in &self.blueprint.stores {
+            let codec = self.program.store_codec(&store.name);
+            let codec = codec.ok_or_else(|| {
+                Failure::Park(problem(
+                    reason::PLAN_UNREADABLE,
+                    format!("the plan has no store {}", store.name),
+                ))
+            })?;
+            let extents = self.extents(store)?;
+            let files = match self.open_trusted(store, &codec, &extents) {
+                Err(Failure::Rebuild(why)) => {
+                    tracing::warn!(task = %self.unit, reason = why.reason, "rebuilding from the changelog: {}", why.message);
+                    self.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
+                    prepared.rebuilt = Some(why);
+                    self.process.stores.wipe(&self.path(&store.name)?)?;
+                    self.open(store, &codec)?
+                }
+                opened => opened?,
+            };
+            if self.blueprint.work.is_none() {
+                files.drop_cache();
+            }
+            for extent in extents {
+                prepared.feeds.push(feed(store, &files, &codec, extent, &committed)?);
+            }
+            prepared.stores.push(files);
+        }
+        self.remove_unplanned_stores()?;
+        crash::point(Point::RestoreOpened);
+        Ok(prepared)
+    }
+
+    fn committed_offsets(&self) -> Result<Offsets, Failure> {
+        let partitions: Vec<_> = match &self.blueprint.work {
+            Some(work) => work.inputs.iter().flatten().cloned().collect(),
+            None => self
+                .blueprint
+                .stores
+                .iter()
+                .filter(|store| store.ends_at_commit)
+                .flat_map(|store| store.changelog.clone())
+                .collect(),
+        };
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        Ok(self.admin.committed_offsets(&self.process.names().group(), &partitions)?)
+    }
+
+    /// Starting offsets are committed before the first grant, so one that is missing was lost.
+    fn positions(&self, committed: &Offsets) -> Result<Vec<Option<Position>>, Failure> {
+        let position = |input: &TopicPartition| match committed.get(input).cloned() {
+            Some(CommittedOffset { offset, metadata }) => Ok(Position { offset, metadata }),
+            None => Err(Failure::offsets_lost(format_args!(
+                "the committed offset of {input} is missing from group {}",
+                self.process.names().group()
+            ))),
+        };
+        self.blueprint
+            .work
+            .iter()
+            .flat_map(|work| &work.inputs)
+            .map(|input| input.as_ref().map(position).transpose())
+            .collect()
+    }
+
+    fn extents(&self, store: &StoreBlueprint) -> Result<Vec<Extent>, Failure> {
+        let starts = self.admin.list_offsets(&store.changelog, OffsetSpec::Start)?;
+        let ends = self.admin.list_offsets(&store.changelog, OffsetSpec::HighWatermark)?;
+        let extent = |partition: &TopicPartition| match (starts.get(partition), ends.get(partition)) {
+            (Some(&start), Some(&high_watermark)) => {
+                Ok(Extent { partition: partition.clone(), start, high_watermark })
+            }
+            _ => Err(Failure::unavailable(format_args!("the end of {partition} is not known"))),
+        };
+        store.changelog.iter().map(extent).collect()
+    }
+
+    fn open_trusted(
+        &self,
+        store: &StoreBlueprint,
+        codec: &StoreCodec,
+        extents: &[Extent],
+    ) -> Result<Arc<StateStore>, Failure> {
+        if let Some(why) = &self.discard {
+            return Err(Failure::Rebuild(why.clone()));
+        }
+        let files = self.open(store, codec)?;
+        judge(store, &files.checkpoint(), extents, now_ms())?;
+        Ok(files)
+    }
+
+    fn open(&self, store: &StoreBlueprint, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
+        Ok(self.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?)
+    }
+
+    fn path(&self, store: &str) -> Result<PathBuf, StoreError> {
+        Ok(self.process.state_dir.store_path(&self.unit, store)?)
+    }
+
+    /// Those of steps that an edit has removed.
+    fn remove_unplanned_stores(&self) -> Result<(), StoreError> {
+        let Unit::Task(task) = &self.unit else { return Ok(()) };
+        let mut names = self.process.state_dir.stores_of(task).into_iter();
+        names.try_for_each(|name| match self.blueprint.stores.iter().any(|store| store.name == name) {
+            true => Ok(()),
+            false => self.process.stores.wipe(&self.path(&name)?),
+        })
+    }
+}
+
+fn feed(
+    store: &StoreBlueprint,
+    files: &Arc<StateStore>,
+    codec: &StoreCodec,
+    extent: Extent,
+    committed: &Offsets,
+) -> Result<Feed, StoreError> {
+    let Extent { partition, start, high_watermark } = extent;
+    let target = match store.ends_at_commit {
+        true => committed.get(&partition).map_or(0, |committed| committed.offset).min(high_watermark),
+        false => high_watermark,
+    };
+    let stored = files.mark(partition.partition);
+    let mut mark = stored.unwrap_or(Mark::at_end(start, now_ms()));
+    mark.seen_end = mark.seen_end.max(target);
+    if mark.offset >= target {
+        mark.current_at = now_ms();
+    }
+    files.load(partition.partition, |_| mark)?;
+    Ok(Feed {
+        store: files.clone(),
+        codec: *codec,
+        partition,
+        start: mark.offset,
+        began_empty: stored.is_none(),
+        mark,
+        target,
+        stops_at_target: store.ends_at_commit,
+        max_staleness_ms: store.max_staleness_ms,
+    })
+}

@@ -1,0 +1,55 @@
+//! A task that is restored and runs. A worker feeds it, and the committer empties it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use parking_lot::Mutex;
+use weir_engine::{Program, Task};
+use weir_kafka::TopicPartition;
+use weir_plan::TaskId;
+
+use crate::{
+    blueprint::{StoreBlueprint, Work},
+    status::TaskView,
+    store::StateStore,
+    supervisor::Ticket,
+};
+
+pub struct RunningTask {
+    pub id: TaskId,
+    pub ticket: Ticket,
+    pub program: Arc<Program>,
+    pub work: Work,
+    /// The offset at which each input starts.
+    pub starts: Vec<Option<i64>>,
+    pub stores: Vec<(StoreBlueprint, Arc<StateStore>)>,
+    pub view: TaskView,
+    /// Locked for one run of records, or to seal or confirm a batch. Never across a call to Kafka.
+    pub engine: Mutex<Task>,
+    /// It was in a transaction that failed, and has not committed a record since.
+    pub suspect: AtomicBool,
+    pub committing: AtomicBool,
+}
+
+impl RunningTask {
+    pub fn inputs(&self) -> impl Iterator<Item = (usize, &TopicPartition)> {
+        self.work.inputs.iter().enumerate().filter_map(|(index, input)| Some((index, input.as_ref()?)))
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.suspect.load(Ordering::Relaxed)
+    }
+
+    /// Nothing is open, and nothing is in a transaction that has yet to end.
+    pub fn has_committed_all(&self) -> bool {
+        !self.engine.lock().has_uncommitted() && !self.committing.load(Ordering::SeqCst)
+    }
+
+    pub fn acquit(&self) {
+        if self.suspect.swap(false, Ordering::Relaxed) {
+            self.view.lock().problem = None;
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The flags of `weir-sidecar run`.
+
+use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use weir_kafka::{ClientSettings, Connections, ConnectionsFile, ErrorKind, KafkaError};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// Run this StreamApp without Kubernetes: make its topics and take all its tasks.
+    #[arg(short, long, env = "WEIR_FILE", value_name = "APP.yaml")]
+    pub file: Option<PathBuf>,
+    /// Brokers that need neither TLS nor a login.
+    #[arg(
+        long,
+        env = "WEIR_BOOTSTRAP_SERVERS",
+        value_name = "HOST:PORT",
+        required_unless_present = "connections"
+    )]
+    pub bootstrap_servers: Option<String>,
+    /// A JSON file that says how to reach Kafka. It is read again as its secrets rotate.
+    #[arg(long, env = "WEIR_CONNECTIONS", value_name = "FILE", conflicts_with = "bootstrap_servers")]
+    pub connections: Option<PathBuf>,
+    /// The directory that holds one directory for each application.
+    #[arg(long, env = "WEIR_STATE_DIR", value_name = "DIR")]
+    pub state_dir: PathBuf,
+    /// Where to serve /healthz, /readyz, /metrics and /v1/tasks.
+    #[arg(long, env = "WEIR_LISTEN", default_value = "127.0.0.1:0")]
+    pub listen: SocketAddr,
+    /// Write the address that --listen got to this file.
+    #[arg(long, env = "WEIR_ADDRESS_FILE", value_name = "FILE")]
+    pub address_file: Option<PathBuf>,
+    /// The memory to stay within [default: the container's limit, or 512Mi]
+    #[arg(long, env = "WEIR_MEMORY_LIMIT", value_name = "SIZE")]
+    pub memory_limit: Option<weir_crds::Size>,
+    /// Threads that process records [default: the cores that it may use, up to 8]
+    #[arg(long, env = "WEIR_WORKERS")]
+    workers: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub pod: PodSettings,
+    #[command(flatten)]
+    pub timers: Timers,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Set by the operator")]
+pub struct PodSettings {
+    /// The application whose control topic gives the orders.
+    #[arg(long, env = "WEIR_APPLICATION_ID", required_unless_present = "file", conflicts_with = "file")]
+    pub application_id: Option<String>,
+    /// It ends in the pod's ordinal.
+    #[arg(long, env = "WEIR_POD_NAME", required_unless_present = "file")]
+    pub pod_name: Option<String>,
+    /// It tells this pod from earlier and later ones of the same name.
+    #[arg(long, env = "WEIR_POD_UID", required_unless_present = "file")]
+    pub pod_uid: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[command(next_help_heading = "Timers")]
+pub struct Timers {
+    /// How long a transaction, or any one call to Kafka, may take.
+    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "10s", value_parser = positive)]
+    pub transaction_timeout: Duration,
+    /// How often topics and credentials are checked for changes.
+    #[arg(long, env = "WEIR_METADATA_INTERVAL", default_value = "5s", value_parser = positive)]
+    pub metadata_interval: Duration,
+    /// The first wait before something that failed is tried again. It doubles, up to 64 times this.
+    #[arg(long, env = "WEIR_RETRY_BACKOFF", default_value = "250ms", value_parser = positive)]
+    pub retry_backoff: Duration,
+    /// How long a broker holds a fetch that has no records.
+    #[arg(long, env = "WEIR_FETCH_WAIT", default_value = "100ms", value_parser = positive)]
+    pub fetch_wait: Duration,
+    /// How long a committed write may stay in memory only.
+    #[arg(long, env = "WEIR_FLUSH_INTERVAL", default_value = "10s", value_parser = positive)]
+    pub flush_interval: Duration,
+    /// How many changelog records a restart should have to replay, over all stores.
+    #[arg(long, env = "WEIR_FLUSH_RECORDS", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..))]
+    pub flush_records: u64,
+    /// How often an idle task commits, which keeps its offsets and the transactional id from expiring.
+    #[arg(long, env = "WEIR_KEEP_ALIVE_INTERVAL", default_value = "5m", value_parser = positive)]
+    pub keep_alive_interval: Duration,
+    /// How often records that were read are deleted from repartition topics.
+    #[arg(long, env = "WEIR_PURGE_INTERVAL", default_value = "30s", value_parser = positive)]
+    pub purge_interval: Duration,
+    /// How long the files of a task that has left are kept.
+    #[arg(long, env = "WEIR_CLEANUP_DELAY", default_value = "10m", value_parser = duration)]
+    pub cleanup_delay: Duration,
+    /// How long a pod goes on after SIGTERM, so that its tasks can be handed over.
+    #[arg(long, env = "WEIR_DRAIN_TIMEOUT", default_value = "2s", value_parser = duration)]
+    pub drain_timeout: Duration,
+    /// How often a pod that the operator has not recorded may take over its transactional id.
+    #[arg(long, env = "WEIR_UNRECORDED_INIT_INTERVAL", default_value = "30s", value_parser = duration)]
+    pub unrecorded_init_interval: Duration,
+}
+
+impl Timers {
+    /// The wait after this many failures in a row. One failure is retried at once.
+    pub fn backoff(&self, failures: u32) -> Duration {
+        failures
+            .checked_sub(2)
+            .map_or(Duration::ZERO, |doublings| self.retry_backoff * (1 << doublings.min(6)))
+    }
+}
+
+impl Settings {
+    pub fn workers(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+        self.workers.map_or_else(cores, NonZeroUsize::get)
+    }
+
+    pub fn load_connections(&self) -> Result<Connections, KafkaError> {
+        let Some(servers) = &self.bootstrap_servers else {
+            let missing = || KafkaError::new(ErrorKind::Invalid, "give --bootstrap-servers or --connections");
+            return ConnectionsFile::load(self.connections.as_ref().ok_or_else(missing)?);
+        };
+        let own = ClientSettings::plaintext(servers);
+        own.validate()?;
+        Ok(Connections { own, others: Default::default() })
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let duration = text.parse::<weir_crds::Duration>().map_err(|error| error.to_string())?.to_std();
+    if duration > LONGEST { Err("it must be at most 365d".to_owned()) } else { Ok(duration) }
+}
+
+fn positive(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|duration| {
+        if duration.is_zero() { Err("it must be above zero".to_owned()) } else { Ok(duration) }
+    })
+}

@@ -1,0 +1,159 @@
+//! `run -f`: one process plays the operator's part for its own app, through the same control topic.
+
+mod topics;
+
+use std::path::Path;
+
+use anyhow::Context;
+use topics::TopicMaker;
+use weir_crds::app::StreamAppSpec;
+use weir_kafka::{
+    Connections, GroupKeeper, KeeperState,
+    control::ControlReader,
+    deploy::{self, Blocker, Claim, Session},
+};
+use weir_plan::{
+    control::{Assignment, ControlRecord, Owner, PodRecord, Standing, standing},
+    handover::next_grant,
+};
+
+use crate::{facts::Clusters, failure::problem, process::Process, supervisor::End};
+
+/// With a plan in force, the tasks report these themselves, each with its way out.
+const TASKS_TELL: [&str; 2] = ["TopicLost", "InputMissing"];
+/// These may pass, and so do not end the process.
+const PASSING: [&str; 4] = ["InputMissing", "KafkaUnreachable", "KafkaError", "GroupInUse"];
+
+pub struct Standalone {
+    application_id: String,
+    spec: StreamAppSpec,
+    /// This process has taken the app over once. If another has since, that one stays.
+    claimed: bool,
+    keeper: Option<(GroupKeeper, Connections)>,
+}
+
+impl Standalone {
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let load = || {
+            let app = weir_crds::manifest::read_stream_app(&std::fs::read(path)?)?;
+            let application_id = app.application_id();
+            weir_plan::compile(&app.spec, &application_id, None)?;
+            anyhow::Ok(Self { application_id, spec: app.spec, claimed: false, keeper: None })
+        };
+        load().with_context(|| path.display().to_string())
+    }
+
+    pub fn application_id(&self) -> &str {
+        &self.application_id
+    }
+
+    /// Puts the spec in force and grants this process every task.
+    pub fn deploy(
+        &mut self,
+        process: &Process,
+        connections: &Connections,
+        clusters: &Clusters,
+    ) -> Result<ControlReader, End> {
+        let end = |Blocker { reason, message }| match PASSING.contains(&reason.as_str()) {
+            true => End::Failed(problem(&reason, message)),
+            false => End::Fatal(anyhow::anyhow!("{reason}: {message}")),
+        };
+        let mut maker =
+            TopicMaker { clusters, spec: &self.spec, timeout: process.settings.timers.transaction_timeout };
+        maker.control(&process.names().control_topic()).map_err(end)?;
+        let mut reader = ControlReader::new(&connections.own, process.names())?;
+        let claim = Claim {
+            application_id: self.application_id.clone(),
+            owner: Owner::Standalone,
+            adopt: false,
+            ordinals: 1,
+            reset_sequence: self.spec.reset.as_ref().map_or(0, |reset| reset.sequence),
+        };
+        let mut session = Session::open(&connections.own, &clusters.own, &claim).map_err(|blocker| {
+            match blocker.reason.as_str() {
+                "ApplicationIdTaken" => End::Fatal(anyhow::anyhow!(
+                    "an operator runs the application {}; choose another applicationId",
+                    self.application_id
+                )),
+                _ => end(blocker),
+            }
+        })?;
+        if self.claimed
+            && standing(session.state.pods.get(&process.ordinal), &process.pod_uid) == Standing::Retired
+        {
+            return Err(End::Retired);
+        }
+        deploy::check_group_is_idle(&session).map_err(end)?;
+        match deploy::deploy(&mut session, &self.spec, &mut maker) {
+            Err(blocker)
+                if session.state.deployment.is_some() && TASKS_TELL.contains(&blocker.reason.as_str()) =>
+            {
+                tracing::warn!(reason = blocker.reason, "the last plan stays in force: {}", blocker.message);
+            }
+            outcome => outcome.map_err(end)?,
+        }
+        take_all_tasks(&mut session, process).map_err(end)?;
+        self.claimed = true;
+        self.keep_group(&session, connections)?;
+        reader.catch_up(&clusters.own, process.settings.timers.transaction_timeout)?;
+        Ok(reader)
+    }
+
+    /// Fails if another application has got into the group, and so commits beside this one.
+    pub fn check_group(&self) -> Result<(), End> {
+        match self.keeper.as_ref().map(|(keeper, _)| keeper.state()) {
+            Some(KeeperState::Refused(cause)) => {
+                let Blocker { reason, message } = deploy::group_in_use(&self.application_id, &cause);
+                Err(End::Failed(problem(&reason, message)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn keep_group(&mut self, session: &Session, connections: &Connections) -> Result<(), End> {
+        let plans = session.state.deployment.iter().map(|deployment| &deployment.plan);
+        let topics: std::collections::BTreeSet<_> =
+            plans.flat_map(deploy::sources).map(|source| source.topic.clone()).collect();
+        if self.keeper.as_ref().is_none_or(|(keeper, used)| *keeper.topics() != topics || used != connections)
+        {
+            let keeper = GroupKeeper::start(&connections.own, &self.application_id, &Vec::from_iter(topics))?;
+            self.keeper = Some((keeper, connections.clone()));
+        }
+        Ok(())
+    }
+}
+
+/// A process on another state directory is retired here, and fenced when this one initialises.
+fn take_all_tasks(session: &mut Session, process: &Process) -> Result<(), Blocker> {
+    let planned: Vec<_> =
+        session.state.deployment.iter().flat_map(|deployment| deployment.task_ids()).collect();
+    let is_unplanned =
+        |(task, assignment): (_, &Assignment)| !assignment.grant.revoked && !planned.contains(task);
+    if session.state.assignments.iter().any(is_unplanned) {
+        session.stop_all_tasks(None)?;
+    }
+    let (state, ordinal, mut records) = (&session.state, process.ordinal, Vec::new());
+    let holder = state.pods.get(&ordinal).and_then(|pod| pod.uid.clone());
+    if holder.as_ref() != Some(&process.pod_uid) {
+        let mut retired = state.pods.get(&ordinal).map(|pod| pod.retired.clone()).unwrap_or_default();
+        retired.retain(|uid| *uid != process.pod_uid);
+        retired.extend(holder);
+        retired.drain(..retired.len().saturating_sub(16));
+        records.push(ControlRecord::Pod {
+            ordinal,
+            pod: PodRecord { uid: Some(process.pod_uid.clone()), retired, ..Default::default() },
+        });
+    }
+    for task in planned {
+        let grant = next_grant(state, &task, Some(ordinal));
+        if let Some(grant) =
+            grant.filter(|grant| state.assignments.get(&task).is_none_or(|old| old.grant != *grant))
+        {
+            records.push(ControlRecord::Assignment {
+                task,
+                assignment: Assignment { grant, standbys: [].into() },
+            });
+        }
+    }
+    session.commit(&records)
+}

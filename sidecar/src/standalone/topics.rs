@@ -1,0 +1,164 @@
+//! Makes the topics of an app that has no operator. It never changes the settings of one that exists.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use weir_crds::{
+    app::StreamAppSpec,
+    connection::TopicDefaults,
+    topic::{ManagedTopicSpec, declared_config},
+};
+use weir_kafka::{
+    Admin, ErrorKind, KafkaError, NewTopic, OffsetSpec, TopicDescription, TopicPartition,
+    admin::all,
+    deploy::{self, Blocker, Host, Pins, specs},
+};
+use weir_plan::{PlannedTopic, control::PinnedTopic};
+
+use crate::facts::Clusters;
+
+pub struct TopicMaker<'a> {
+    pub clusters: &'a Clusters,
+    pub spec: &'a StreamAppSpec,
+    pub timeout: Duration,
+}
+
+impl TopicMaker<'_> {
+    pub fn control(&self, name: &str) -> Result<(), Blocker> {
+        self.find_or_make(&self.clusters.own, name, &specs::control(&self.spec.internal_topics)).map(drop)
+    }
+
+    fn find_or_make(
+        &self,
+        admin: &Admin,
+        name: &str,
+        spec: &ManagedTopicSpec,
+    ) -> Result<TopicDescription, Blocker> {
+        if let Some(topic) = admin.describe_topic(name)? {
+            return Ok(topic);
+        }
+        let (defaults, brokers) = (TopicDefaults::default(), admin.describe_cluster()?.brokers.len());
+        let topic = NewTopic {
+            name: name.to_owned(),
+            partitions: spec.partitions.or(Some(defaults.partitions)),
+            replication_factor: spec
+                .replication_factor
+                .or(u32::try_from(brokers).ok().map(|brokers| brokers.min(defaults.replication_factor))),
+            config: declared_config(spec)
+                .map_err(|cause| Blocker::new("InvalidSpec", format!("topic {name}: {cause}")))?,
+        };
+        match admin.create_topics(&[topic]).and_then(all) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
+            _ => tracing::info!(topic = name, "created"),
+        }
+        self.wait_for(admin, name, |topic| {
+            topic.filter(|topic| topic.partitions.iter().all(|partition| partition.leader.is_some()))
+        })
+    }
+
+    /// Brokers learn of a change a moment after the controller has answered.
+    fn wait_for<T>(
+        &self,
+        admin: &Admin,
+        name: &str,
+        seen: impl Fn(Option<TopicDescription>) -> Option<T>,
+    ) -> Result<T, Blocker> {
+        let started = Instant::now();
+        while started.elapsed() < self.timeout {
+            if let Some(seen) = seen(admin.describe_topic(name)?) {
+                return Ok(seen);
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Err(KafkaError::new(
+            ErrorKind::Transient,
+            format!("the brokers do not show the change to topic {name} yet"),
+        )
+        .into())
+    }
+
+    fn was_ever_written(&self, name: &str, topic: &TopicDescription) -> Result<bool, Blocker> {
+        let partitions: Vec<_> =
+            (0..topic.partition_count()).map(|partition| TopicPartition::new(name, partition)).collect();
+        Ok(self
+            .clusters
+            .own
+            .list_offsets(&partitions, OffsetSpec::HighWatermark)?
+            .values()
+            .any(|end| *end > 0))
+    }
+}
+
+impl Host for TopicMaker<'_> {
+    fn has_run(&self) -> bool {
+        false
+    }
+
+    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
+        for planned in topics {
+            let admin = self.clusters.admin(planned.topic.connection.as_deref())?;
+            match self.find_or_make(admin, &planned.topic.name, &specs::created(planned)) {
+                // Only the tasks that write there have to wait for another cluster.
+                Err(blocker)
+                    if planned.topic.connection.is_some() && blocker.reason == "KafkaUnreachable" =>
+                {
+                    tracing::warn!(topic = planned.topic.name, "{}", blocker.message);
+                }
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(())
+    }
+
+    fn internal(
+        &mut self,
+        topics: &[(&PlannedTopic, u32)],
+        pinned: &Pins,
+        clear: Option<u64>,
+    ) -> Result<Pins, Blocker> {
+        let (admin, mut pins) = (&self.clusters.own, Pins::new());
+        let names: Vec<_> = topics.iter().map(|(planned, _)| &planned.topic.name).collect();
+        let mut found = all(admin.describe_topics(&names)?)?;
+        for (planned, partitions) in topics {
+            let name = &planned.topic.name;
+            let make = || {
+                self.find_or_make(
+                    admin,
+                    name,
+                    &specs::internal(&self.spec.internal_topics, planned, *partitions),
+                )
+            };
+            let topic = match found.remove(name).flatten() {
+                Some(old) if clear.is_some() => {
+                    all(admin.delete_topics(&[old.id])?)?;
+                    self.wait_for(admin, name, |topic| {
+                        topic.is_none_or(|topic| topic.id != old.id).then_some(())
+                    })?;
+                    make()?
+                }
+                // An empty one is ours, from a start that was killed before it pinned the id.
+                Some(topic)
+                    if !pinned.contains_key(name)
+                        && !self.spec.internal_topics.adopt
+                        && self.was_ever_written(name, &topic)? =>
+                {
+                    let message = format!(
+                        "the topic {name} exists and has records; set internalTopics.adopt to go on from them"
+                    );
+                    return Err(Blocker::new("TopicExists", message));
+                }
+                Some(topic) => topic,
+                None if pinned.contains_key(name) => return Err(deploy::lost(name)),
+                None => make()?,
+            };
+            pins.insert(name.clone(), PinnedTopic { id: topic.id, partitions: topic.partition_count() });
+        }
+        Ok(pins)
+    }
+
+    fn note(&mut self, reason: &str, note: String) {
+        tracing::info!(reason, "{note}");
+    }
+}

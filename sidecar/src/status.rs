@@ -1,0 +1,99 @@
+//! What the process knows about itself. Every thread writes here, and only HTTP reads.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::{Mutex, MutexGuard};
+use weir_kafka::TopicPartition;
+use weir_plan::{
+    TaskId,
+    report::{InputReport, SidecarReport, TaskReport, TaskState},
+};
+
+pub struct Status {
+    pod: Mutex<SidecarReport>,
+    tasks: Mutex<BTreeMap<TaskId, TaskView>>,
+}
+
+impl Status {
+    pub fn new(pod: SidecarReport) -> Self {
+        Self { pod: Mutex::new(pod), tasks: Mutex::default() }
+    }
+
+    /// Its `ready` and `tasks` are filled in by `report`.
+    pub fn pod(&self) -> MutexGuard<'_, SidecarReport> {
+        self.pod.lock()
+    }
+
+    pub fn show(&self, task: TaskId, view: TaskView) {
+        self.tasks.lock().insert(task, view);
+    }
+
+    pub fn hide(&self, task: &TaskId) {
+        self.tasks.lock().remove(task);
+    }
+
+    pub fn hide_all(&self) {
+        self.tasks.lock().clear();
+    }
+
+    pub fn report(&self) -> SidecarReport {
+        let pod = self.pod.lock().clone();
+        let tasks: Vec<_> = self.tasks.lock().values().map(|view| view.lock().clone()).collect();
+        let works = |task: &TaskReport| task.state == TaskState::Running && task.problem.is_none();
+        let ready = pod.problem.is_none() && tasks.iter().filter(|task| task.grant.is_some()).all(works);
+        SidecarReport { ready, tasks, ..pod }
+    }
+}
+
+#[derive(Clone)]
+pub struct TaskView(Arc<Mutex<TaskReport>>);
+
+impl TaskView {
+    pub fn new(id: TaskId) -> Self {
+        Self(Arc::new(Mutex::new(TaskReport {
+            name: id.to_string(),
+            id,
+            state: TaskState::Restoring,
+            grant: None,
+            topic_partitions: Vec::new(),
+            idle_since: None,
+            restore: None,
+            problem: None,
+            rebuilt: None,
+        })))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, TaskReport> {
+        self.0.lock()
+    }
+
+    /// Keeps the offsets of the inputs that it had already.
+    pub fn set_inputs<'a>(&self, inputs: impl Iterator<Item = &'a TopicPartition>) {
+        let mut report = self.lock();
+        let inputs = inputs.map(|input| {
+            let known = report.topic_partitions.iter().find(|known| known.topic == input.topic).cloned();
+            known.unwrap_or(InputReport {
+                topic: input.topic.clone(),
+                partition: input.partition,
+                committed_offset: None,
+                end_offset: None,
+            })
+        });
+        report.topic_partitions = inputs.collect();
+    }
+
+    pub fn set_committed(&self, input: &TopicPartition, offset: i64) {
+        self.with_input(input, |report| {
+            report.committed_offset = Some(offset);
+            report.end_offset = report.end_offset.max(Some(offset));
+        });
+    }
+
+    pub fn set_end(&self, input: &TopicPartition, offset: i64) {
+        self.with_input(input, |report| report.end_offset = report.committed_offset.max(Some(offset)));
+    }
+
+    fn with_input(&self, input: &TopicPartition, change: impl FnOnce(&mut InputReport)) {
+        self.lock().topic_partitions.iter_mut().find(|report| report.topic == input.topic).map(change);
+    }
+}

@@ -1,0 +1,182 @@
+//! A store's files. Every write is one sorted file, ingested whole.
+//!
+//! Invariant: the checkpoint never runs ahead of the data, because it is a key in the same file.
+//! RocksDB syncs the file before it records it, so this holds across a power cut too. There is no
+//! write-ahead log and no memtable: the changelog is the log.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType, ErrorKind,
+    IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, UniversalCompactOptions,
+};
+use weir_engine::{Blob, StoreError, Visit, WriteSet};
+
+use super::Checkpoint;
+use crate::crash::{self, Point};
+
+/// The first byte of every key of the engine's.
+const DATA: u8 = 0;
+/// Sorts after all data.
+const CHECKPOINT_KEY: &[u8] = &[DATA + 1];
+const INCOMING_FILE: &str = "incoming.tmp";
+
+/// Sorted runs at which a compaction starts. A restore lets more pile up, to finish sooner.
+const RUNS: i32 = 8;
+const RUNS_WHILE_RESTORING: i32 = 48;
+
+pub struct Disk {
+    db: DB,
+    options: Options,
+    incoming: PathBuf,
+}
+
+impl Disk {
+    pub fn open(path: &Path, blocks: &Cache) -> Result<Self, StoreError> {
+        fs::create_dir_all(path).map_err(|error| from_io(path, &error))?;
+        // A crash can leave this name linked to a live file, which must not be written again.
+        let incoming = path.join(INCOMING_FILE);
+        let _ = fs::remove_file(&incoming);
+        let options = options(blocks);
+        Ok(Self { db: DB::open(&options, path).map_err(classify)?, options, incoming })
+    }
+
+    pub fn remove(path: &Path) -> Result<(), StoreError> {
+        match fs::remove_dir_all(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(from_io(path, &error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
+        let stored = self.db.get_pinned(CHECKPOINT_KEY).map_err(classify)?;
+        stored.map(|bytes| Checkpoint::decode(&bytes)).transpose()
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Blob>, StoreError> {
+        Ok(self.db.get_pinned(data_key(key)).map_err(classify)?.map(|value| Blob::from_slice(&value)))
+    }
+
+    pub fn scan(&self, from: &[u8], to: Option<&[u8]>, visit: &mut Visit<'_>) -> Result<(), StoreError> {
+        let mut options = ReadOptions::default();
+        options
+            .set_iterate_upper_bound(to.map_or_else(|| CHECKPOINT_KEY.to_vec(), |to| data_key(to).to_vec()));
+        let mut cursor = self.db.raw_iterator_opt(options);
+        cursor.seek(data_key(from));
+        while let Some(([DATA, key @ ..], value)) = cursor.item() {
+            if visit(key, value).is_break() {
+                break;
+            }
+            cursor.next();
+        }
+        cursor.status().map_err(classify)
+    }
+
+    /// Adds `writes`, drops all keys below `expired_below`, and moves the checkpoint, at once.
+    pub fn ingest(
+        &self,
+        writes: &WriteSet,
+        expired_below: Option<&[u8]>,
+        checkpoint: &Checkpoint,
+    ) -> Result<(), StoreError> {
+        let checkpoint = checkpoint.encode()?;
+        let ingest = || {
+            let mut file = SstFileWriter::create(&self.options);
+            file.open(&self.incoming)?;
+            if let Some(bound) = expired_below.filter(|bound| !bound.is_empty()) {
+                file.delete_range(data_key(&[]), data_key(bound))?;
+            }
+            for (key, write) in writes.range(expired_below.unwrap_or_default(), None) {
+                match write {
+                    Some(value) => file.put(data_key(key), value)?,
+                    // An older file may hold the key, so the delete has to be written out.
+                    None => file.delete(data_key(key))?,
+                }
+            }
+            file.put(CHECKPOINT_KEY, checkpoint)?;
+            file.finish()?;
+            crash::point(Point::FlushWritten);
+            let mut options = IngestExternalFileOptions::default();
+            options.set_move_files(true);
+            self.db.ingest_external_file_opts(&options, vec![&self.incoming])
+        };
+        ingest().map_err(classify).inspect_err(|_| drop(fs::remove_file(&self.incoming)))
+    }
+
+    pub fn set_restoring(&self, restoring: bool) -> Result<(), StoreError> {
+        let runs = if restoring { RUNS_WHILE_RESTORING } else { RUNS };
+        self.db.set_options(&[("level0_file_num_compaction_trigger", &runs.to_string())]).map_err(classify)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.db.property_int_value(rocksdb::properties::TOTAL_SST_FILES_SIZE).ok().flatten().unwrap_or(0)
+    }
+}
+
+fn data_key(key: &[u8]) -> smallvec::SmallVec<[u8; 64]> {
+    let mut prefixed = smallvec::SmallVec::from_slice(&[DATA]);
+    prefixed.extend_from_slice(key);
+    prefixed
+}
+
+fn options(blocks: &Cache) -> Options {
+    // Indexes and filters are cut into blocks and cached like data, so memory does not grow with state.
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(blocks);
+    table.set_bloom_filter(10.0, false);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_top_level_index_and_filter(true);
+
+    let mut compaction = UniversalCompactOptions::default();
+    compaction.set_max_size_amplification_percent(100);
+    compaction.set_size_ratio(20);
+
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_compaction_style(DBCompactionStyle::Universal);
+    options.set_universal_compaction_options(&compaction);
+    options.set_level_zero_file_num_compaction_trigger(RUNS);
+    options.set_level_zero_slowdown_writes_trigger(4 * RUNS_WHILE_RESTORING);
+    options.set_level_zero_stop_writes_trigger(8 * RUNS_WHILE_RESTORING);
+    options.set_bytes_per_sync(4 << 20);
+    // The defaults reserve megabytes of memory and disk for each store, for a memtable that stays empty.
+    options.set_write_buffer_size(64 << 10);
+    options.set_manifest_preallocation_size(16 << 10);
+    options.set_max_manifest_file_size(4 << 20);
+    options.set_max_file_opening_threads(1);
+    options.set_skip_stats_update_on_db_open(true);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options.set_log_level(LogLevel::Warn);
+    options.set_max_log_file_size(1 << 20);
+    options.set_keep_log_file_num(2);
+    options
+}
+
+fn classify(error: rocksdb::Error) -> StoreError {
+    let (kind, text) = (error.kind(), error.into_string());
+    if text.contains("No space left") || text.contains("quota exceeded") {
+        StoreError::DiskFull(text)
+    } else if matches!(kind, ErrorKind::Corruption | ErrorKind::NotFound | ErrorKind::NotSupported)
+        || text.contains("No such file")
+    {
+        StoreError::Corrupt(text)
+    } else {
+        StoreError::Other(text)
+    }
+}
+
+fn from_io(path: &Path, error: &io::Error) -> StoreError {
+    let text = format!("{}: {error}", path.display());
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::DiskFull(text),
+        _ => StoreError::Other(text),
+    }
+}

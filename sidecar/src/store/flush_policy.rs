@@ -1,0 +1,70 @@
+//! Which store to write to disk next. Large files cost less CPU; a short tail makes a kill cheap.
+
+use std::time::Duration;
+
+use super::state_store::Backlog;
+
+/// The limits hold for all stores together, so recovery does not grow with their number or size.
+#[derive(Clone, Copy, Debug)]
+pub struct FlushPolicy {
+    pub max_records: u64,
+    pub max_bytes: usize,
+    pub max_age: Duration,
+}
+
+impl FlushPolicy {
+    /// The index of the store to flush now.
+    pub fn choose(&self, backlogs: &[Backlog]) -> Option<usize> {
+        let waiting = || {
+            backlogs
+                .iter()
+                .enumerate()
+                .filter(|(_, backlog)| backlog.age.is_some() && backlog.flushing_bytes == 0)
+        };
+        let chosen = if backlogs.iter().map(|backlog| backlog.bytes).sum::<usize>() > self.max_bytes / 2 {
+            waiting().max_by_key(|(_, backlog)| backlog.bytes).filter(|(_, backlog)| backlog.bytes > 0)
+        } else if backlogs.iter().map(|backlog| backlog.records).sum::<u64>() > self.max_records {
+            waiting().max_by_key(|(_, backlog)| backlog.records).filter(|(_, backlog)| backlog.records > 0)
+        } else {
+            waiting().find(|(_, backlog)| backlog.age >= Some(self.max_age))
+        };
+        chosen.map(|(index, _)| index)
+    }
+
+    /// Whether writers have to wait for the disk.
+    pub fn overflows(&self, backlogs: &[Backlog]) -> bool {
+        let bytes: usize = backlogs.iter().map(|backlog| backlog.bytes + backlog.flushing_bytes).sum();
+        let records: u64 = backlogs.iter().map(|backlog| backlog.records).sum();
+        bytes > self.max_bytes || records > self.max_records.saturating_mul(4)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const POLICY: FlushPolicy =
+        FlushPolicy { max_records: 100, max_bytes: 1000, max_age: Duration::from_secs(10) };
+
+    fn backlog(bytes: usize, records: u64, seconds: u64) -> Backlog {
+        Backlog { bytes, flushing_bytes: 0, records, age: Some(Duration::from_secs(seconds)) }
+    }
+
+    #[rstest]
+    #[case::small_backlogs_wait(&[backlog(200, 50, 1), backlog(200, 50, 9)], None)]
+    #[case::the_longest_tail_goes_first(&[backlog(200, 50, 1), backlog(100, 51, 1)], Some(1))]
+    #[case::memory_comes_before_the_tail(&[backlog(400, 1, 1), backlog(200, 200, 1)], Some(0))]
+    #[case::an_old_write_goes_however_small(&[Backlog::default(), backlog(0, 0, 10)], Some(1))]
+    #[case::a_store_is_flushed_once_at_a_time(&[Backlog { flushing_bytes: 1, ..backlog(900, 900, 60) }], None)]
+    fn the_limits_hold_for_all_stores_together(#[case] backlogs: &[Backlog], #[case] want: Option<usize>) {
+        assert_eq!(POLICY.choose(backlogs), want);
+    }
+
+    #[test]
+    fn writes_that_are_being_flushed_still_count_against_memory() {
+        assert!(!POLICY.overflows(&[backlog(600, 0, 0)]));
+        assert!(POLICY.overflows(&[Backlog { flushing_bytes: 401, ..backlog(600, 0, 0) }]));
+    }
+}

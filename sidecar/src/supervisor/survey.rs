@@ -1,0 +1,64 @@
+//! The periodic look at Kafka. It is how an idle pod notices an outage, a lost topic or a new secret.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use weir_kafka::{Connections, KafkaError, OffsetSpec, TopicPartition};
+use weir_plan::{TopicRef, control::Deployment};
+
+use super::start::describe;
+use crate::{
+    clock::now_ms,
+    facts::{Clusters, Facts},
+    process::Process,
+};
+
+pub struct Request {
+    pub process: Arc<Process>,
+    pub clusters: Clusters,
+    pub deployment: Arc<Deployment>,
+    /// The active tasks' inputs, and the changelogs that are followed.
+    pub partitions: Vec<TopicPartition>,
+    /// Repartition records that this pod has committed past. It never purges on another's word.
+    pub purge: BTreeMap<TopicPartition, i64>,
+}
+
+pub struct Survey {
+    pub deployment: Arc<Deployment>,
+    pub began_ms: i64,
+    /// Absent while the file cannot be read, as in the middle of a rotation.
+    pub connections: Option<Connections>,
+    pub facts: Result<Facts, KafkaError>,
+    pub ends: Result<BTreeMap<TopicPartition, i64>, KafkaError>,
+}
+
+impl Request {
+    pub fn run(mut self) -> Survey {
+        let began_ms = now_ms();
+        let facts = describe(&self.process, &self.clusters, &self.deployment);
+        let ends = facts.as_ref().map_err(Clone::clone).and_then(|facts| {
+            let is_as_pinned = |partition: &TopicPartition| {
+                let id = facts.present(&TopicRef::local(&partition.topic)).map(|facts| facts.id);
+                id.is_some() && id == self.deployment.pins.get(&partition.topic).map(|pin| pin.id)
+            };
+            self.partitions.retain(is_as_pinned);
+            self.purge.retain(|partition, _| is_as_pinned(partition));
+            self.purge();
+            self.clusters.own.list_offsets(&self.partitions, OffsetSpec::HighWatermark)
+        });
+        Survey {
+            began_ms,
+            connections: self.process.settings.load_connections().ok(),
+            deployment: self.deployment,
+            facts,
+            ends,
+        }
+    }
+
+    fn purge(&self) {
+        if !self.purge.is_empty()
+            && let Err(error) = self.clusters.own.delete_records(&self.purge).and_then(weir_kafka::admin::all)
+        {
+            tracing::warn!(%error, "cannot purge a repartition topic");
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! A thread that fetches the inputs of its tasks and runs the engine on them, in place.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
+use weir_engine::{Record, Task};
+use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
+use weir_plan::TaskId;
+
+use crate::{
+    clock::now_ms,
+    commit::Pace,
+    failure::Failure,
+    running::RunningTask,
+    supervisor::Event,
+    threads::{Done, Poller},
+};
+
+const BATCH_RECORDS: usize = 1024;
+const TICK: Duration = Duration::from_millis(100);
+
+/// Below this, an input would be stopped and started for every fetch.
+const MIN_QUEUE_BYTES: usize = 256 << 10;
+
+pub enum Command {
+    Add(Arc<RunningTask>),
+    /// Once this is done, the task gets no more records.
+    Remove(TaskId, Done),
+}
+
+/// `queue_bytes` is for all the records that its tasks hold back to take them in timestamp order.
+pub fn start(
+    consumer: BatchConsumer,
+    pace: Arc<Pace>,
+    queue_bytes: usize,
+    events: Sender<Event>,
+) -> std::io::Result<Poller<Command>> {
+    let waker = consumer.waker();
+    let worker = Worker {
+        consumer,
+        pace,
+        queue_bytes,
+        events,
+        tasks: BTreeMap::new(),
+        routes: HashMap::new(),
+        ticked: Instant::now(),
+    };
+    Poller::start("worker", waker, |commands| worker.run(&commands))
+}
+
+struct Worker {
+    consumer: BatchConsumer,
+    pace: Arc<Pace>,
+    queue_bytes: usize,
+    events: Sender<Event>,
+    tasks: BTreeMap<TaskId, Fed>,
+    routes: HashMap<PartitionKey, (TaskId, usize)>,
+    ticked: Instant,
+}
+
+struct Fed {
+    task: Arc<RunningTask>,
+    inputs: Vec<Input>,
+    /// The engine holds records that it has not processed.
+    has_queue: bool,
+}
+
+struct Input {
+    /// Among the task's sources.
+    index: usize,
+    partition: TopicPartition,
+    next: i64,
+    fetching: bool,
+    at_end: bool,
+}
+
+impl Worker {
+    fn run(mut self, commands: &Receiver<Command>) {
+        loop {
+            let command =
+                if self.tasks.is_empty() { commands.recv().map_err(Into::into) } else { commands.try_recv() };
+            match command {
+                Ok(Command::Add(task)) => self.add(task),
+                Ok(Command::Remove(task, _done)) => drop(self.remove(&task)),
+                Err(TryRecvError::Empty) if self.pace.wait_for_room() => self.poll(),
+                Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn add(&mut self, task: Arc<RunningTask>) {
+        let inputs = task.inputs().filter_map(|(index, partition)| {
+            Some(Input {
+                index,
+                partition: partition.clone(),
+                next: (*task.starts.get(index)?)?,
+                fetching: false,
+                at_end: false,
+            })
+        });
+        let id = task.id.clone();
+        self.tasks.insert(id.clone(), Fed { inputs: inputs.collect(), task, has_queue: false });
+        self.tend(&id);
+    }
+
+    fn remove(&mut self, task: &TaskId) -> Option<Arc<RunningTask>> {
+        let fed = self.tasks.remove(task)?;
+        fed.inputs.iter().for_each(|input| self.consumer.stop(&input.partition));
+        self.routes.retain(|_, (routed, _)| routed != task);
+        Some(fed.task)
+    }
+
+    fn fail(&mut self, task: &TaskId, failure: Failure) {
+        if let Some(task) = self.remove(task) {
+            let _ = self.events.send(Event::Failed(task.ticket.clone(), failure));
+        }
+    }
+
+    fn poll(&mut self) {
+        let has_queue = self.tasks.values().any(|fed| fed.has_queue);
+        let batch = self.consumer.poll(if has_queue { TICK / 10 } else { TICK }, BATCH_RECORDS);
+        let (now_ms, mut failures) = (now_ms(), BTreeMap::new());
+        for (key, run) in batch.runs() {
+            let Some((id, input)) = self.routes.get(&key).filter(|(id, _)| !failures.contains_key(id)) else {
+                continue;
+            };
+            if let Some(Err(failure)) =
+                self.tasks.get_mut(id).map(|fed| fed.take(*input, run, &self.pace, now_ms))
+            {
+                failures.insert(id.clone(), failure);
+            }
+        }
+        drop(batch);
+        failures.into_iter().for_each(|(id, failure)| self.fail(&id, failure));
+
+        let tick = self.ticked.elapsed() >= TICK;
+        if tick {
+            self.ticked = Instant::now();
+        }
+        let due: Vec<_> =
+            self.tasks.iter().filter(|(_, fed)| tick || fed.has_queue).map(|(id, _)| id.clone()).collect();
+        due.iter().for_each(|id| self.tend(id));
+    }
+
+    fn tend(&mut self, id: &TaskId) {
+        if let Err(failure) = self.tick_and_steer(id) {
+            self.fail(id, failure);
+        }
+    }
+
+    /// Stops an input that has run far ahead of the others, and starts it again once they are near.
+    fn tick_and_steer(&mut self, id: &TaskId) -> Result<(), Failure> {
+        let most = (self.queue_bytes / self.tasks.len().max(1)).max(MIN_QUEUE_BYTES);
+        let Some(fed) = self.tasks.get_mut(id) else { return Ok(()) };
+        let engine = &mut *fed.task.engine.lock();
+        self.pace.track(engine, |engine| engine.tick(now_ms()))?;
+        fed.has_queue = false;
+        for (position, input) in fed.inputs.iter_mut().enumerate() {
+            let queued = engine.queued_bytes(input.index);
+            fed.has_queue |= queued > 0;
+            if input.fetching && queued > most {
+                self.consumer.stop(&input.partition);
+                input.fetching = false;
+            } else if !input.fetching && queued <= most / 2 {
+                self.routes
+                    .insert(self.consumer.start(&input.partition, input.next)?, (id.clone(), position));
+                input.fetching = true;
+            }
+            if !input.at_end
+                && let Some(end) = self.consumer.high_watermark(&input.partition)
+            {
+                fed.task.view.set_end(&input.partition, end);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Fed {
+    fn take(&mut self, input: usize, run: &[Message], pace: &Pace, now_ms: i64) -> Result<(), Failure> {
+        let Some(input) = self.inputs.get_mut(input) else { return Ok(()) };
+        let engine = &mut *self.task.engine.lock();
+        pace.track(engine, |engine| input.offer(engine, run, now_ms))?;
+        if input.at_end {
+            self.task.view.set_end(&input.partition, input.next);
+        }
+        self.has_queue = self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
+        let idle = !self.has_queue && self.inputs.iter().all(|input| input.at_end);
+        let idle_since = &mut self.task.view.lock().idle_since;
+        *idle_since = idle.then(|| idle_since.unwrap_or(now_ms));
+        Ok(())
+    }
+}
+
+impl Input {
+    fn offer(&mut self, engine: &mut Task, run: &[Message], now_ms: i64) -> Result<(), Failure> {
+        let mut headers = Vec::new();
+        for message in run {
+            match message.notice() {
+                None => {
+                    message.headers(&mut headers);
+                    let (offset, timestamp) = (message.offset(), message.timestamp());
+                    let record = Record {
+                        offset,
+                        timestamp,
+                        key: message.key(),
+                        value: message.value(),
+                        headers: &headers,
+                    };
+                    engine.offer(self.index, &record, now_ms)?;
+                    (self.next, self.at_end) = (offset + 1, false);
+                }
+                Some(Notice::End(offset)) => {
+                    (self.next, self.at_end) = (self.next.max(offset), true);
+                    engine.reached_end(self.index, self.next, now_ms)?;
+                }
+                // Going on from the start or the end would skip records or count them twice.
+                Some(Notice::OutOfRange(_)) => {
+                    return Err(Failure::offsets_lost(format_args!(
+                        "offset {} is no longer in the input {}",
+                        self.next, self.partition
+                    )));
+                }
+                Some(Notice::Failed(error)) if error.is_transient() => {}
+                Some(Notice::Failed(error)) => {
+                    return Err(error.context(format_args!("reading {}", self.partition)).into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
