@@ -10,6 +10,7 @@ mod budget;
 mod clock;
 mod commit;
 mod crash;
+mod dry_run;
 mod facts;
 mod failure;
 mod http;
@@ -51,6 +52,8 @@ struct Cli {
 enum Command {
     /// Process records, in a pod or, with -f, on its own.
     Run(Box<settings::Settings>),
+    /// Run an app on lines of JSON, with no broker, and print what it writes.
+    Test(dry_run::Args),
     /// Remove an application's local state. Its process id stays.
     CleanUp(state_dir::CleanUpArgs),
     /// List the points that WEIR_CRASH_AT can name.
@@ -78,6 +81,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     crash::arm()?;
     match command {
         Command::Run(settings) => process::run(*settings),
+        Command::Test(args) => dry_run::run(args),
         Command::CleanUp(args) => Ok(state_dir::clean_up(&args)?),
         #[cfg(feature = "crash-points")]
         Command::CrashPoints => {

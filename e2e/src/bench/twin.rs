@@ -1,7 +1,7 @@
 //! Builds and starts the Kafka Streams side.
 
 use std::{
-    env::{self, join_paths},
+    env::join_paths,
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
@@ -133,14 +133,8 @@ fn owned(words: &[&str]) -> Vec<String> {
 }
 
 fn jars() -> Result<Vec<PathBuf>> {
-    let dir = env::var_os("WEIR_KAFKA_JARS").map(PathBuf::from);
-    let dir = dir.or_else(|| Some(env::home_dir()?.join(".cache/weir/kafka-4.4.0"))).unwrap_or_default();
-    let entries = fs::read_dir(&dir).with_context(|| {
-        format!(
-            "Kafka's jars are not in {}; run `scripts/install kafka`, or set WEIR_KAFKA_JARS",
-            dir.display()
-        )
-    })?;
+    let dir = weir_e2e::java::kafka_jars()?;
+    let entries = fs::read_dir(&dir).with_context(|| format!("listing {}", dir.display()))?;
     let wanted =
         |entry: &fs::DirEntry| JARS.iter().any(|jar| entry.file_name().to_string_lossy().starts_with(jar));
     Ok(entries.flatten().filter(wanted).map(|entry| entry.path()).collect())

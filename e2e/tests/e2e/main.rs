@@ -3,6 +3,7 @@
 mod chaos_jvm;
 mod connections;
 mod crash_recovery;
+mod dry_run;
 mod harness;
 mod install;
 mod kind_driver;

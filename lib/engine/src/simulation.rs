@@ -59,6 +59,7 @@ pub struct Simulation {
     pub(crate) tasks: Vec<(Task, Vec<Option<Position>>)>,
     next_offsets: BTreeMap<String, i64>,
     now_ms: i64,
+    notices: Vec<String>,
 }
 
 impl Simulation {
@@ -70,12 +71,18 @@ impl Simulation {
             tasks: Vec::new(),
             next_offsets: BTreeMap::new(),
             now_ms: 0,
+            notices: Vec::new(),
         };
         for subtopology in &program.plan().subtopologies {
             let positions = vec![Some(Position::default()); subtopology.sources.len()];
             simulation.tasks.push((simulation.start(subtopology, positions.clone())?, positions));
         }
         Ok(simulation)
+    }
+
+    /// Why records have left the flow since the last call.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
     }
 
     /// Sets the wall clock, which starts at 0, and returns what that alone causes.
@@ -166,6 +173,13 @@ impl Simulation {
                 self.stores[&store.name].apply(&changes.writes, changes.expired_below.as_ref());
             }
             produced.extend(batch.outputs.iter().map(|output| Produced::new(&self.program, &output)));
+            self.notices
+                .extend(batch.last_handled.map(|failure| format!("onError took the record at {failure}")));
+            self.notices
+                .extend((batch.stats.late > 0).then(|| "a record came after its windows had closed".into()));
+            self.notices.extend(
+                (batch.stats.dropped > 0).then(|| "a step dropped a record with a null key or value".into()),
+            );
             *positions = batch.positions;
             task.confirm();
             task.tick(self.now_ms)?;

@@ -32,13 +32,19 @@ fn undecodable_records_become_dead_letters_once_even_at_the_end_of_the_input() -
     let _sidecar = app.start()?;
     app.await_consumed(&["in"])?;
 
-    let outputs: Vec<i32> = app.read("out")?.iter().map(|out| out.value_text().parse()).collect::<Result<_, _>>()?;
+    let outputs: Vec<i32> =
+        app.read("out")?.iter().map(|out| out.value_text().parse()).collect::<Result<_, _>>()?;
     assert_eq!(outputs, [&good[..], &[0]].concat());
     let dead = app.read("dead")?;
     assert_eq!(dead.len(), 11);
     for (letter, number) in dead.iter().zip(&bad) {
         assert_eq!(letter.value, record(*number).value);
-        let headers: Vec<_> = letter.headers.iter().flat_map(|(_, value)| value).map(|value| String::from_utf8_lossy(value)).collect();
+        let headers: Vec<_> = letter
+            .headers
+            .iter()
+            .flat_map(|(_, value)| value)
+            .map(|value| String::from_utf8_lossy(value))
+            .collect();
         assert!(headers.contains(&app.topic("in").into()), "{headers:?}");
         assert!(headers.contains(&(number - 1).to_string().into()), "{headers:?}");
         assert!(headers.iter().any(|value| value.contains("invalid JSON")), "{headers:?}");

@@ -4,10 +4,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kafka_protocol::messages::{ApiKey, FetchResponse};
+use weir_e2e::Record;
 use weir_e2e::proxy::Proxy;
 use weir_e2e::sidecar::Launch;
-use weir_e2e::Record;
 
 use super::{App, MINUTE, SECOND, minutes_ago, ready};
 
@@ -32,15 +34,19 @@ fn join_with_a_late_table(rows: usize, delay: Duration) -> Result<()> {
     let app = App::new(TABLE_JOIN, 1, &["rows", "in", "out"])?;
     let time = minutes_ago(5)?;
     app.send("rows", (0..rows).map(|row| Record::new(row.to_string(), row.to_string()).at(time)))?;
-    app.send("in", (0..rows).rev().step_by(rows / 1000).map(|row| Record::new(row.to_string(), "").at(time + 1)))?;
+    app.send(
+        "in",
+        (0..rows).rev().step_by(rows / 1000).map(|row| Record::new(row.to_string(), "").at(time + 1)),
+    )?;
 
     let (proxy, table) = (Proxy::start(&app.kafka)?, app.kafka.topic(&app.topic("rows"))?.id);
     let first_fetch = Arc::new(OnceLock::new());
     let seen = first_fetch.clone();
     proxy.on(ApiKey::Fetch, move |request| {
-        let seen = seen.clone();
+        let (seen, table) = (seen.clone(), table.clone());
         request.edit_response(move |response: &mut FetchResponse| {
-            let at = response.responses.iter().position(|topic| topic.topic_id == table);
+            let at =
+                response.responses.iter().position(|topic| URL_SAFE_NO_PAD.encode(topic.topic_id) == table);
             if let Some(at) = at.filter(|_| seen.get_or_init(Instant::now).elapsed() < delay) {
                 response.responses.remove(at);
                 // The client would ask again at once.
@@ -85,9 +91,13 @@ fn a_left_join_that_is_killed_while_it_waits_gives_each_record_one_result() -> R
     app.await_consumed(&["left", "right"])?;
 
     let outputs = app.read("out")?;
-    let results: BTreeSet<_> = outputs.iter().map(|out| format!("{} {}", out.key_text(), out.value_text())).collect();
+    let results: BTreeSet<_> =
+        outputs.iter().map(|out| format!("{} {}", out.key_text(), out.value_text())).collect();
     assert_eq!(outputs.len(), 100);
-    assert_eq!(results, (0..100).map(|key| format!("{key} {}", if key < 60 { "paid" } else { "null" })).collect());
+    assert_eq!(
+        results,
+        (0..100).map(|key| format!("{key} {}", if key < 60 { "paid" } else { "null" })).collect()
+    );
     Ok(())
 }
 
@@ -101,7 +111,8 @@ fn a_windowed_join_of_48_tasks_levels_off_within_its_memory_limit() -> Result<()
     let (writer, start, mut halfway_mib) = (app.kafka.writer()?, Instant::now(), 0.0);
     for second in 1..=SECONDS {
         for side in ["left", "right"] {
-            let records = (0..1000).map(|nth| Record::new(format!("{second}-{nth}"), format!("{:0200}", fastrand::u128(..))));
+            let records = (0..1000)
+                .map(|nth| Record::new(format!("{second}-{nth}"), format!("{:0200}", fastrand::u128(..))));
             writer.write(&app.topic(side), records)?;
         }
         thread::sleep(Duration::from_secs(second.into()).saturating_sub(start.elapsed()));

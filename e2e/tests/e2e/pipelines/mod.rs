@@ -31,7 +31,10 @@ impl App {
     fn new(spec: &str, partitions: usize, topics: &[&str]) -> Result<Self> {
         let app = Self { id: unique("pipelines"), kafka: Kafka::shared(), dir: tempfile::tempdir()? };
         let spec = spec.replace("APP", &app.id).replace('\n', "\n  ");
-        fs::write(app.manifest(), format!("kind: StreamApp\nmetadata: {{name: {}}}\nspec:\n  {spec}\n", app.id))?;
+        fs::write(
+            app.manifest(),
+            format!("kind: StreamApp\nmetadata: {{name: {}}}\nspec:\n  {spec}\n", app.id),
+        )?;
         for topic in topics {
             app.kafka.create_topic(&app.topic(topic), partitions, &[])?;
         }

@@ -27,7 +27,10 @@ const WINDOWED: &str = "toStream: {}, map: {key: key, value: '[window.start, win
 
 #[rstest]
 #[case::count("count: {store: s}", TABLE)]
-#[case::count_by_another_key("filter: value != null, groupBy: {key: string(value % 3)}, count: {store: s}", TABLE)]
+#[case::count_by_another_key(
+    "filter: value != null, groupBy: {key: string(value % 3)}, count: {store: s}",
+    TABLE
+)]
 #[case::reduce("reduce: {store: s, add: acc + value}", TABLE)]
 #[case::aggregate("aggregate: {store: s, initial: '[]', add: 'acc + [value]'}", TABLE)]
 #[case::time_to_live("count: {store: s, ttl: 8s}", TABLE)]
@@ -49,7 +52,10 @@ fn a_step_is_unchanged_by_a_kill_and_a_lost_volume(#[case] steps: &str, #[case] 
 #[rstest]
 #[case::stream_table("join: {table: other, type: Left, value: '[left, right]'}", Other::Table)]
 #[case::stream_global_table("join: {table: other, lookup: key, value: '[left, right]'}", Other::GlobalTable)]
-#[case::table_table("table: {store: t}, join: {table: other, type: Outer, value: '[left, right]'}", Other::Table)]
+#[case::table_table(
+    "table: {store: t}, join: {table: other, type: Outer, value: '[left, right]'}",
+    Other::Table
+)]
 #[case::stream_stream(
     "join: {stream: other, type: Outer, store: s, within: {before: 2s, after: 3s, grace: 1s}, value: '[left, right]'}",
     Other::Stream
@@ -83,7 +89,11 @@ fn survives(steps: &str, other: Other) -> Result<()> {
             app.empty_volume()?;
         }
         let mut sidecar = app.start()?;
-        app.await_consumed(if matches!(other, Other::Stream | Other::Table) { &["in", "other"] } else { &["in"] })?;
+        app.await_consumed(if matches!(other, Other::Stream | Other::Table) {
+            &["in", "other"]
+        } else {
+            &["in"]
+        })?;
         if nth == 2 {
             app.await_records("out", expected.len())?;
             sidecar.stop()?;
@@ -91,7 +101,8 @@ fn survives(steps: &str, other: Other) -> Result<()> {
             sidecar.kill()?;
         }
     }
-    let outputs: Vec<Value> = app.read("out")?.iter().map(|record| line(&app, "out", record)).collect::<Result<_>>()?;
+    let outputs: Vec<Value> =
+        app.read("out")?.iter().map(|record| line(&app, "out", record)).collect::<Result<_>>()?;
     assert_eq!(outputs, expected);
     Ok(())
 }
@@ -109,7 +120,11 @@ fn phases(other: Other) -> Result<[Phase; 3]> {
                 _ => 0,
             };
             let key = format!("k{}", random.u8(..5));
-            let record = if random.u8(..10) == 0 { Record::tombstone(key) } else { Record::new(key, random.u8(..).to_string()) };
+            let record = if random.u8(..10) == 0 {
+                Record::tombstone(key)
+            } else {
+                Record::new(key, random.u8(..).to_string())
+            };
             let topic = if other != Other::Nothing && random.bool() { "other" } else { "in" };
             (topic, record.at(start + (phase * RECORDS_PER_PHASE + nth) * 700 - lateness))
         };
@@ -124,14 +139,17 @@ fn phases(other: Other) -> Result<[Phase; 3]> {
 
 fn line(app: &App, topic: &str, record: &Record) -> Result<Value> {
     let value: Value = serde_json::from_slice(record.value.as_deref().unwrap_or(b"null"))?;
-    Ok(json!({"topic": app.topic(topic), "key": record.key_text(), "value": value, "timestamp": record.timestamp}))
+    Ok(
+        json!({"topic": app.topic(topic), "key": record.key_text(), "value": value, "timestamp": record.timestamp}),
+    )
 }
 
 fn uninterrupted(app: &App, inputs: &[(&str, Record)]) -> Result<Vec<Value>> {
     let lines = inputs.iter().map(|(topic, record)| Ok(format!("{}\n", line(app, topic, record)?)));
     let file = app.dir.path().join("input.jsonl");
     fs::write(&file, lines.collect::<Result<String>>()?)?;
-    let run = Command::new(binary("weir-sidecar")?).args(["test", "-f"]).arg(app.manifest()).arg(file).output()?;
+    let run =
+        Command::new(binary("weir-sidecar")?).args(["test", "-f"]).arg(app.manifest()).arg(file).output()?;
     ensure!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
     Ok(serde_json::Deserializer::from_slice(&run.stdout).into_iter().collect::<Result<_, _>>()?)
 }

@@ -80,7 +80,7 @@ fn kafka_streams_then_weir_then_kafka_streams_equals_an_uninterrupted_run() -> R
 fn send_phase(app: &App, start: i64, phase: i64) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(phase.unsigned_abs());
     for (side, input) in (0..).zip(INPUTS) {
-        let record = |nth| {
+        let record = |nth: i64| {
             let time = start + nth * 450 + side;
             Record::new(format!("k{}", random.u8(..16)), nth.to_string()).at(time)
         };

@@ -101,7 +101,10 @@ fn final_windows_close_once_when_one_input_is_silent_and_the_other_stops() -> Re
     // A window that was closed by the wall clock stays closed after a restart.
     sidecar.kill()?;
     app.empty_volume()?;
-    app.send("busy", [Record::new("k", "late").at(start + MINUTE - 1), Record::new("k", "").at(start + 3 * MINUTE)])?;
+    app.send(
+        "busy",
+        [Record::new("k", "late").at(start + MINUTE - 1), Record::new("k", "").at(start + 3 * MINUTE)],
+    )?;
     app.send("busy", [Record::new("k", "").at(start + 4 * MINUTE)])?;
     let _sidecar = app.start()?;
     let outputs = counts(&app.await_records("out", 7)?)?;

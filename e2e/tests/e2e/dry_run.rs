@@ -1,0 +1,162 @@
+//! `weir-sidecar test`, and the examples.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use anyhow::Result;
+use rstest::rstest;
+use weir_e2e::{binary, repository};
+
+struct Run {
+    code: Option<i32>,
+    out: String,
+    err: String,
+}
+
+fn finish(command: &mut Command) -> Result<Run> {
+    let run = command.output()?;
+    Ok(Run {
+        code: run.status.code(),
+        out: String::from_utf8(run.stdout)?,
+        err: String::from_utf8(run.stderr)?,
+    })
+}
+
+/// Runs one pipeline that reads `in` and writes `out`. Its input comes on standard input.
+fn run(from: &str, rest: &str, input: impl AsRef<[u8]>, flags: &[&str]) -> Result<Run> {
+    let dir = tempfile::tempdir()?;
+    let pipeline = format!("{{name: p, to: {{topic: out}}, from: {{topic: in, {from}}}, {rest}}}");
+    fs::write(
+        dir.path().join("app.yaml"),
+        format!("kind: StreamApp\nmetadata: {{name: app}}\nspec: {{pipelines: [{pipeline}]}}"),
+    )?;
+    fs::write(dir.path().join("input"), input)?;
+    fs::write(
+        dir.path().join("schema"),
+        r#"{"type": "record", "name": "R", "fields": [{"name": "a", "type": "int", "default": 7}]}"#,
+    )?;
+    let mut command = Command::new(binary("weir-sidecar")?);
+    command.current_dir(&dir).args(["test", "-f", "app.yaml"]).args(flags);
+    finish(command.stdin(File::open(dir.path().join("input"))?))
+}
+
+#[rstest]
+fn an_example_gives_its_expected_output(
+    #[values("word-count", "sessions", "order-payment")] name: &str,
+) -> Result<()> {
+    let dir = repository().join("examples").join(name);
+    let run = finish(Command::new(binary("weir-sidecar")?).current_dir(&dir).args([
+        "test",
+        "-f",
+        "app.yaml",
+        "input.jsonl",
+    ]))?;
+    assert_eq!((run.code, run.err.as_str()), (Some(0), ""));
+    assert_eq!(run.out, fs::read_to_string(dir.join("expected.jsonl"))?);
+    Ok(())
+}
+
+#[rstest]
+#[case("string", r#""é\n""#)]
+#[case("string", "null")]
+#[case("long", "-9223372036854775808")]
+#[case("int", "7")]
+#[case("double", "2.0")]
+#[case("bytes", r#""/wA=""#)]
+#[case("json", r#"{"id":18446744073709551615,"text":"a \" b\\","price":1.10}"#)]
+#[case("avro", r#"{"a":1}"#)]
+fn a_record_that_no_step_changes_is_printed_as_it_was_read(
+    #[case] format: &str,
+    #[case] json: &str,
+) -> Result<()> {
+    let line = format!(
+        r#"{{"topic":"in","key":{json},"value":{json},"timestamp":5,"headers":{{"z":"1","a":null}}}}"#
+    );
+    let run = run(&format!("keyFormat: {format}, valueFormat: {format}"), "", &line, &[])?;
+    assert_eq!(run.out.trim_end(), line.replace(r#""in""#, r#""out""#), "{}", run.err);
+    Ok(())
+}
+
+const LINES: &str = "{\"key\": \"é\", \"value\": \"\", \"timestamp\": \"1970-01-01T00:00:01Z\"}\n{\"key\": \"é\", \"value\": \"\"}\n";
+
+#[rstest]
+#[case::plain(LINES.into())]
+#[case::crlf(LINES.replace('\n', "\r\n").into())]
+#[case::blank_lines(format!("\n{}", LINES.replace('\n', "\n \n")).into())]
+#[case::no_final_newline(LINES.trim_end().into())]
+#[case::bom(format!("\u{feff}{LINES}").into())]
+#[case::utf16(format!("\u{feff}{LINES}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
+fn input_reads_the_same_however_it_was_saved(#[case] saved: Vec<u8>) -> Result<()> {
+    let expected = [1, 2]
+        .map(|count| format!("{{\"topic\":\"out\",\"key\":\"é\",\"value\":{count},\"timestamp\":1000}}\n"));
+    assert_eq!(run("", "steps: [count: {store: s}]", saved, &[])?.out, expected.concat());
+    Ok(())
+}
+
+#[rstest]
+#[case(br#"{"topic": "other"}"#, "no pipeline reads the topic \"other\"; the app reads in")]
+#[case(br#"{"vaule": 1}"#, "unknown field `vaule`")]
+#[case(br#"{"key": 1}"#, "put it in quotes")]
+#[case(br#"{"timestamp": "noon"}"#, "RFC 3339")]
+#[case(b"{", "on one line")]
+#[case(b"[{}]", "one JSON object on each line")]
+#[case(b"{\"key\": \"\xe9\"}", "not UTF-8")]
+#[case(br#"{"value": {"b": 1}}"#, "there is no field `a`")]
+#[case(br#"{"valueText": "{"}"#, "invalid JSON")]
+fn a_bad_line_ends_the_run_with_its_number_and_cause(#[case] bad: &[u8], #[case] cause: &str) -> Result<()> {
+    let good = &b"{\"value\": {\"a\": 1}}\n"[..];
+    let run =
+        run("valueFormat: json", "steps: [map: {value: value.a}]", [good, bad, b"\n", good].concat(), &[])?;
+    assert_eq!((run.code, run.out.lines().count()), (Some(1), 1));
+    assert!(run.err.contains("line 2") && run.err.contains(cause), "{}", run.err);
+    Ok(())
+}
+
+#[test]
+fn a_wrong_expression_is_refused_with_its_path() -> Result<()> {
+    let run = run("", "steps: [filter: valeu > 1]", "", &[])?;
+    assert_eq!(run.code, Some(1));
+    assert!(run.err.contains("spec.pipelines[0].steps[0].filter: unknown variable `valeu`"), "{}", run.err);
+    Ok(())
+}
+
+#[test]
+fn dead_letters_are_printed_and_noted() -> Result<()> {
+    let rest = "onError: {action: DeadLetter, topic: dead}, steps: [filter: value.a]";
+    let run = run("valueFormat: json", rest, "{\"key\": \"k\", \"valueText\": \"{\"}\n{\"value\": {}}", &[])?;
+    let lines: Vec<_> = run.out.lines().collect();
+    assert!(lines[0].starts_with(r#"{"topic":"dead","key":"k","valueText":"{","#), "{}", run.out);
+    assert!(lines[1].starts_with(r#"{"topic":"dead","key":null,"value":{},"#), "{}", run.out);
+    assert!(run.err.contains("line 2") && run.err.contains("no field `a`"), "{}", run.err);
+    Ok(())
+}
+
+#[test]
+fn a_wait_closes_idle_windows() -> Result<()> {
+    let steps =
+        "steps: [count: {store: s, emit: Final, window: {tumbling: {size: 10s}, closeAfterIdle: 30s}}]";
+    let after = |wait: &str| {
+        let input =
+            format!("{{\"key\": \"k\", \"value\": \"\", \"timestamp\": 15000}}\n{{\"wait\": \"{wait}\"}}");
+        run("", steps, input, &["--now", "1970-01-01T00:00:15Z"]).map(|run| run.out + &run.err)
+    };
+    assert_eq!(after("29s")?, "");
+    assert_eq!(
+        after("1m")?,
+        "{\"topic\":\"out\",\"key\":\"k\",\"window\":{\"start\":10000},\"value\":1,\"timestamp\":15000}\n"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_given_avro_schema_is_applied() -> Result<()> {
+    let run = run(
+        "valueFormat: avro",
+        "",
+        "{\"value\": {}}\n{\"value\": {\"b\": 1}}",
+        &["--schema", "in-value=schema"],
+    )?;
+    assert!(run.out.contains(r#""value":{"a":7}"#), "{}{}", run.out, run.err);
+    assert!(run.err.contains("line 2") && run.err.contains("no field \"b\""), "{}", run.err);
+    Ok(())
+}

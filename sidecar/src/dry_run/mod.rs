@@ -1,0 +1,132 @@
+//! `weir-sidecar test`: the real engine on lines of JSON, with no broker.
+
+mod input;
+mod output;
+mod schemas;
+
+use std::fs;
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use weir_crds::manifest::{decode_text, read_stream_app};
+use weir_engine::format::SchemaRegistry;
+use weir_engine::{Environment, Produced, Program, Simulation, TaskError};
+
+use input::{Event, Inputs};
+use schemas::SchemaFile;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The StreamApp manifest
+    #[arg(short = 'f', long = "file", value_name = "APP.yaml")]
+    manifest: PathBuf,
+
+    /// Lines of {"topic", "key", "value", "timestamp", "headers"}; without it, or with -, standard input
+    #[arg(value_name = "INPUT.jsonl")]
+    input: Option<PathBuf>,
+
+    /// The Avro schema of a topic's keys or values, as in orders-value=order.avsc
+    #[arg(long = "schema", value_name = "SUBJECT=FILE")]
+    schemas: Vec<SchemaFile>,
+
+    /// The wall clock, which only `wait` lines move [default: the present]
+    #[arg(long, value_name = "RFC3339")]
+    now: Option<Timestamp>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut session = Session::new(&args).with_context(|| args.manifest.display().to_string())?;
+    let result = match args.input.as_ref().filter(|path| path.as_os_str() != "-") {
+        Some(path) => fs::File::open(path)
+            .map_err(anyhow::Error::from)
+            .and_then(|file| session.feed(io::BufReader::new(file)))
+            .with_context(|| path.display().to_string()),
+        None => session.feed(io::stdin().lock()).context("standard input"),
+    };
+    match result {
+        // A reader such as `head` has seen enough.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+struct Session {
+    simulation: Simulation,
+    inputs: Inputs,
+    registry: Arc<dyn SchemaRegistry>,
+    now_ms: i64,
+}
+
+impl Session {
+    fn new(args: &Args) -> Result<Self> {
+        let mut app = read_stream_app(&fs::read(&args.manifest)?)?;
+        let application_id = app.application_id();
+        // Checked as written, since what follows may change its formats.
+        weir_plan::compile(&app.spec, &application_id, None)?;
+
+        let registry = schemas::registry(&args.schemas)?;
+        if schemas::replace_unknown_avro(&mut app.spec.pipelines, &*registry)? {
+            eprintln!("note: Avro whose schema is not known is treated as JSON; give schemas with --schema");
+        }
+        let plan = weir_plan::compile(&app.spec, &application_id, None)?;
+        let program =
+            Program::new(&plan, Environment { registry: Some(registry.clone()), ..Environment::default() })?;
+        let mut simulation = Simulation::new(Arc::new(program))?;
+        let now_ms = args.now.unwrap_or_else(Timestamp::now).as_millisecond();
+        simulation.set_time(now_ms)?;
+        Ok(Self { simulation, inputs: Inputs::new(&app.spec.pipelines, &registry)?, registry, now_ms })
+    }
+
+    fn feed(&mut self, mut reader: impl BufRead) -> Result<()> {
+        // UTF-16 cannot be split at newline bytes, so it is converted whole.
+        if matches!(reader.fill_buf()?, [0xfe | 0xff, ..]) {
+            let mut bytes = Vec::new();
+            reader.read_to_end(&mut bytes)?;
+            return self.feed_utf8(decode_text(&bytes)?.as_bytes());
+        }
+        self.feed_utf8(reader)
+    }
+
+    fn feed_utf8(&mut self, reader: impl BufRead) -> Result<()> {
+        let mut out = io::stdout().lock();
+        for (number, line) in (1..).zip(reader.split(b'\n')) {
+            for produced in self.take(&line?, number).with_context(|| format!("line {number}"))? {
+                if !produced.internal {
+                    writeln!(out, "{}", output::line(&produced, &self.registry)?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, line: &[u8], number: u64) -> Result<Vec<Produced>> {
+        let line =
+            str::from_utf8(line).map_err(|_| anyhow!("the text is not UTF-8; save the file as UTF-8"))?;
+        // Files that were joined have a byte order mark in the middle.
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() {
+            return Ok(Vec::new());
+        }
+        let produced = match self.inputs.parse(line)? {
+            Event::Record(record) => record.lend(|topic, record| self.simulation.pipe(topic, record)),
+            Event::Wait(ms) => {
+                self.now_ms = self.now_ms.saturating_add_unsigned(ms);
+                self.simulation.set_time(self.now_ms)
+            }
+        };
+        for notice in self.simulation.take_notices() {
+            eprintln!("note: line {number}: {notice}");
+        }
+        produced.map_err(|error| match error {
+            TaskError::Unavailable(cause) => anyhow!("{cause}; give it with --schema SUBJECT=FILE"),
+            error => error.into(),
+        })
+    }
+}
