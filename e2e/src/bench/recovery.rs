@@ -91,6 +91,7 @@ pub fn seed(app: &App<'_>, keys: usize) -> Result<usize> {
     const RECORDS: usize = 1_000;
     let (kafka, changelog) = (&app.arena.kafka, format!("{}-state-changelog", app.id()));
     kafka.create_topic(&changelog, app.arena.partitions, &[("cleanup.policy", "compact")])?;
+    kafka.commit_start(app.id(), &app.input.stream)?;
     let counts = shuffled(keys).map(|key| Record::long(load::key(key), FIRST_COUNT));
     bulk_writer(kafka)?.write(&changelog, counts)?;
     kafka.produce(&app.input.stream, load::records(RECORDS, keys))?;

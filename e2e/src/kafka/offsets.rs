@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use kafka_protocol::messages::{
     DeleteGroupsRequest, DeleteRecordsRequest, FindCoordinatorRequest, GroupId, ListOffsetsRequest,
-    OffsetFetchRequest,
+    OffsetCommitRequest, OffsetFetchRequest,
     delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic},
     list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+    offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
     offset_fetch_request::OffsetFetchRequestTopic,
 };
 
@@ -87,6 +88,27 @@ impl Kafka {
             .iter()
             .map(|partition| Some(partition.committed_offset).filter(|offset| *offset >= 0))
             .collect())
+    }
+
+    /// Commits offset 0 for every partition, as an app would that has read nothing yet.
+    pub fn commit_start(&self, group: &str, topic: &str) -> Result<()> {
+        let partitions = 0..i32::try_from(self.topic(topic)?.partitions)?;
+        let partitions =
+            partitions.map(|index| OffsetCommitRequestPartition::default().with_partition_index(index));
+        let offsets = OffsetCommitRequestTopic::default()
+            .with_name(topic_name(topic))
+            .with_partitions(partitions.collect());
+        let request =
+            OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![offsets]);
+        // A new cluster has no coordinator yet.
+        eventually(&format!("group {group} to take offsets"), || {
+            let response = call(&self.coordinator(group)?, 8, &request)?;
+            response
+                .topics
+                .iter()
+                .flat_map(|topic| &topic.partitions)
+                .try_for_each(|done| succeeded(done.error_code))
+        })
     }
 
     /// Waits until the group has committed everything that the topic holds now.

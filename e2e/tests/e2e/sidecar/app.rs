@@ -102,6 +102,7 @@ impl App {
     /// Makes the changelog ahead of the app, in small batches so that a restore can be throttled.
     pub fn seed(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
         self.spec["internalTopics"]["adopt"] = true.into();
+        self.kafka.commit_start(&self.id, &self.input)?;
         self.kafka.create_topic(&self.changelog, self.partitions, &[("cleanup.policy", "compact")])?;
         Writer::new(self.kafka.client_config().set("batch.size", "16384"))?.write(&self.changelog, records)
     }
