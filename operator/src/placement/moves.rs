@@ -171,7 +171,7 @@ impl Mover {
                 .saturating_duration_since(*self.revoked_at.entry(task.clone()).or_insert(round.now));
             let health = round.members.get(&grant.owner).map_or(Health::Lost, |member| member.health);
             if matches!(health, Health::Down | Health::Lost)
-                || waited >= round.services.settings.release_timeout
+                || waited >= round.services.settings.hand_over_timeout
             {
                 overdue.insert(grant.owner);
             }
