@@ -84,7 +84,8 @@ impl Run<'_> {
                 to.topic
             ))));
         };
-        let timestamp = if record.timestamp < 0 { self.now } else { record.timestamp };
+        // A broker refuses a time that is far ahead, and that may be why the record is here.
+        let timestamp = if (0..=self.now).contains(&record.timestamp) { record.timestamp } else { self.now };
         let envelope = Envelope { destination: to.index, partition: Partition::of(key), timestamp, shape };
         self.effects.outputs.push(envelope, key, value, &headers);
         self.effects.stats.dead_letters += 1;
