@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{Error, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// Holds the plain text that Kafka expects: `6.048e+08` becomes `604800000`.
@@ -31,7 +32,7 @@ impl fmt::Display for Scalar {
 
 struct ScalarVisitor;
 
-impl Visitor<'_> for ScalarVisitor {
+impl<'de> Visitor<'de> for ScalarVisitor {
     type Value = Scalar;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,6 +59,16 @@ impl Visitor<'_> for ScalarVisitor {
         // Past 2^53 a float has lost digits. Its exponent form is one that Kafka refuses by name.
         let exact = value.abs() <= 9_007_199_254_740_992.0;
         Ok(if exact { value.to_string() } else { format!("{value:e}") }.into())
+    }
+
+    // The schema cannot keep a list or a map out. As JSON text, Kafka refuses it by name, whereas an error here
+    // would leave the whole resource unread and without a status.
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Scalar, A::Error> {
+        Ok(serde_json::Value::deserialize(SeqAccessDeserializer::new(items))?.to_string().into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Scalar, A::Error> {
+        Ok(serde_json::Value::deserialize(MapAccessDeserializer::new(entries))?.to_string().into())
     }
 }
 

@@ -25,7 +25,11 @@ const UNITS: [(&str, u64); 11] = [
     ("", 1),
 ];
 
-pub(crate) const PATTERN: &str = r"[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?";
+/// The digits are limited so that whatever the API server accepts also parses.
+pub(crate) const PATTERN: &str = concat!(
+    r"([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)",
+    r"|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)"
+);
 
 /// A number of bytes that fits Kafka's signed 64 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -101,14 +101,14 @@ fn loopback(text: &str) -> Result<SocketAddr, String> {
 mod tests {
     use clap::CommandFactory;
 
-use super::*;
+    use super::*;
 
-#[test]
-fn no_two_controllers_claim_one_flag() {
-    let command = Settings::command();
-    let flags: Vec<_> = command.get_arguments().map(|flag| flag.get_id()).collect();
-    assert_eq!(flags.iter().collect::<std::collections::BTreeSet<_>>().len(), flags.len(), "{flags:?}");
-}
+    #[test]
+    fn no_two_controllers_claim_one_flag() {
+        let command = Settings::command();
+        let flags: Vec<_> = command.get_arguments().map(|flag| flag.get_id()).collect();
+        assert_eq!(flags.iter().collect::<std::collections::BTreeSet<_>>().len(), flags.len(), "{flags:?}");
+    }
 
     #[test]
     fn the_inspect_endpoint_stays_on_loopback() {

@@ -15,7 +15,7 @@ use crate::{eventually, process::Process, wait::PATIENCE};
 
 pub(super) struct Api {
     _proxy: Process,
-    address: String,
+    pub address: String,
     namespace: String,
     http: Client,
 }
@@ -65,6 +65,11 @@ impl Api {
         let mut list: Value = serde_json::from_str(&text.with_context(|| format!("{kind} is not served"))?)?;
         let items: Vec<Value> = serde_json::from_value(list["items"].take())?;
         Ok(items.into_iter().map(Object).collect())
+    }
+
+    pub fn create(&self, kind: &str, object: &Value) -> Result<Object> {
+        let text = send(self.request(Method::POST, kind, "?fieldValidation=Strict")?.json(object))?;
+        Ok(Object(serde_json::from_str(&text.with_context(|| format!("{kind} is not served"))?)?))
     }
 
     pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<Object> {

@@ -4,6 +4,7 @@
 //! process ([`Sandbox::operator`]), or the chart's pod ([`Sandbox::install_chart`]).
 
 mod api;
+mod api_proxy;
 mod chart;
 mod node;
 mod object;
@@ -18,6 +19,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use api_proxy::{ApiProxy, Reply};
 pub use chart::{Release, chart};
 pub use node::{Node, Outage};
 pub use object::Object;

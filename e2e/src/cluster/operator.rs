@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use reqwest::blocking::Client;
 use serde_json::Value;
 
-use super::{Sandbox, image};
+use super::{ApiProxy, Sandbox, image};
 use crate::{binary, eventually, free_port, process::Process, wait::PATIENCE};
 
 pub struct Operator {
@@ -20,7 +20,12 @@ impl Sandbox {
         self.operator_with(flags, &[])
     }
 
-    /// The same, with more variables in its environment.
+    /// An operator that reaches the API server through `proxy`.
+    pub fn operator_behind(&self, proxy: &ApiProxy, flags: &[&str]) -> Result<Operator> {
+        self.operator_with(flags, &[("KUBECONFIG", &proxy.kubeconfig().to_string_lossy())])
+    }
+
+    /// An operator with more variables in its environment.
     pub fn operator_with(&self, flags: &[&str], variables: &[(&str, &str)]) -> Result<Operator> {
         let port = free_port();
         let mut command = Command::new(binary("weir-operator")?);
@@ -48,6 +53,13 @@ impl Sandbox {
 impl Operator {
     pub fn metrics(&self) -> Result<String> {
         fetch(&format!("127.0.0.1:{}", self.port), "/metrics")
+    }
+
+    /// The sum of the metric over all its labels.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let metrics = self.metrics()?;
+        let series = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
     }
 
     /// One of the full lists, such as `topics`.

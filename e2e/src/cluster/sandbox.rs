@@ -65,13 +65,22 @@ impl Sandbox {
     /// `kubectl apply`, with the shard's label. `apiVersion` defaults to Weir's, and the connection
     /// of an app or a topic to the sandbox's. If it is refused, the error holds the reason.
     pub fn apply(&self, object: &Value) -> Result<()> {
+        run(self.kubectl_command().args(["apply", "-f", "-"]), &self.complete(object).to_string()).map(drop)
+    }
+
+    /// [`Sandbox::apply`] for an object that is not there yet, without the cost of starting kubectl.
+    pub fn create(&self, object: &Value) -> Result<Object> {
+        self.api.create(&object["kind"].as_str().unwrap_or_default().to_lowercase(), &self.complete(object))
+    }
+
+    fn complete(&self, object: &Value) -> Value {
         let mut object = object.clone();
         fill(&mut object["apiVersion"], WEIR_API);
         fill(&mut object["metadata"]["labels"][SHARD_LABEL], self.name.as_str());
         if object["kind"] == "StreamApp" || object["kind"] == "ManagedTopic" {
             fill(&mut object["spec"]["connection"], self.name.as_str());
         }
-        run(self.kubectl_command().args(["apply", "-f", "-"]), &object.to_string()).map(drop)
+        object
     }
 
     /// [`Sandbox::apply`] for each document, with `$NAME` replaced by the sandbox's name.

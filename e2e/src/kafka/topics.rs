@@ -137,6 +137,13 @@ impl Kafka {
         wait_until(&format!("{name} to go"), || Ok(self.describe(name)?.is_none_or(|topic| topic.id != id)))
     }
 
+    /// Deletes every topic whose name starts with `prefix`, and does not wait for them to go.
+    pub fn delete_topics(&self, prefix: &str) -> Result<()> {
+        let names = self.topics(prefix)?.iter().map(|name| topic_name(name)).collect();
+        self.call(5, &DeleteTopicsRequest::default().with_topic_names(names).with_timeout_ms(TIMEOUT_MS))
+            .map(drop)
+    }
+
     /// The configs that are set on the topic itself, without the broker's defaults.
     pub fn configs(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let resource = DescribeConfigsResource::default()

@@ -10,3 +10,4 @@ mod kind_driver;
 mod security;
 mod sidecar;
 mod testbed;
+mod topics;

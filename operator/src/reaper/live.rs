@@ -49,7 +49,7 @@ impl World for Live<'_> {
 
     fn is_wanted(&mut self, owner: &Owner, topic: &str) -> Result<bool> {
         let api = Api::<ManagedTopic>::namespaced(self.site.context.client.clone(), &owner.namespace);
-        match self.site.runtime.block_on(api.get_opt(&owner.name)) {
+        match self.site.ask(async { Ok(api.get_opt(&owner.name).await) })? {
             Ok(resource) => Ok(resource.is_some_and(|resource| {
                 resource.metadata.deletion_timestamp.is_none()
                     && resource.topic_name() == topic

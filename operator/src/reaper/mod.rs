@@ -12,6 +12,8 @@ mod round;
 mod sample;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod watch;
 
@@ -20,8 +22,9 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use futures::future::try_join;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, ResourceExt};
+use kube::Api;
 
 use self::explain::Halt;
 use self::live::Live;
@@ -91,9 +94,9 @@ fn round(
     let unmanaged = spec.unmanaged.as_ref();
     let patterns = orphans::patterns(unmanaged.map_or(&[], |unmanaged| &unmanaged.patterns))
         .map_err(Halt::InvalidPattern)?;
-    site.runtime.block_on(check_definitions(site))?;
+    check_definitions(site)?;
     let keep_list = match unmanaged.and_then(|unmanaged| unmanaged.keep_list.as_deref()) {
-        Some(name) => site.runtime.block_on(keep_list(site, name)).map_err(Halt::KeepList)?,
+        Some(name) => site.ask(keep_list(site, name)).map_err(Halt::KeepList)?,
         None => HashSet::new(),
     };
     let inputs = Inputs {
@@ -104,7 +107,7 @@ fn round(
             keep_list: &keep_list,
             planned: &site.planned(|_| true),
         },
-        wanted: &wanted(site),
+        wanted: &Wanted::of(site.resources.state().iter().map(AsRef::as_ref), &site.connection),
         unmanaged: &patterns,
         elapsed,
         full_scan,
@@ -115,9 +118,9 @@ fn round(
 }
 
 /// These reads also show that the API server is there, without which nobody could undo a release.
-async fn check_definitions(site: &Site) -> Result<(), Halt> {
+fn check_definitions(site: &Site) -> Result<(), Halt> {
     let client = &site.context.client;
-    let definitions = futures::try_join!(crd::check(client), crd::check_connection(client));
+    let definitions = site.ask(try_join(crd::check(client), crd::check_connection(client)));
     let (topics, connections) =
         definitions.map_err(|error| Halt::Failed(format!("reading Weir's CRDs: {error}")))?;
     if topics.being_deleted {
@@ -139,18 +142,4 @@ async fn keep_list(site: &Site, name: &str) -> anyhow::Result<HashSet<String>> {
     // No topic name holds any other character, so lines, commas and a JSON array all work.
     let separator = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
     Ok(values.iter().flat_map(|text| text.split(separator)).map(str::to_owned).collect())
-}
-
-fn wanted(site: &Site) -> Wanted {
-    let mut wanted = Wanted::default();
-    for resource in site.resources.state() {
-        wanted.owners.extend(resource.uid());
-        if resource.metadata.deletion_timestamp.is_none() {
-            wanted.ids.extend(resource.owned().and_then(|(id, _)| id.parse::<weir_plan::TopicId>().ok()));
-            if resource.spec.connection == site.connection {
-                wanted.names.insert(resource.topic_name().to_owned());
-            }
-        }
-    }
-    wanted
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use regex::RegexSet;
 use weir_crds::DeletionPolicy;
 use weir_crds::reaper::OrphanKind;
+use weir_crds::topic::ManagedTopic;
 use weir_plan::TopicId;
 
 use crate::ledger::{Claim, ClaimState, DeletionState, LedgerState, Owner};
@@ -30,6 +31,20 @@ pub struct Wanted {
     /// The topic names of this connection's live resources, and the ids in any live resource's status.
     pub names: HashSet<String>,
     pub ids: HashSet<TopicId>,
+}
+
+impl Wanted {
+    pub fn of<'a>(resources: impl Iterator<Item = &'a ManagedTopic>, connection: &str) -> Self {
+        let mut wanted = Self::default();
+        for resource in resources {
+            wanted.owners.extend(resource.metadata.uid.clone());
+            wanted.ids.extend(resource.owned().and_then(|(id, _)| id.parse::<TopicId>().ok()));
+            if resource.metadata.deletion_timestamp.is_none() && resource.spec.connection == connection {
+                wanted.names.insert(resource.topic_name().to_owned());
+            }
+        }
+        wanted
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

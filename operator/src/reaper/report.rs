@@ -117,7 +117,7 @@ impl<'a> Reporter<'a> {
     fn write(&mut self, object: &KafkaConnection, status: ReaperStatus) -> bool {
         let (api, name) =
             (Api::<KafkaConnection>::all(self.site.context.client.clone()), &self.site.connection);
-        let written: anyhow::Result<_> = self.site.runtime.block_on(async {
+        let written = self.site.ask(async {
             let patch = patch_of(object, [json!({"op": "add", "path": "/status/reaper", "value": status})])?;
             let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..Default::default() };
             Ok(api.patch_status(name, &params, &patch).await?)

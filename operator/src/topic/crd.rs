@@ -13,16 +13,16 @@ pub struct Definition {
     pub lacks: Option<String>,
 }
 
-pub async fn check(client: &Client) -> kube::Result<Definition> {
+pub async fn check(client: &Client) -> anyhow::Result<Definition> {
     compare(client, ManagedTopic::crd_name(), &ManagedTopic::crd()).await
 }
 
 /// An old `KafkaConnection` CRD would drop `keep` or `paused` without a word.
-pub async fn check_connection(client: &Client) -> kube::Result<Definition> {
+pub async fn check_connection(client: &Client) -> anyhow::Result<Definition> {
     compare(client, KafkaConnection::crd_name(), &KafkaConnection::crd()).await
 }
 
-async fn compare(client: &Client, name: &str, ours: &CustomResourceDefinition) -> kube::Result<Definition> {
+async fn compare(client: &Client, name: &str, ours: &CustomResourceDefinition) -> anyhow::Result<Definition> {
     let served = Api::<CustomResourceDefinition>::all(client.clone()).get(name).await?;
     let lacks = ours.spec.versions.iter().find_map(|version| {
         let theirs = served.spec.versions.iter().find(|served| served.name == version.name);

@@ -26,7 +26,9 @@ mod write;
 
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
+use anyhow::Context as _;
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::runtime::reflector::{ObjectRef, Store};
@@ -47,6 +49,8 @@ use crate::ledger::Ledger;
 use crate::reaper::{self, Reports};
 use crate::scope::Watch;
 
+const API_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// What the two threads of one connection share.
 pub struct Site {
     pub connection: String,
@@ -62,6 +66,11 @@ pub struct Site {
 impl Site {
     pub fn settings(&self) -> &TopicSettings {
         &self.context.settings.topics
+    }
+
+    /// Waits for a request to the API server.
+    pub fn ask<T>(&self, request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        self.runtime.block_on(in_time(request))
     }
 
     pub fn own_resources(&self) -> Vec<Arc<ManagedTopic>> {
@@ -84,6 +93,11 @@ impl Site {
         }
         planned
     }
+}
+
+/// The client would retry an unavailable server for minutes, and the thread's other work would wait.
+async fn in_time<T>(request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::time::timeout(API_TIMEOUT, request).await.context("the API server does not answer")?
 }
 
 /// Stops a site's threads when it is dropped, as when this replica ceases to lead.

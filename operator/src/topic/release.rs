@@ -47,7 +47,7 @@ pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mu
 
 fn record(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
     // Removing the CRD deletes every resource. That is an uninstall, and no order to delete topics.
-    let definition = site.runtime.block_on(crd::check(&site.context.client));
+    let definition = site.ask(crd::check(&site.context.client));
     let definition = definition
         .map_err(|error| Problem::new(Reason::ReleaseBlocked, format!("reading the CRD: {error}")))?;
     let leaving: HashMap<_, _> =

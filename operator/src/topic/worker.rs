@@ -14,7 +14,7 @@ use super::metrics::TopicMetrics;
 use super::pass::{Finding, Item};
 use super::queue::{Key, Queue, Signal};
 use super::repairs::Repairs;
-use super::{Site, disk, pass, release, write};
+use super::{Site, disk, in_time, pass, release, write};
 
 /// Bounds both the memory that a pass takes and the wait of a change that comes during one.
 const BATCH: usize = 250;
@@ -168,12 +168,15 @@ impl Worker {
 
     fn publish(&mut self, items: Vec<Item>) {
         let site = &self.site;
-        let writes = stream::iter(items).map(async |item| (write::publish(&site.context, &item).await, item));
+        let writes =
+            stream::iter(items).map(async |item| (in_time(write::publish(&site.context, &item)).await, item));
         for (written, item) in
             site.runtime.block_on(writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>())
         {
-            for note in &item.notes {
-                self.metrics.changed(&self.site.connection, note.reason);
+            for change in
+                item.notes.iter().map(|note| note.reason).chain(item.attempts.created.then_some("Created"))
+            {
+                self.metrics.changed(&self.site.connection, change);
             }
             let retry =
                 written.is_err() || item.problem().is_some_and(|problem| problem.reason.is_worth_retrying());

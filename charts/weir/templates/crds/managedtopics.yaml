@@ -126,7 +126,8 @@ spec:
                       broker's.
                     minimum: 0.0
                     nullable: true
-                    pattern: ^(forever|[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?)$
+                    pattern: >-
+                      ^(forever|([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?))$
                     x-kubernetes-int-or-string: true
                   time:
                     description: How long records are kept, such as 7d, or forever. By default the broker's.
@@ -145,7 +146,8 @@ spec:
                     description: The largest size of one segment, such as 256Mi. By default the broker's.
                     minimum: 0.0
                     nullable: true
-                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?$
+                    pattern: >-
+                      ^([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)$
                     x-kubernetes-int-or-string: true
                   time:
                     description: The longest time that one segment spans, such as 1h. By default the broker's.

@@ -1,0 +1,12 @@
+//! `ManagedTopic` and the reaper, through an operator process on real Kafka and Kubernetes.
+
+mod brakes;
+mod brokers_jvm;
+mod deletion;
+mod odd_brokers;
+mod orphans;
+mod outages;
+mod ownership;
+mod recovery;
+mod scene;
+mod settings;
