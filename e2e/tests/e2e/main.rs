@@ -7,6 +7,7 @@ mod dry_run;
 mod harness;
 mod install;
 mod kind_driver;
+mod pipelines;
 mod security;
 mod sidecar;
 mod testbed;

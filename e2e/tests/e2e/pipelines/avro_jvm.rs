@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use weir_e2e::Record;
 use weir_e2e::java::{SchemaRegistry, avro_bytes};
 use weir_e2e::process::Signal;
+use weir_e2e::sidecar::Launch;
 
 use super::{App, ready};
 
@@ -80,7 +81,7 @@ fn avro_matches_java_through_a_schema_change_a_lost_volume_and_a_registry_outage
     let connections = app.dir.path().join("connections.json");
     let own = json!({"bootstrapServers": [app.kafka.bootstrap()], "schemaRegistry": {"url": registry.url}});
     fs::write(&connections, json!({"own": own}).to_string())?;
-    let launch = app.launch().flag("--connections", &connections);
+    let launch = Launch::manifest(&app.manifest(), &app.volume()).flag("--connections", &connections);
 
     let unknown_schema = framed(999_999, &old_bytes[0]);
     app.send(
