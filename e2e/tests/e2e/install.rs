@@ -1,6 +1,6 @@
 //! Installing Weir: the CRDs, the chart's values, its permissions and its leader election.
 
-use std::process::Command;
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use rstest::rstest;
@@ -30,19 +30,20 @@ fn apply_topic(sandbox: &Sandbox, name: &str) -> Result<()> {
 /// A client-side apply keeps the whole object in an annotation, whose size is limited.
 #[test]
 fn plain_kubectl_apply_takes_the_crds_and_the_chart_has_the_same() -> Result<()> {
-    let mut kubectl = Command::new("kubectl");
-    kubectl.args(["apply", "--dry-run=server", "--output=json", "-f"]).arg(repository().join("crds"));
-    let applied: Value = serde_json::from_str(&run(&mut kubectl, "")?)?;
-    let applied = applied["items"].as_array().context("no list of CRDs")?;
+    let dry_apply = |path: &Path, input: &str| -> Result<Vec<Value>> {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.args(["apply", "--dry-run=server", "--output=json", "-f"]).arg(path);
+        let mut list: Value = serde_json::from_str(&run(&mut kubectl, input)?)?;
+        Ok(serde_json::from_value(list["items"].take())?)
+    };
+    let plain = dry_apply(&repository().join("crds"), "")?;
+    let copies =
+        of_kind(&render(&json!({}))?, "CustomResourceDefinition").map(Value::to_string).collect::<String>();
+    let copies = dry_apply(Path::new("-"), &copies)?;
 
-    let rendered = render(&json!({}))?;
-    let copies: Vec<_> = of_kind(&rendered, "CustomResourceDefinition").collect();
-    ensure!(copies.len() == applied.len() && copies.len() >= 3);
-    for (copy, applied) in copies.into_iter().zip(applied) {
-        let sent =
-            applied["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
-        let sent: Value = serde_json::from_str(sent.context("it was not a client-side apply")?)?;
-        ensure!(copy["spec"] == sent["spec"], "the chart's {} differs", copy["metadata"]["name"]);
+    ensure!(copies.len() == plain.len() && copies.len() >= 3);
+    for (copy, plain) in copies.iter().zip(plain) {
+        ensure!(copy["spec"] == plain["spec"], "the chart's {} differs", copy["metadata"]["name"]);
         ensure!(copy["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep");
     }
     Ok(())
@@ -80,9 +81,8 @@ fn the_chart_takes_every_field_of_a_connection() -> Result<()> {
         fields.sort();
         fields
     };
-    let values: Value = serde_json::from_slice(&std::fs::read(chart().join("values.schema.json"))?)?;
-    let crd: Value =
-        serde_saphyr::from_slice(&std::fs::read(repository().join("crds/kafkaconnections.yaml"))?)?;
+    let values: Value = serde_json::from_slice(&fs::read(chart().join("values.schema.json"))?)?;
+    let crd: Value = serde_saphyr::from_slice(&fs::read(repository().join("crds/kafkaconnections.yaml"))?)?;
     let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     assert_eq!(fields(&values["properties"]["defaultConnection"]), fields(spec));
     Ok(())
