@@ -17,8 +17,8 @@ pub enum ManifestError {
     Encoding(String),
     #[error("invalid YAML: {0}")]
     Syntax(String),
-    #[error("no document has `kind: StreamApp`")]
-    NoApp,
+    #[error("no document has `kind: StreamApp`; the file has the kinds {0:?}")]
+    NoApp(Vec<String>),
     #[error("the file has several StreamApps ({}); keep one in each file", .0.join(", "))]
     SeveralApps(Vec<String>),
     #[error("{path}: {cause}")]
@@ -85,6 +85,9 @@ fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
             .location()
             .and_then(|at| text.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));
         let hint = match line {
+            _ if text.contains('\u{a0}') => {
+                "; the file has no-break spaces (U+00A0), so replace them with plain ones"
+            }
             Some(line) if line.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
             Some(line) if line.contains(['?', '!', '"', '(']) => {
                 "; if this is an expression, put all of it in single quotes"
@@ -104,12 +107,13 @@ fn only_app(documents: Vec<Value>) -> Result<Value, ManifestError> {
         Some(items) => items.clone(),
         None => vec![document],
     });
-    let mut apps: Vec<Value> = objects.filter(|object| object["kind"] == "StreamApp").collect();
+    let (mut apps, others): (Vec<_>, Vec<_>) = objects.partition(|object| object["kind"] == "StreamApp");
     if apps.len() > 1 {
         let name = |app: &Value| app["metadata"]["name"].as_str().unwrap_or("unnamed").to_owned();
         return Err(ManifestError::SeveralApps(apps.iter().map(name).collect()));
     }
-    apps.pop().ok_or(ManifestError::NoApp)
+    let kinds = others.iter().filter_map(|object| object["kind"].as_str()).map(str::to_owned);
+    apps.pop().ok_or_else(|| ManifestError::NoApp(kinds.collect()))
 }
 
 fn check_header(document: &mut Value) -> Result<(), ManifestError> {

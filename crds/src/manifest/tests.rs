@@ -84,8 +84,9 @@ fn unquoted_numbers_and_booleans_are_expressions() {
 #[case("suspend: false", "applicationId: ../up", "spec.applicationId: \"../up\" does not match")]
 #[case("{name: clicks}", "{name: ../up}", "metadata.name: start with a letter")]
 #[case("{name: clicks}", "{}", "metadata.name: the app needs a name")]
+#[case("kind: ", "kind:\u{a0}", "no-break spaces")]
 #[case("v1alpha1", "v2", "apiVersion: expected weir.dev/v1alpha1")]
-#[case("kind: StreamApp", "kind: Deployment", "no document has `kind: StreamApp`")]
+#[case("kind: StreamApp", "kind: Deployment", "the file has the kinds [\"Deployment\"]")]
 fn a_mistake_is_refused_with_its_place_and_cause(
     #[case] right: &str,
     #[case] wrong: &str,

@@ -82,6 +82,7 @@ const LINES: &str = "{\"key\": \"é\", \"value\": \"\", \"timestamp\": \"1970-01
 #[rstest]
 #[case::plain(LINES.into())]
 #[case::crlf(LINES.replace('\n', "\r\n").into())]
+#[case::cr(LINES.replace('\n', "\r").into())]
 #[case::blank_lines(format!("\n{}", LINES.replace('\n', "\n \n")).into())]
 #[case::no_final_newline(LINES.trim_end().into())]
 #[case::bom(format!("\u{feff}{LINES}").into())]

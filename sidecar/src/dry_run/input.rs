@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
+use serde_json::error::Category;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 use weir_crds::Duration;
@@ -163,10 +164,10 @@ const EXAMPLE: &str = r#"{"topic": "clicks", "key": "a", "value": "b"}"#;
 /// serde counts lines within the one line that it was given.
 fn describe(error: serde_json::Error) -> anyhow::Error {
     let message = error.to_string().replace(" at line 1 column ", " at column ");
-    if error.is_data() {
-        anyhow!(message)
-    } else {
-        anyhow!("invalid JSON: {message}; write each record whole, on one line")
+    match error.classify() {
+        Category::Data => anyhow!(message),
+        Category::Eof => anyhow!("invalid JSON: {message}; write each record whole, on one line"),
+        Category::Syntax | Category::Io => anyhow!("invalid JSON: {message}"),
     }
 }
 

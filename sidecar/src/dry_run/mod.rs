@@ -96,10 +96,15 @@ impl Session {
 
     fn feed_utf8(&mut self, reader: impl BufRead) -> Result<()> {
         let mut out = io::stdout().lock();
-        for (number, line) in (1..).zip(reader.split(b'\n')) {
-            for produced in self.take(&line?, number).with_context(|| format!("line {number}"))? {
-                if !produced.internal {
-                    writeln!(out, "{}", output::line(&produced, &self.registry)?)?;
+        let mut number = 0;
+        for chunk in reader.split(b'\n') {
+            let chunk = chunk?;
+            // A carriage return ends a line, alone or before a newline.
+            for line in chunk.strip_suffix(b"\r").unwrap_or(&chunk).split(|byte| *byte == b'\r') {
+                number += 1;
+                let produced = self.take(line, number).with_context(|| format!("line {number}"))?;
+                for record in produced.iter().filter(|record| !record.internal) {
+                    writeln!(out, "{}", output::line(record, &self.registry)?)?;
                 }
             }
         }
