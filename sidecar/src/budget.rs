@@ -8,7 +8,7 @@ const DEFAULT_LIMIT: usize = 512 * MIB;
 /// Code, thread stacks, and the clients' own structures.
 const FIXED: usize = 32 * MIB;
 
-/// The shares are for the whole process, whatever the number of tasks and stores. A quarter of the
+/// The shares are for the whole process, whatever the number of tasks and stores. Over a third of the
 /// limit is left over for the allocator's slack and for compactions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -30,10 +30,10 @@ impl Budget {
         let percent = limit.unwrap_or(DEFAULT_LIMIT).saturating_sub(FIXED).max(16 * MIB) / 100;
         Self {
             hot_keys: 28 * percent,
-            blocks: 8 * percent,
+            blocks: 6 * percent,
             unflushed: 14 * percent,
-            open_batch: 4 * percent,
-            prefetch: 10 * percent,
+            open_batch: 2 * percent,
+            prefetch: 8 * percent,
         }
     }
 }

@@ -14,7 +14,6 @@ use crate::error::{ErrorKind, KafkaError, Result};
 
 /// The librdkafka keys that users may set. None can weaken a guarantee, read a file or load code.
 pub const TUNING_KEYS: &[&str] = &[
-    "batch.num.messages",
     "batch.size",
     "broker.address.family",
     "client.dns.lookup",
@@ -24,7 +23,6 @@ pub const TUNING_KEYS: &[&str] = &[
     "connections.max.idle.ms",
     "fetch.min.bytes",
     "fetch.wait.max.ms",
-    "linger.ms",
     "reconnect.backoff.max.ms",
     "reconnect.backoff.ms",
     "socket.connection.setup.timeout.ms",

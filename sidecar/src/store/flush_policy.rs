@@ -35,7 +35,7 @@ impl FlushPolicy {
     pub fn overflows(&self, backlogs: &[Backlog]) -> bool {
         let bytes: usize = backlogs.iter().map(|backlog| backlog.bytes + backlog.flushing_bytes).sum();
         let records: u64 = backlogs.iter().map(|backlog| backlog.records).sum();
-        bytes > self.max_bytes || records > self.max_records.saturating_mul(4)
+        bytes > self.max_bytes || records > self.max_records.saturating_mul(3)
     }
 }
 

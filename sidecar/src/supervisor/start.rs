@@ -46,7 +46,7 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
     let options = ProducerOptions {
         timeout,
         max_batch_bytes: max_batch_bytes(&facts, &deployment),
-        queue_bytes: 2 * process.budget.open_batch,
+        queue_bytes: process.budget.open_batch,
     };
     memory.last_initialised = Some(std::time::Instant::now());
     let producer = TransactionalProducer::initialise(

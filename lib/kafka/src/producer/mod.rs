@@ -4,20 +4,18 @@ mod feedback;
 #[cfg(test)]
 mod integration;
 mod transaction;
+mod wave;
 
-use std::{
-    ffi::c_void,
-    mem, ptr,
-    time::{Duration, Instant},
-};
+use std::{ffi::c_void, mem, ptr, time::Duration};
 
 use feedback::Feedback;
-use rdkafka::{ClientConfig, bindings as sys, error::RDKafkaErrorCode as Code, types::RDKafkaType};
+use rdkafka::{ClientConfig, bindings as sys, types::RDKafkaType};
 use sys::{
     rd_kafka_vtype_t as Kind, rd_kafka_vu_s__bindgen_ty_1 as Argument,
     rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 as Memory,
 };
 pub use transaction::TransactionalProducer;
+use wave::{BATCH_RECORDS, Wave};
 
 use crate::{
     ClientSettings, Header, KafkaError, Result,
@@ -31,7 +29,7 @@ pub struct ProducerOptions {
     pub timeout: Duration,
     /// librdkafka cannot split a batch that a topic refuses, so this must fit every topic written.
     pub max_batch_bytes: usize,
-    /// `send` waits while this much is undelivered.
+    /// `send` waits for the broker when it has queued this much.
     pub queue_bytes: usize,
 }
 
@@ -72,6 +70,7 @@ impl Delivered {
 pub struct Producer {
     handle: Handle,
     topics: Vec<Topic>,
+    wave: Wave,
     timeout: Duration,
     /// After the handle, whose callbacks use it.
     feedback: Box<Feedback>,
@@ -89,11 +88,12 @@ impl Producer {
     }
 
     fn from_config(config: &ClientConfig, options: ProducerOptions) -> Result<Self> {
+        let wave = Wave::new(batch_bytes(config, options), options.queue_bytes);
         let (feedback, config) = (Box::<Feedback>::default(), config.create_native_config()?);
         // SAFETY: the box is dropped after the handle.
         unsafe { feedback.attach(&config) }?;
         let handle = Handle::new(RDKafkaType::RD_KAFKA_PRODUCER, config)?;
-        Ok(Self { handle, topics: Vec::new(), timeout: options.timeout, feedback })
+        Ok(Self { handle, topics: Vec::new(), wave, timeout: options.timeout, feedback })
     }
 
     /// The first call for a topic starts its look-up, so make it early.
@@ -105,27 +105,18 @@ impl Producer {
         })))
     }
 
-    /// Copies the record into the queue.
+    /// Copies the record into the queue, where it stays until a flush or until its batch is full.
     pub fn send(&mut self, to: Destination, record: &Outgoing<'_>) -> Result<()> {
         let topic = self.topics.get(to.0).ok_or_else(|| ffi::rejected("the destination"))?.0;
-        let mut full_since = None;
-        loop {
-            match self.enqueue(topic, record) {
-                Ok(()) => return Ok(()),
-                Err(error)
-                    if error.code() == Some(Code::QueueFull)
-                        && full_since.get_or_insert_with(Instant::now).elapsed() < self.timeout =>
-                {
-                    // SAFETY: the handle is live.
-                    unsafe { sys::rd_kafka_poll(self.handle.ptr(), 10) };
-                }
-                Err(error) => {
-                    // SAFETY: the topic is live.
-                    let topic = unsafe { ffi::text(sys::rd_kafka_topic_name(topic)) };
-                    return Err(self.root_cause(error.context(format_args!("writing to topic {topic}"))));
-                }
-            }
+        if !self.wave.admit(to.0, record) {
+            self.send_wave()?;
+            self.wave.admit(to.0, record);
         }
+        self.enqueue(topic, record).map_err(|error| {
+            // SAFETY: the topic is live.
+            let topic = unsafe { ffi::text(sys::rd_kafka_topic_name(topic)) };
+            self.root_cause(error.context(format_args!("writing to topic {topic}")))
+        })
     }
 
     fn enqueue(&self, topic: *mut sys::rd_kafka_topic_t, record: &Outgoing<'_>) -> Result<()> {
@@ -167,14 +158,19 @@ impl Producer {
 
     /// Waits until every record is acknowledged, and fails if any was not.
     pub fn flush(&mut self) -> Result<Delivered> {
-        // SAFETY: the handle is live. The margin lets a record time out first, which names its topic.
-        let flushed = unsafe {
-            sys::rd_kafka_flush(self.handle.ptr(), ffi::millis(self.timeout + Duration::from_secs(2)))
-        };
+        self.send_wave()?;
+        Ok(Delivered(mem::take(&mut self.feedback.deliveries.lock().ends)))
+    }
+
+    fn send_wave(&mut self) -> Result<()> {
+        // The margin lets a record time out first, which names its topic.
+        let patience = ffi::millis(self.timeout + Duration::from_secs(2));
+        // SAFETY: the handle is live.
+        let flushed = unsafe { sys::rd_kafka_flush(self.handle.ptr(), patience) };
+        self.wave.clear();
         ffi::check(flushed, "")
             .map_err(|error| self.root_cause(error.context("waiting for acknowledgements")))?;
-        let deliveries = &mut *self.feedback.deliveries.lock();
-        deliveries.first_error.clone().map_or_else(|| Ok(Delivered(mem::take(&mut deliveries.ends))), Err)
+        self.feedback.deliveries.lock().first_error.clone().map_or(Ok(()), Err)
     }
 
     /// Once a record has failed, later calls only say that the producer is in a bad state.
@@ -205,25 +201,28 @@ impl Drop for Producer {
 
 fn config(settings: &ClientSettings, client_id: &str, options: ProducerOptions) -> ClientConfig {
     let mut config = settings.client_config(client_id);
-    config.set("linger.ms", "20");
-    settings.apply_tuning(&mut config);
-    let wanted = config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX);
+    let batch_bytes = batch_bytes(&config, options);
     config
-        .set("batch.size", options.max_batch_bytes.min(wanted).max(1).to_string())
+        .set("batch.size", batch_bytes.to_string())
+        .set("batch.num.messages", BATCH_RECORDS.to_string())
+        // Records leave when their wave does, and a wave bounds the queue.
+        .set("linger.ms", (options.timeout / 2).as_millis().min(900_000).to_string())
+        .set("queue.buffering.max.kbytes", i32::MAX.to_string())
+        .set("queue.buffering.max.messages", "0")
         // Callers check each record against its topic's own limit.
         .set("message.max.bytes", "100000000")
         .set("message.timeout.ms", options.timeout.as_millis().to_string())
-        .set(
-            "queue.buffering.max.kbytes",
-            (options.queue_bytes.max(16 << 20) / 1024).min(1 << 20).to_string(),
-        )
-        .set("queue.buffering.max.messages", (options.queue_bytes / 256).clamp(1000, 1_000_000).to_string())
         .set("enable.idempotence", "true")
         .set("partitioner", "murmur2_random")
         .set("topic.metadata.propagation.max.ms", (options.timeout / 4).as_millis().to_string())
         .set("topic.metadata.refresh.fast.interval.ms", "20")
         .set("enable.sparse.connections", "false");
     config
+}
+
+fn batch_bytes(config: &ClientConfig, options: ProducerOptions) -> usize {
+    let wanted = config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX);
+    options.max_batch_bytes.min(wanted).max(1)
 }
 
 /// An empty slice has a pointer that is not null, which is how librdkafka tells it from no bytes.
