@@ -45,7 +45,9 @@ impl Feed {
             .set_expired_below(records.last().and_then(|last| self.codec.expired_below(last.timestamp())));
         self.store.load(self.partition.partition, |writes| {
             for message in records.iter().filter(|message| wanted.contains(&message.offset())) {
-                message.headers(&mut headers);
+                if self.codec.reads_headers() {
+ message.headers(&mut headers);
+}
                 let (offset, timestamp) = (message.offset(), message.timestamp());
                 let record = Record { offset, timestamp, key: message.key(), value: message.value(), headers: &headers };
                 if let Err(cause) = self.codec.restore(&record, writes) {

@@ -54,7 +54,7 @@ fn a_wrong_spec_is_refused_by_name_and_a_corrected_one_works() -> Result<()> {
             "InvalidSpec",
             "allow.auto.create.topics is not allowed",
         ),
-        (json!({"clientConfig": {"linger.ms": "long"}}), "InvalidSpec", "linger.ms"),
+        (json!({"clientConfig": {"batch.size": "big"}}), "InvalidSpec", "batch.size"),
         (json!({"auth": {"plain": login}}), "SecretMissing", "no Secret weir"),
     ] {
         sandbox.apply_connection(&spec)?;
@@ -62,7 +62,7 @@ fn a_wrong_spec_is_refused_by_name_and_a_corrected_one_works() -> Result<()> {
         assert!(ready.text("/message").contains(complaint), "{}", ready.0);
     }
 
-    sandbox.apply_connection(&json!({"clientConfig": {"compression.type": "zstd", "linger.ms": 5}}))?;
+    sandbox.apply_connection(&json!({"clientConfig": {"compression.type": "zstd", "batch.size": 65536}}))?;
     sandbox.await_ready(KIND, &sandbox.name).map(drop)
 }
 

@@ -86,6 +86,11 @@ impl StoreCodec {
         Ok(())
     }
 
+    /// Whether `restore` looks at a record's headers.
+    pub fn reads_headers(&self) -> bool {
+        matches!(self.kind, StoreKind::Final(_))
+    }
+
     fn fits(&self, record: &Record<'_>) -> bool {
         match (self.kind, record.value) {
             (StoreKind::Final(_), Some(value)) => {
