@@ -1,5 +1,6 @@
 //! Every integration test, in one binary so that it is linked once.
 
+mod apps;
 mod chaos_jvm;
 mod connections;
 mod crash_recovery;

@@ -14,7 +14,7 @@ mod settings;
 mod status;
 mod template;
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, channel::mpsc, stream};
 use k8s_openapi::api::{
@@ -57,8 +57,8 @@ struct Apps {
     context: Arc<Context>,
     caches: Caches,
     drivers: Drivers,
-    /// The app that was last let into an upgrade, and when.
-    last_upgrade: Mutex<Option<(ObjectRef<StreamApp>, Instant)>>,
+    /// Those that were let into an upgrade, until the cache shows their new image.
+    admitted: Mutex<HashSet<ObjectRef<StatefulSet>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -103,7 +103,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         context: context.clone(),
         caches: caches.clone(),
         drivers,
-        last_upgrade: Mutex::default(),
+        admitted: Mutex::default(),
     });
     let (for_apps, for_pods, for_inspect) = (apps.clone(), apps.clone(), apps.clone());
     context.inspect.register("apps", move || for_inspect.drivers.inspect());

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -25,9 +25,6 @@ use super::{
     template::{APP_LABEL, Engine, SECRETS_DIR, STATE_VOLUME},
 };
 use crate::{connection::Unavailable, placement::Outlook, scope::Watchable};
-
-/// Time for the cache to show the app that was last let into an upgrade.
-const ADMISSION_GAP: Duration = Duration::from_secs(1);
 
 pub struct Seen {
     pub app: Arc<StreamApp>,
@@ -130,18 +127,19 @@ impl Apps {
                 status.observed_generation == set.metadata.generation && done >= objects::replicas(set);
             objects::followed_image(set) == Some(&settings.sidecar_image) && !settled
         };
-        let key = ObjectRef::from_obj(app);
-        let mut last = self.last_upgrade.lock();
-        let admitted = match &*last {
-            Some((last_app, at)) if at.elapsed() < ADMISSION_GAP => {
-                return (*last_app != key).then(|| old.to_owned());
-            }
-            _ => self.caches.sets.state_filter(under_way).len() < settings.app.concurrent_upgrades,
+        let still_old = |key: &ObjectRef<StatefulSet>| {
+            let set = self.caches.sets.get(key);
+            set.is_some_and(|set| {
+                objects::followed_image(&set).is_some_and(|image| image != settings.sidecar_image)
+            })
         };
-        if admitted {
-            *last = Some((key, Instant::now()));
+        let (key, mut admitted) = (ObjectRef::from_obj(set?), self.admitted.lock());
+        admitted.retain(still_old);
+        if admitted.len() + self.caches.sets.state_filter(under_way).len() < settings.app.concurrent_upgrades
+        {
+            admitted.insert(key.clone());
         }
-        (!admitted).then(|| old.to_owned())
+        (!admitted.contains(&key)).then(|| old.to_owned())
     }
 
     fn engine(

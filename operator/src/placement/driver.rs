@@ -117,7 +117,8 @@ impl<'a> Driver<'a> {
         if let Some(session) = self.session.take() {
             self.last_state = session.state;
         }
-        self.deployed = None;
+        // A deployment that Kafka refuses to take must not end every session before it has placed tasks.
+        self.deployed.take_if(|deployed| deployed.outcome.is_ok());
     }
 
     fn round(&mut self, orders: &Orders) {
@@ -148,7 +149,11 @@ impl<'a> Driver<'a> {
             Some(blocker)
                 if placed.is_err() || self.session.as_ref().is_some_and(|session| session.broken) =>
             {
+                let news = self.failed_before;
                 self.fail(blocker.clone());
+                if !news {
+                    return;
+                }
             }
             _ => self.failed_before &= self.session.is_none(),
         }
@@ -180,7 +185,7 @@ impl<'a> Driver<'a> {
         let now_on = wanted.as_ref().ok().map(|(kafka, id)| (kafka.epoch, *id));
         if now_on != self.opened_on {
             self.close();
-            self.keeper = None;
+            (self.keeper, self.deployed) = (None, None);
         }
         let (kafka, _) = wanted?;
         self.opened_on = now_on;

@@ -170,9 +170,13 @@ impl Mover {
                 .now
                 .saturating_duration_since(*self.revoked_at.entry(task.clone()).or_insert(round.now));
             let health = round.members.get(&grant.owner).map_or(Health::Lost, |member| member.health);
-            if matches!(health, Health::Down | Health::Lost)
-                || waited >= round.services.settings.hand_over_timeout
-            {
+            let report = round.fleet.pods.get(&grant.owner).and_then(|pod| pod.report.as_ref());
+            let holds = report.is_some_and(|report| {
+                report.tasks.iter().any(|held| held.id == *task && held.grant == Some(grant.number))
+            });
+            // A pod that does not hold the grant has just sent its release, or never will.
+            let patience = round.services.settings.hand_over_timeout / if holds { 1 } else { 5 };
+            if matches!(health, Health::Down | Health::Lost) || waited >= patience {
                 overdue.insert(grant.owner);
             }
         }

@@ -17,7 +17,7 @@ pub struct Settings {
     pub pod_failure_timeout: Duration,
 
     /// How long a working pod has to release a task before it is fenced.
-    #[arg(long, env = "WEIR_HAND_OVER_TIMEOUT", default_value = "3s", value_parser = duration)]
+    #[arg(long, env = "WEIR_HAND_OVER_TIMEOUT", default_value = "10s", value_parser = duration)]
     pub hand_over_timeout: Duration,
 
     /// How many changelog offsets a copy may lack and still count as caught up.

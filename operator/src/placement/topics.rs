@@ -4,12 +4,11 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use kube::ResourceExt;
 use weir_crds::{
-    Scalar,
     app::StreamApp,
     condition,
     topic::{ManagedTopic, ManagedTopicSpec, OWNED},
 };
-use weir_kafka::deploy::{Blocker, Host, Pins, lost};
+use weir_kafka::deploy::{Blocker, Host, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
 
 use super::orders::Orders;
@@ -61,53 +60,21 @@ impl Host for TopicHost<'_> {
     }
 }
 
-/// It may be made again if it is lost: the plan is in the spec, and the grants can be given anew.
 pub fn control_topic(app: &StreamApp) -> WantedTopic {
-    let internal = &app.spec.internal_topics;
-    let mut config = BTreeMap::from([
-        ("cleanup.policy".to_owned(), Scalar::from("compact")),
-        // Every pod start reads the whole topic, and compaction spares the newest segment.
-        ("segment.bytes".to_owned(), Scalar::from("1048576")),
-        // A grant that an unclean election took back could be given twice.
-        ("unclean.leader.election.enable".to_owned(), Scalar::from("false")),
-    ]);
-    config.extend(internal.config.clone().into_iter().filter(|(key, _)| key == "min.insync.replicas"));
-    let spec = ManagedTopicSpec {
-        partitions: Some(1),
-        replication_factor: internal.replication_factor,
-        config,
-        ..Default::default()
-    };
-    named(app, None, &AppNames(&app.application_id()).control_topic(), spec)
+    named(
+        app,
+        None,
+        &AppNames(&app.application_id()).control_topic(),
+        specs::control(&app.spec.internal_topics),
+    )
 }
 
-/// A changelog or a repartition topic. An empty one would pass for the real one, so it is made once.
 fn internal_topic(app: &StreamApp, planned: &PlannedTopic, partitions: u32) -> WantedTopic {
-    let internal = &app.spec.internal_topics;
-    let mut config = internal.config.clone();
-    config.extend(planned.config.iter().map(|(key, value)| (key.clone(), Scalar::from(value))));
-    let spec = ManagedTopicSpec {
-        partitions: Some(partitions),
-        replication_factor: internal.replication_factor,
-        config,
-        create_once: true,
-        ..Default::default()
-    };
-    named(app, None, &planned.topic.name, spec)
+    named(app, None, &planned.topic.name, specs::internal(&app.spec.internal_topics, planned, partitions))
 }
 
-/// A sink or a dead-letter topic with `create`.
 fn created_topic(app: &StreamApp, planned: &PlannedTopic) -> WantedTopic {
-    let create = planned.create.clone().unwrap_or_default();
-    let spec = ManagedTopicSpec {
-        partitions: create.partitions,
-        replication_factor: create.replication_factor,
-        retention: create.retention,
-        roll: create.roll,
-        config: create.config,
-        ..Default::default()
-    };
-    named(app, planned.topic.connection.as_deref(), &planned.topic.name, spec)
+    named(app, planned.topic.connection.as_deref(), &planned.topic.name, specs::created(planned))
 }
 
 /// The ledger knows an owner by its name, so this must give the same name in every release.

@@ -1,0 +1,101 @@
+//! What an app leaves behind, and what comes back with it.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use weir_e2e::{eventually, holds_for};
+
+use super::{APP, Counter};
+
+impl Counter {
+    fn delete(&self) -> Result<()> {
+        self.sandbox.delete("streamapp", APP)?;
+        ["streamapp", "managedtopic", "statefulset", "pod"].iter().try_for_each(|kind| self.await_none(kind))
+    }
+
+    fn own_topics(&self) -> Result<Vec<String>> {
+        let mut topics = self.kafka().topics(self.id())?;
+        topics.retain(|topic| *topic != self.input);
+        Ok(topics)
+    }
+
+    fn set_grace(&self, grace: &str) -> Result<()> {
+        self.sandbox.apply_connection(&json!({"reaper": {"grace": grace}}))
+    }
+}
+
+#[test]
+fn a_retained_app_goes_on_with_its_volumes_and_passes_no_label_down() -> Result<()> {
+    let app = Counter::new("retain", 2, &[])?;
+    let mut manifest = app.manifest(&json!({}));
+    manifest["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "tracked"});
+    manifest["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "tracked"});
+    app.sandbox.apply(&manifest)?;
+    assert!(app.settled()?["metadata"]["finalizers"].is_null());
+    app.counts_on()?;
+    for kind in
+        ["statefulset", "service", "poddisruptionbudget", "managedtopic", "pod", "persistentvolumeclaim"]
+    {
+        let objects = app.sandbox.list(kind)?;
+        assert!(
+            !objects.is_empty() && objects.iter().all(|object| !object.to_string().contains("tracked")),
+            "{kind}"
+        );
+    }
+    let kept =
+        || Ok::<_, anyhow::Error>((app.uids("persistentvolumeclaim")?, app.pod(0)?.report()?.process_id));
+    let before = kept()?;
+
+    app.delete()?;
+    app.sandbox.apply(&manifest)?;
+    app.settled()?;
+    assert_eq!(kept()?, before);
+    app.counts_on()
+}
+
+#[test]
+fn a_deletion_can_be_undone_within_the_grace_and_then_leaves_nothing() -> Result<()> {
+    let app = Counter::running("delete", 2, &json!({"deletionPolicy": "Delete"}))?;
+    app.counts_on()?;
+    let group_is_gone = || {
+        assert_eq!(app.kafka().committed_offsets(app.id(), &app.input)?, [None, None]);
+        app.await_none("persistentvolumeclaim")
+    };
+    app.delete()?;
+    group_is_gone()?;
+
+    app.apply(&json!({"deletionPolicy": "Delete"}))?;
+    app.settled()?;
+    app.counts_on()?;
+
+    app.set_grace("1s")?;
+    app.delete()?;
+    group_is_gone()?;
+    eventually("the topics to go", || {
+        let left = app.own_topics()?;
+        ensure!(left.is_empty(), "{left:?} are left");
+        Ok(())
+    })
+}
+
+#[test]
+fn the_late_clean_up_of_an_app_spares_the_topics_of_its_successor() -> Result<()> {
+    let spec = json!({"deletionPolicy": "Delete", "replicas": 0});
+    let app = Counter::new("successor", 1, &[])?;
+    let deployed = || app.apply(&spec).and_then(|()| app.stopped_by("ScaledToZero"));
+    deployed()?;
+    app.delete()?;
+    let topics = app.own_topics()?;
+    assert_eq!(topics.len(), 3);
+    topics.iter().try_for_each(|topic| app.kafka().delete_topic(topic))?;
+
+    deployed()?;
+    let ids = || topics.iter().map(|topic| Ok(app.kafka().topic(topic)?.id)).collect::<Result<Vec<_>>>();
+    let fresh = ids()?;
+    app.sandbox.apply_connection(&json!({"reaper": {"grace": "1s", "interval": "1s"}}))?;
+    holds_for(Duration::from_secs(6), "the successor's topics", || {
+        ensure!(ids()? == fresh, "they were replaced");
+        Ok(())
+    })
+}
