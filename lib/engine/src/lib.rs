@@ -16,6 +16,8 @@ mod simulation;
 mod state;
 mod store;
 mod task;
+#[cfg(test)]
+mod tests;
 mod wire;
 mod write_set;
 

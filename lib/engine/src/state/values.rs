@@ -24,7 +24,7 @@ pub(crate) struct Origin<'a> {
 impl<'a> Waiting<'a> {
     /// Only Kafka Streams reads `origin`, `old` and `end`.
     pub fn to_bytes(&self, origin: Origin<'_>, old: Option<&[u8]>, end: i64) -> Vec<u8> {
-        const SAME_AS_PRIOR: i32 = -2;
+        
         let mut out = Vec::with_capacity(64 + origin.topic.len() + 2 * self.value.map_or(0, <[u8]>::len));
         out.extend(self.timestamp.to_be_bytes());
         out.extend(origin.offset.to_be_bytes());
@@ -34,10 +34,7 @@ impl<'a> Waiting<'a> {
         put_headers(&mut out, &self.headers);
         // A window is emitted once, so nothing was emitted prior to it.
         put_sized(&mut out, None);
-        match old {
-            Some(old) => put_sized(&mut out, Some(old)),
-            None => out.extend(SAME_AS_PRIOR.to_be_bytes()),
-        }
+        put_sized(&mut out, old);
         put_sized(&mut out, self.value);
         out.extend(end.to_be_bytes());
         out

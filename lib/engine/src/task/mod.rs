@@ -112,12 +112,12 @@ impl Task {
         Ok(task)
     }
 
-    /// Processes a record, or queues it until its turn. One that was offered before is ignored.
+    /// Processes a record, or queues it until its turn. One that was offered before is not taken twice.
     #[inline]
     pub fn offer(&mut self, input: usize, record: &Record<'_>, now_ms: i64) -> Result<(), TaskError> {
         let own = self.begin(input, now_ms)?;
         if record.offset < own.fetched {
-            return Ok(());
+ return self.work_off();
         }
         own.at_end = false;
         let is_first = own.head().is_none();

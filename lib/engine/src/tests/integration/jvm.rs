@@ -1,0 +1,205 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use weir_plan::StoreKind;
+
+use crate::state::values::Waiting;
+use crate::tests::cases::{AS_IN_JAVA, Case, Move, Windowing};
+use crate::tests::{input, program, show};
+use crate::{Produced, Simulation};
+
+/// What each input record made Kafka Streams write.
+type Results = Vec<Vec<Produced>>;
+
+fn run_on_java(cases: &[Case]) -> Vec<Results> {
+    let default = || std::env::home_dir().unwrap().join(".cache/weir/kafka-4.4.0");
+    let jars = std::env::var_os("WEIR_KAFKA_JARS").map_or_else(default, PathBuf::from);
+    // Kafka Streams syncs its files at every record.
+    let dir = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let [source, asked, answered, state] =
+        ["Reference.java", "cases", "results", "state"].map(|name| dir.path().join(name));
+    let case = |case: &Case| json!({"pipelines": case.pipelines, "inputs": case.inputs.iter().map(to_json).collect::<Value>()});
+    std::fs::write(&source, include_str!("Reference.java")).unwrap();
+    std::fs::write(&asked, cases.iter().map(case).collect::<Value>().to_string()).unwrap();
+    let output = Command::new("java")
+        .args([
+            "-Xmx400m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+        ])
+        .arg("-cp")
+        .args([jars.join("*"), source, asked, answered.clone(), state])
+        .output()
+        .expect("java must be installed");
+    assert!(
+        output.status.success(),
+        "with the jars in {jars:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let results: Vec<Vec<Vec<Value>>> = serde_json::from_slice(&std::fs::read(answered).unwrap()).unwrap();
+    assert_eq!(results.len(), cases.len());
+    results
+        .iter()
+        .map(|case| case.iter().map(|written| written.iter().map(from_json).collect()).collect())
+        .collect()
+}
+
+fn to_json(record: &Produced) -> Value {
+    let hex = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let headers: Value =
+        record.headers.iter().map(|(name, value)| json!([hex(name), value.as_ref().map(hex)])).collect();
+    json!([
+        record.topic.name,
+        record.key.as_ref().map(hex),
+        record.value.as_ref().map(hex),
+        record.timestamp,
+        headers
+    ])
+}
+
+fn from_json(row: &Value) -> Produced {
+    let byte = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits).unwrap(), 16).unwrap();
+    let bytes = |hex: &Value| Some(hex.as_str()?.as_bytes().chunks(2).map(byte).collect::<Vec<_>>());
+    let headers =
+        row[4].as_array().unwrap().iter().map(|header| (bytes(&header[0]).unwrap(), bytes(&header[1])));
+    let empty = input(row[0].as_str().unwrap(), "", "", row[3].as_i64().unwrap());
+    Produced { key: bytes(&row[1]), value: bytes(&row[2]), headers: headers.collect(), ..empty }
+}
+
+/// Each topic's records in order, but of a changelog only what a restore would get from it.
+fn by_topic(records: &[Produced], with_changelogs: bool) -> BTreeMap<&str, Vec<String>> {
+    let text = |bytes: &Option<Vec<u8>>| {
+        bytes.as_ref().map_or("null".into(), |bytes| format!("'{}'", bytes.escape_ascii()))
+    };
+    let (mut topics, mut changelogs) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    for record in records {
+        let (topic, entry) =
+            (record.topic.name.as_str(), format!("{}={}", text(&record.key), text(&record.value)));
+        let headers: Vec<_> = record
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{}:{}", name.escape_ascii(), text(value)))
+            .collect();
+        let is_join_side = topic.ends_with("join-store-changelog") && !topic.contains("shared");
+        let entry = match &record.value {
+            _ if !topic.ends_with("-changelog") => {
+                topics.entry(topic).or_default().push(format!("{entry}@{} {headers:?}", record.timestamp));
+                continue;
+            }
+            // Kafka Streams logs the null values that a join never stores.
+            None if is_join_side => continue,
+            None => entry,
+            // It also keeps a deleted result until its window closes.
+            Some(value) if topic.contains("-final-") && Waiting::parse(value).unwrap().value.is_none() => {
+                format!("{}=null", text(&record.key))
+            }
+            // These have a version in a header, and their time in the value.
+            Some(_) if topic.contains("-final-") => format!("{entry} {headers:?}"),
+            Some(_) => format!("{entry}@{}", record.timestamp),
+        };
+        changelogs.insert((topic, &record.key), entry);
+    }
+    for ((topic, _), entry) in changelogs.into_iter().filter(|_| with_changelogs) {
+        topics.entry(topic).or_default().push(entry);
+    }
+    topics
+}
+
+/// Compares every record's results from `first` on, and describes the first that differ.
+fn difference(case: &Case, java: &Results, mut weir: Simulation, first: usize, with_changelogs: bool) -> Option<String> {
+    case.inputs.iter().zip(java).enumerate().skip(first).find_map(|(position, (record, expected))| {
+        let written = weir.feed(record);
+        let (written, expected) = (by_topic(&written, with_changelogs), by_topic(expected, with_changelogs));
+        let topic = written.keys().chain(expected.keys()).find(|topic| written.get(*topic) != expected.get(*topic))?;
+        let history: Vec<_> = case.inputs[..=position].iter().map(|record| format!("{}:{}", record.topic.name, show(record))).collect();
+        let (weir, java) = (written.get(topic), expected.get(topic));
+        Some(format!("{case}\nWeir ran from record {first} of {history:?}\n{topic}\nWeir: {weir:?}\nJava: {java:?}"))
+    })
+}
+
+/// `adjust` takes the deliberate differences out of Java's results, and tells whether to compare changelogs.
+fn assert_same(cases: &[Case], adjust: impl Fn(&Case, &mut Results) -> bool) {
+    let (mut differences, mut sunk) = (Vec::new(), 0);
+    for (case, mut java) in cases.iter().zip(run_on_java(cases)) {
+        let with_changelogs = adjust(case, &mut java);
+        sunk += java.iter().flatten().filter(|record| record.topic.name == "out").count();
+        differences.extend(difference(case, &java, fresh(case), 0, with_changelogs).or_else(|| {
+            is_resumable_exactly(case).then(|| difference(case, &java, taken_over(case, &java, 30), 30, false))?
+        }));
+    }
+    let (count, total) = (differences.len(), cases.len());
+    assert!(count == 0, "{count} of {total} cases differ:\n\n{}", differences.join("\n\n"));
+    assert!(sunk > 10 * total, "only {sunk} records reached a sink");
+}
+
+fn fresh(case: &Case) -> Simulation {
+    Simulation::new(program(&case.pipelines.to_string())).unwrap()
+}
+
+/// Weir with nothing but the changelogs that Kafka Streams wrote for the first records.
+fn taken_over(case: &Case, java: &Results, records: usize) -> Simulation {
+    let mut weir = fresh(case);
+    weir.restore(&[&case.inputs[..records], &java[..records].concat()].concat());
+    weir
+}
+
+/// A record with a null key or value moves the clock of an outer join, and leaves no trace in a changelog.
+fn is_resumable_exactly(case: &Case) -> bool {
+    !program(&case.pipelines.to_string())
+        .plan()
+        .stores()
+        .any(|store| matches!(store.kind, StoreKind::Unmatched(_)))
+}
+
+fn assert_all_same(cases: &[Case]) {
+    assert_same(cases, |_, _| true);
+}
+
+#[test]
+fn every_step_writes_what_kafka_streams_writes_and_takes_over_its_state() {
+    let seeds = |step: Move| if matches!(step, Move::StreamJoin | Move::TableJoin) { 0..24 } else { 0..8 };
+    assert_all_same(
+        &AS_IN_JAVA
+            .iter()
+            .flat_map(|step| seeds(*step).map(|seed| Case::new(seed, &[*step], None)))
+            .collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn random_chains_write_what_kafka_streams_writes_and_take_over_its_state() {
+    assert_all_same(&(0..120).map(|seed| Case::chain(seed, AS_IN_JAVA)).collect::<Vec<_>>());
+}
+
+#[test]
+#[ignore = "soak"]
+fn many_random_chains_write_what_kafka_streams_writes() {
+    for round in 1..=10 {
+        assert_all_same(
+            &(0..200).map(|seed| Case::chain(1000 * round + seed, AS_IN_JAVA)).collect::<Vec<_>>(),
+        );
+    }
+}
+
+#[test]
+fn sliding_windows_and_final_sessions_differ_from_kafka_streams_only_by_its_repeats() {
+    // Beyond the grace period, Kafka Streams loses values from sliding windows.
+    let sliding =
+        (0..30).map(|seed| Case::new(seed, &[Move::Window(Windowing::Sliding)], Some(seed as i64 % 3 * 10)));
+    let sessions = (0..15).map(|seed| Case::new(seed, &[Move::Final(Windowing::Session)], None));
+    let cases: Vec<_> = sliding.chain(sessions).collect();
+    assert_same(&cases, |case, java| {
+        let is_sliding = case.moves == [Move::Window(Windowing::Sliding)];
+        let mut emitted = BTreeSet::new();
+        for written in java {
+            if is_sliding {
+                emitted.clear();
+            }
+            written.retain(|record| record.topic.name != "out" || emitted.insert(record.key.clone()));
+        }
+        is_sliding
+    });
+}

@@ -1,0 +1,3 @@
+//! The same seeded apps and input, on Weir and on real Kafka Streams.
+
+mod jvm;
