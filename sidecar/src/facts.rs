@@ -17,6 +17,8 @@ pub struct TopicFacts {
     pub id: TopicId,
     pub partitions: u32,
     pub max_record_bytes: usize,
+    /// How far ahead of the broker's clock a timestamp may be, if that is checked.
+    pub max_ahead_ms: Option<i64>,
     /// How long a delete stays readable, if the topic is compacted.
     pub tombstone_life_ms: Option<i64>,
 }
@@ -39,6 +41,11 @@ impl Facts {
             Some(Seen::Present(facts)) => Some(*facts),
             _ => None,
         }
+    }
+
+    /// How far ahead of the clock each topic takes a timestamp.
+    pub fn time_limits(&self) -> BTreeMap<TopicRef, i64> {
+        self.0.keys().filter_map(|topic| Some((topic.clone(), self.present(topic)?.max_ahead_ms?))).collect()
     }
 
     /// The record size limit of each topic that the plan writes.
@@ -119,6 +126,9 @@ fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, K
                     max_record_bytes: value("max.message.bytes")
                         .and_then(|bytes| bytes.parse().ok())
                         .unwrap_or(DEFAULT_MAX_RECORD_BYTES),
+                    max_ahead_ms: value("message.timestamp.after.max.ms")
+                        .filter(|_| value("message.timestamp.type") != Some("LogAppendTime"))
+                        .and_then(|ms| ms.parse().ok()),
                     tombstone_life_ms: value("cleanup.policy")
                         .is_none_or(|policy| policy.contains("compact"))
                         .then_some(life),

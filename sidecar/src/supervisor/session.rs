@@ -53,7 +53,11 @@ impl Basis {
         let registry = registry
             .transpose()
             .map_err(|cause| End::Failed(problem(reason::DEPENDENCY_UNAVAILABLE, format!("{cause:#}"))))?;
-        let environment = Environment { max_record_bytes: facts.limits(&deployment.plan), registry };
+        let environment = Environment {
+            max_record_bytes: facts.limits(&deployment.plan),
+            max_ahead_ms: facts.time_limits(),
+            registry,
+        };
         let program =
             Arc::new(Program::new(&deployment.plan, environment).map_err(|cause| unreadable(&cause))?);
         Ok(Self { deployment, facts, program })

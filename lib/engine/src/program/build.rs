@@ -293,7 +293,10 @@ impl Builder<'_> {
         let index = self.destinations.binary_search(topic).map_err(|_| lacks(&topic.name))?;
         let max_bytes =
             self.environment.max_record_bytes.get(topic).copied().unwrap_or(DEFAULT_MAX_RECORD_BYTES);
-        Ok(Destination { index, topic: topic.name.clone(), max_bytes })
+        // The broker's clock may be a little behind this one.
+        let max_ahead =
+            self.environment.max_ahead_ms.get(topic).map_or(i64::MAX, |limit| limit - limit / 100);
+        Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead })
     }
 
     fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {

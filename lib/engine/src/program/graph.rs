@@ -242,6 +242,7 @@ pub(crate) struct Destination {
     pub index: usize,
     pub topic: String,
     pub max_bytes: usize,
+    pub max_ahead: i64,
 }
 
 impl Destination {

@@ -18,6 +18,8 @@ use crate::format::SchemaRegistry;
 pub struct Environment {
     /// The largest record that each topic takes. For a topic that is absent, 1 MiB.
     pub max_record_bytes: BTreeMap<TopicRef, usize>,
+    /// How far ahead of the clock each topic takes a timestamp. For a topic that is absent, there is no limit.
+    pub max_ahead_ms: BTreeMap<TopicRef, i64>,
     pub registry: Option<Arc<dyn SchemaRegistry>>,
 }
 

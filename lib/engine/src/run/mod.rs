@@ -152,7 +152,13 @@ impl Run<'_> {
     /// A record that a broker would refuse must fail here, where it can still be taken back. In the
     /// transaction it would fail every other record with it, again and again.
     #[inline]
-    fn spend_bytes(&mut self, to: &Destination, payload: usize, headers: &[Header<'_>]) -> Result {
+    fn admit(&mut self, to: &Destination, timestamp: i64, payload: usize, headers: &[Header<'_>]) -> Result {
+        if timestamp.saturating_sub(self.now) > to.max_ahead {
+            return Err(Fault::bad(format!(
+                "the timestamp {timestamp} is too far ahead of the clock for {}; raise its message.timestamp.after.max.ms",
+                to.topic
+            )));
+        }
         let size = Destination::framed_size(payload, headers);
         if size > to.max_bytes {
             let (topic, limit) = (&to.topic, to.max_bytes);
@@ -179,7 +185,7 @@ impl Run<'_> {
         record: &Record<'_>,
     ) -> Result {
         let Record { timestamp, key, value, headers, .. } = *record;
-        self.spend_bytes(to, key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len), headers)?;
+        self.admit(to, timestamp, key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len), headers)?;
         self.effects.outputs.push(
             Envelope { destination: to.index, partition, timestamp, shape },
             key,
@@ -196,7 +202,12 @@ impl Run<'_> {
         const CHANGELOG_EXTRA: usize = 12;
         let graph = self.graph;
         if let Some(changelog) = &graph.stores[store].changelog {
-            self.spend_bytes(changelog, key.len() + value.map_or(0, <[u8]>::len) + CHANGELOG_EXTRA, &[])?;
+            self.admit(
+                changelog,
+                timestamp,
+                key.len() + value.map_or(0, <[u8]>::len) + CHANGELOG_EXTRA,
+                &[],
+            )?;
         }
         self.effects.state.write(store, key, value.map(|value| Row::new(timestamp, value)));
         Ok(())

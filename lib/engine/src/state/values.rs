@@ -24,7 +24,6 @@ pub(crate) struct Origin<'a> {
 impl<'a> Waiting<'a> {
     /// Only Kafka Streams reads `origin`, `old` and `end`.
     pub fn to_bytes(&self, origin: Origin<'_>, old: Option<&[u8]>, end: i64) -> Vec<u8> {
-        
         let mut out = Vec::with_capacity(64 + origin.topic.len() + 2 * self.value.map_or(0, <[u8]>::len));
         out.extend(self.timestamp.to_be_bytes());
         out.extend(origin.offset.to_be_bytes());

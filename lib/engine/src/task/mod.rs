@@ -117,7 +117,7 @@ impl Task {
     pub fn offer(&mut self, input: usize, record: &Record<'_>, now_ms: i64) -> Result<(), TaskError> {
         let own = self.begin(input, now_ms)?;
         if record.offset < own.fetched {
- return self.work_off();
+            return self.work_off();
         }
         own.at_end = false;
         let is_first = own.head().is_none();

@@ -1,9 +1,12 @@
 //! `onError`, `onLate` and the limits.
 
+use std::sync::Arc;
+
 use rstest::rstest;
 use weir_plan::TopicRef;
 
-use super::{Rig, chain, header, input, program, program_in, shown};
+use super::{NOW, Rig, chain, header, input, program, program_in, shown};
+use crate::format::{MemoryRegistry, SchemaRegistry};
 use crate::{Environment, Record, Simulation, TaskError, WriteSet};
 
 const DEAD: &str = "{action: DeadLetter, topic: dead}";
@@ -76,6 +79,7 @@ fn a_policy_reaches_past_a_repartition() {
 fn a_window_that_fails_on_closing_takes_nothing_else_with_it() {
     let steps = "{reduce: {store: s, add: value, emit: Final, window: {tumbling: {size: 10ms}}}}, {map: {value: int(value)}}";
     let mut app = Simulation::of(&with(&format!("onError: {DEAD}"), &chain(steps)));
+    app.set_time(NOW).unwrap();
     app.send("in", "a", "bad", 1);
     app.send("in", "b", "2", 2);
     assert_eq!(app.send("in", "c", "3", 10), ["a=bad@1", "b[0]=2@2"]);
@@ -114,12 +118,48 @@ fn a_record_that_a_broker_would_refuse_fails_before_it_is_produced(#[case] topic
     let max_record_bytes = [topic, "dead"].map(|topic| (TopicRef::local(topic), 1_000)).into();
     let program = program_in(
         &with(&format!("onError: {DEAD}"), &chain(steps)),
-        Environment { max_record_bytes, registry: None },
+        Environment { max_record_bytes, ..Environment::default() },
     );
-    let written = Simulation::new(program).unwrap().feed(&input("in", "k", &"v".repeat(800), 1));
+    let mut app = Simulation::new(program).unwrap();
+    app.set_time(NOW).unwrap();
+    let written = app.feed(&input("in", "k", &"v".repeat(800), 1));
     assert_eq!(shown(&written), ["null=null@1"], "the dead letter is too large too");
     assert_eq!((written.len(), header(&written[0], "weir.error.truncated")), (1, "true"));
     assert!(header(&written[0], "weir.error.cause").contains(&format!("too large for {topic}")));
+}
+
+#[rstest]
+fn a_timestamp_that_a_broker_would_refuse_fails_the_record_and_closes_no_window(
+    #[values("out", "app-s-changelog")] topic: &str,
+) {
+    let environment =
+        Environment { max_ahead_ms: [(TopicRef::local(topic), 3_600_000)].into(), ..Environment::default() };
+    let pipeline =
+        with(&format!("onError: {DEAD}"), &chain("{count: {store: s, window: {tumbling: {size: 1m}}}}"));
+    let mut app = Simulation::new(program_in(&pipeline, environment)).unwrap();
+    app.set_time(NOW).unwrap();
+    let written = app.feed(&input("in", "k", "v", 3_601_001));
+    assert_eq!((written.len(), shown(&written)), (1, vec!["k=v@1000".to_owned()]));
+    assert!(header(&written[0], "weir.error.cause").contains(&format!("ahead of the clock for {topic}")));
+    assert_eq!(app.send("in", "k", "v", 1), ["k[0]=1@1"]);
+}
+
+#[rstest]
+fn a_record_waits_for_the_registry_and_is_never_skipped(#[values("Every", "Latest")] emit: &str) {
+    let pipeline = with("onError: {action: Skip}", &chain(&format!("{{count: {{store: s, emit: {emit}}}}}")));
+    let registry = Arc::new(MemoryRegistry::default());
+    let environment = Environment { registry: Some(registry.clone()), ..Environment::default() };
+    let mut rig =
+        Rig::new(program_in(&pipeline.replace("topic: out", "topic: out, valueFormat: avro"), environment));
+    let record = input("in", "k", "v", 1);
+    let offered = rig.offer(0, &record);
+    assert_eq!((rig.commit().len(), rig.offset(0)), (0, 0));
+    assert!(matches!(offered.and(rig.task.tick(NOW)), Err(TaskError::Unavailable(_))));
+
+    registry.register("out-value", r#""long""#).unwrap();
+    rig.offer(0, &record).unwrap();
+    assert!(rig.task.has_uncommitted());
+    assert_eq!((rig.commit(), rig.offset(0)), (vec!["k=\0\0\0\0\x01\x02@1".to_owned()], 1));
 }
 
 #[rstest]

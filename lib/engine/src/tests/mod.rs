@@ -21,6 +21,9 @@ use crate::{
 
 const APP: &str = "app";
 
+/// A wall clock that is ahead of the records of most tests.
+const NOW: i64 = 1_000;
+
 /// `pipelines` is a YAML list, or a JSON one.
 fn program_in(pipelines: &str, environment: Environment) -> Arc<Program> {
     let pipelines: serde_json::Value = serde_saphyr::from_str(pipelines).unwrap();
@@ -167,7 +170,7 @@ impl Rig {
 
     fn offer(&mut self, offset: i64, record: &Produced) -> Result<(), TaskError> {
         let input = self.input_of(&record.topic.name);
-        record.with_record(offset, |record| self.task.offer(input, record, 0))
+        record.with_record(offset, |record| self.task.offer(input, record, NOW))
     }
 
     fn offset(&self, input: usize) -> i64 {

@@ -69,54 +69,70 @@ fn from_json(row: &Value) -> Produced {
     Produced { key: bytes(&row[1]), value: bytes(&row[2]), headers: headers.collect(), ..empty }
 }
 
-/// Each topic's records in order, but of a changelog only what a restore would get from it.
-fn by_topic(records: &[Produced], with_changelogs: bool) -> BTreeMap<&str, Vec<String>> {
-    let text = |bytes: &Option<Vec<u8>>| {
-        bytes.as_ref().map_or("null".into(), |bytes| format!("'{}'", bytes.escape_ascii()))
-    };
-    let (mut topics, mut changelogs) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-    for record in records {
-        let (topic, entry) =
-            (record.topic.name.as_str(), format!("{}={}", text(&record.key), text(&record.value)));
-        let headers: Vec<_> = record
-            .headers
-            .iter()
-            .map(|(name, value)| format!("{}:{}", name.escape_ascii(), text(value)))
-            .collect();
-        let is_join_side = topic.ends_with("join-store-changelog") && !topic.contains("shared");
-        let entry = match &record.value {
-            _ if !topic.ends_with("-changelog") => {
-                topics.entry(topic).or_default().push(format!("{entry}@{} {headers:?}", record.timestamp));
+/// What one side has written, as text: for each topic, the last input's records in order, or for a changelog,
+/// all that a restore would now get from it.
+#[derive(Default)]
+struct Written {
+    topics: BTreeMap<String, Vec<String>>,
+    changelogs: BTreeMap<(String, String), String>,
+}
+
+impl Written {
+    fn take(&mut self, records: &[Produced], with_changelogs: bool) {
+        let text = |bytes: &Option<Vec<u8>>| {
+            bytes.as_ref().map_or("null".into(), |bytes| format!("'{}'", bytes.escape_ascii()))
+        };
+        self.topics.clear();
+        for record in records {
+            let (topic, key, value) = (record.topic.name.clone(), text(&record.key), text(&record.value));
+            let headers =
+                record.headers.iter().map(|(name, value)| format!("{}:{}", name.escape_ascii(), text(value)));
+            let (headers, timestamp) = (headers.collect::<Vec<_>>(), record.timestamp);
+            if !topic.ends_with("-changelog") {
+                self.topics.entry(topic).or_default().push(format!("{key}={value}@{timestamp} {headers:?}"));
                 continue;
             }
-            // Kafka Streams logs the null values that a join never stores.
-            None if is_join_side => continue,
-            None => entry,
-            // It also keeps a deleted result until its window closes.
-            Some(value) if topic.contains("-final-") && Waiting::parse(value).unwrap().value.is_none() => {
-                format!("{}=null", text(&record.key))
-            }
-            // These have a version in a header, and their time in the value.
-            Some(_) if topic.contains("-final-") => format!("{entry} {headers:?}"),
-            Some(_) => format!("{entry}@{}", record.timestamp),
-        };
-        changelogs.insert((topic, &record.key), entry);
+            let row = record.value.as_ref().and_then(|bytes| match topic.contains("-final-") {
+                // These have their time in the value, and Kafka Streams keeps deleted ones until they close.
+                true => Waiting::parse(bytes).unwrap().value.map(|_| format!("{key}={value} {headers:?}")),
+                false => Some(format!("{key}={value}@{timestamp}")),
+            });
+            match row {
+                Some(row) => self.changelogs.insert((topic, key), row),
+                None => self.changelogs.remove(&(topic, key)),
+            };
+        }
+        for ((topic, _), row) in self.changelogs.iter().filter(|_| with_changelogs) {
+            self.topics.entry(topic.clone()).or_default().push(row.clone());
+        }
     }
-    for ((topic, _), entry) in changelogs.into_iter().filter(|_| with_changelogs) {
-        topics.entry(topic).or_default().push(entry);
-    }
-    topics
 }
 
 /// Compares every record's results from `first` on, and describes the first that differ.
-fn difference(case: &Case, java: &Results, mut weir: Simulation, first: usize, with_changelogs: bool) -> Option<String> {
+fn difference(
+    case: &Case,
+    java: &Results,
+    mut weir: Simulation,
+    first: usize,
+    with_changelogs: bool,
+) -> Option<String> {
+    let (mut ours, mut theirs) = (Written::default(), Written::default());
     case.inputs.iter().zip(java).enumerate().skip(first).find_map(|(position, (record, expected))| {
-        let written = weir.feed(record);
-        let (written, expected) = (by_topic(&written, with_changelogs), by_topic(expected, with_changelogs));
-        let topic = written.keys().chain(expected.keys()).find(|topic| written.get(*topic) != expected.get(*topic))?;
-        let history: Vec<_> = case.inputs[..=position].iter().map(|record| format!("{}:{}", record.topic.name, show(record))).collect();
+        ours.take(&weir.feed(record), with_changelogs);
+        theirs.take(expected, with_changelogs);
+        let (written, expected) = (&ours.topics, &theirs.topics);
+        let topic = written
+            .keys()
+            .chain(expected.keys())
+            .find(|topic| written.get(*topic) != expected.get(*topic))?;
+        let history: Vec<_> = case.inputs[..=position]
+            .iter()
+            .map(|record| format!("{}:{}", record.topic.name, show(record)))
+            .collect();
         let (weir, java) = (written.get(topic), expected.get(topic));
-        Some(format!("{case}\nWeir ran from record {first} of {history:?}\n{topic}\nWeir: {weir:?}\nJava: {java:?}"))
+        Some(format!(
+            "{case}\nWeir ran from record {first} of {history:?}\n{topic}\nWeir: {weir:?}\nJava: {java:?}"
+        ))
     })
 }
 
@@ -127,7 +143,8 @@ fn assert_same(cases: &[Case], adjust: impl Fn(&Case, &mut Results) -> bool) {
         let with_changelogs = adjust(case, &mut java);
         sunk += java.iter().flatten().filter(|record| record.topic.name == "out").count();
         differences.extend(difference(case, &java, fresh(case), 0, with_changelogs).or_else(|| {
-            is_resumable_exactly(case).then(|| difference(case, &java, taken_over(case, &java, 30), 30, false))?
+            is_resumable_exactly(case)
+                .then(|| difference(case, &java, taken_over(case, &java, 30), 30, false))?
         }));
     }
     let (count, total) = (differences.len(), cases.len());
