@@ -45,7 +45,7 @@ pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> 
 }
 
 pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<ClientSettings, Unavailable> {
-    // A CA goes into ConfigMaps, so whatever else its file holds, such as a key, is left behind.
+    // A CA is passed on to apps, so whatever else its file holds, such as a key, is left behind.
     let read_ca = |key: &Option<SecretKeyRef>| {
         let certificates = key.as_ref().map(|key| {
             public_certificates(value(secrets, key)?.expose()).ok_or_else(|| {
