@@ -74,7 +74,12 @@ fn a_topic_and_an_app_live_and_go_with_only_the_documented_acls(#[case] mechanis
     wait_until("the topics to be deleted", || Ok(kafka.topics(&sandbox.name)?.is_empty()))?;
     world.ensure_no_leak([operator.process.log()?, operator.metrics()?])?;
     for (user, earlier) in users.iter().zip(earlier_denials) {
-        let denials = world.broker.denials(user)?.split_off(earlier);
+        let mut denials = world.broker.denials(user)?.split_off(earlier);
+        // The broker also logs the topics of other tests that it leaves out of a group's offsets.
+        denials.retain(|line| {
+            line.rsplit("resource =").next().is_some_and(|resource| resource.contains(&sandbox.name))
+                || !line.contains("OffsetFetch")
+        });
         ensure!(denials.is_empty(), "the documented ACLs are not enough: {denials:#?}");
     }
     Ok(())

@@ -1,14 +1,14 @@
 //! Fencing a transactional id.
 
-use kafka_protocol::messages::{FindCoordinatorRequest, InitProducerIdRequest, ProducerId, TransactionalId};
+use kafka_protocol::messages::{InitProducerIdRequest, ProducerId, TransactionalId};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::{Admin, unanswered};
+use super::Admin;
+use super::coordinator::Coordinated;
 use crate::error::Result;
 use crate::retry::Deadline;
-use crate::wire::{Address, check, text};
+use crate::wire::{check, text};
 
-const TRANSACTION_KEY: i8 = 1;
 /// No transaction is ever opened under the epoch that a fence takes.
 const TRANSACTION_TIMEOUT_MS: i32 = 1_000;
 
@@ -27,8 +27,10 @@ impl Admin {
             .with_producer_epoch(-1);
         let mut known = None;
         let outcome = deadline.retry(|| {
-            let coordinator =
-                known.take().map_or_else(|| self.coordinator(transactional_id, &deadline), Ok)?;
+            let coordinator = known.take().map_or_else(
+                || self.coordinator(Coordinated::Transaction, transactional_id, &deadline),
+                Ok,
+            )?;
             let outcome = check(self.wire.call(&coordinator, 4, &request, &deadline)?.error_code, None);
             // The coordinator says this while it writes the markers of the transaction that we ended.
             if outcome.as_ref().is_err_and(|error| error.code() == Some(Code::ConcurrentTransactions)) {
@@ -39,17 +41,6 @@ impl Admin {
         outcome.map_err(|error| {
             let error = error.needing(format_args!("Write on transactional id {transactional_id}"));
             error.context(format_args!("fencing {transactional_id}"))
-        })
-    }
-
-    fn coordinator(&self, transactional_id: &str, deadline: &Deadline) -> Result<Address> {
-        let request =
-            FindCoordinatorRequest::default().with_key(text(transactional_id)).with_key_type(TRANSACTION_KEY);
-        let found = self.wire.call_any(3, &request, deadline)?;
-        check(found.error_code, None)?;
-        Ok(Address {
-            host: found.host.to_string(),
-            port: u16::try_from(found.port).map_err(|_| unanswered())?,
         })
     }
 }

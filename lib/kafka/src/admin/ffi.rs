@@ -159,20 +159,17 @@ pub fn partition_list<'a>(
 pub struct PartitionEntry {
     pub partition: TopicPartition,
     pub offset: i64,
-    pub metadata: String,
     pub outcome: Result<()>,
 }
 
 /// # Safety
 /// `entry` belongs to a live list or result.
 pub unsafe fn partition_entry(entry: &sys::rd_kafka_topic_partition_t) -> PartitionEntry {
-    // SAFETY: a live element has a name, and `metadata_size` bytes of metadata.
-    let (topic, metadata) =
-        unsafe { (text(entry.topic), slice(entry.metadata.cast::<u8>(), entry.metadata_size)) };
+    // SAFETY: a live element has a name.
+    let topic = unsafe { text(entry.topic) };
     PartitionEntry {
         partition: TopicPartition::new(topic, entry.partition.cast_unsigned()),
         offset: entry.offset,
-        metadata: String::from_utf8_lossy(metadata).into_owned(),
         outcome: check(entry.err, ""),
     }
 }

@@ -1,20 +1,16 @@
-//! What brokers know beyond metadata: disk use, producers, reassignments and subscriptions.
+//! What brokers know beyond metadata: disk use, producers and reassignments.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Buf;
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{
-    DescribeGroupsRequest, DescribeLogDirsRequest, DescribeProducersRequest, GroupId,
-    ListPartitionReassignmentsRequest, TopicName,
+    DescribeLogDirsRequest, DescribeProducersRequest, ListPartitionReassignmentsRequest, TopicName,
 };
 use kafka_protocol::protocol::Request;
-use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::groups::on_group;
 use super::topics::on_topic;
-use super::{Admin, Broker, Each, ffi, in_chunks, named};
+use super::{Admin, Broker, Each, ffi, in_chunks};
 use crate::error::Result;
 use crate::partition::TopicPartition;
 use crate::retry::Deadline;
@@ -118,38 +114,19 @@ impl Admin {
         })
     }
 
-    /// What the members of classic groups subscribe to, whether or not those topics exist.
-    /// Kafka shows nothing for a group that is rebalancing or uses a newer protocol.
-    pub fn group_subscriptions(&self, groups: &[impl AsRef<str>]) -> Result<Each<String, BTreeSet<String>>> {
-        in_chunks(named(groups), |chunk| {
-            let groups = chunk.iter().map(|(name, ())| GroupId(text(name)));
-            let request = DescribeGroupsRequest::default().with_groups(groups.collect());
-            let mut answers = Each::new();
-            // Asking every broker takes fewer requests than finding each group's coordinator.
-            for broker in self.describe_cluster()?.brokers {
-                for group in self.ask_broker(&broker, 5, &request)?.groups {
-                    let outcome = check(group.error_code, None);
-                    if outcome.as_ref().is_err_and(|error| error.code() == Some(Code::NotCoordinator)) {
-                        continue;
-                    }
-                    let members = group.members.iter().filter(|_| group.protocol_type.as_str() == "consumer");
-                    let topics = members.filter_map(|member| subscription(&member.member_metadata)).flatten();
-                    let outcome = outcome.map_err(|error| on_group(error, "Describe", &group.group_id));
-                    answers.insert(group.group_id.to_string(), outcome.map(|()| topics.collect()));
-                }
-            }
-            Ok(answers)
-        })
-    }
-
-    fn ask_broker<R: Request>(&self, broker: &Broker, version: i16, request: &R) -> Result<R::Response> {
+    pub(super) fn ask_broker<R: Request>(
+        &self,
+        broker: &Broker,
+        version: i16,
+        request: &R,
+    ) -> Result<R::Response> {
         let address = Address { host: broker.host.clone(), port: broker.port };
         let deadline = Deadline::after(self.timeout);
         deadline.retry(|| self.wire.call(&address, version, request, &deadline))
     }
 }
 
-fn by_topic<'a>(
+pub(super) fn by_topic<'a>(
     partitions: impl IntoIterator<Item = &'a TopicPartition>,
 ) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
@@ -157,28 +134,4 @@ fn by_topic<'a>(
         topics.entry(&partition.topic).or_default().push(partition.index());
     }
     topics.into_iter().map(|(topic, indexes)| (TopicName(text(topic)), indexes))
-}
-
-/// The topics at the start of a member's metadata. Any client can write these bytes, and the
-/// codec's own decoder would allocate whatever count they claim.
-fn subscription(mut metadata: &[u8]) -> Option<Vec<String>> {
-    let _version = metadata.try_get_i16().ok()?;
-    let mut topics = Vec::new();
-    for _ in 0..metadata.try_get_i32().ok()? {
-        let length = metadata.try_get_u16().ok()?;
-        topics.push(String::from_utf8_lossy(metadata.split_off(..usize::from(length))?).into_owned());
-    }
-    Some(topics)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_subscription_that_claims_more_than_it_holds_is_ignored() {
-        assert_eq!(subscription(b"\0\x01\0\0\0\x01\0\x02ab-rest"), Some(vec!["ab".to_owned()]));
-        assert_eq!(subscription(b"\0\x01\x7f\xff\xff\xff\0\x02ab"), None);
-        assert_eq!(subscription(b"\0\x01\0\0\0\x01\xff\xffab"), None);
-    }
 }

@@ -5,6 +5,7 @@
 
 mod client;
 mod configs;
+mod coordinator;
 mod deletion;
 mod fence;
 pub(crate) mod ffi;
@@ -12,6 +13,7 @@ mod groups;
 mod inspection;
 #[cfg(test)]
 mod integration;
+mod members;
 mod offsets;
 mod topics;
 
@@ -20,9 +22,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::configs::{ConfigChanges, ConfigEntry, ConfigSource, Configs, Synonym};
-pub use self::groups::{GroupDescription, GroupMember};
+pub use self::coordinator::CommittedOffset;
 pub use self::inspection::ProducerState;
-pub use self::offsets::{CommittedOffset, OffsetSpec};
+pub use self::members::{GroupDescription, GroupMember};
+pub use self::offsets::OffsetSpec;
 pub use self::topics::{Broker, Cluster, NewTopic, PartitionInfo, TopicDescription};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::settings::ClientSettings;

@@ -1,7 +1,6 @@
-//! The offsets of logs and of groups.
+//! The offsets of logs.
 
 use std::collections::BTreeMap;
-use std::ptr;
 
 use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -9,7 +8,6 @@ use sys::rd_kafka_IsolationLevel_t as Isolation;
 
 use super::client::Operation;
 use super::ffi::{self, Owned, PartitionEntry};
-use super::groups::on_group;
 use super::topics::on_topic;
 use super::{Admin, Each, all, in_chunks, unanswered};
 use crate::error::{KafkaError, Result};
@@ -28,12 +26,6 @@ pub enum OffsetSpec {
     LastStable,
     /// The first record at or after this time, in epoch ms; the high watermark if there is none.
     Time(i64),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CommittedOffset {
-    pub offset: i64,
-    pub metadata: String,
 }
 
 impl Admin {
@@ -86,25 +78,6 @@ impl Admin {
             }
         }
         Ok(answers)
-    }
-
-    /// Waits, up to the timeout, until no open transaction holds an offset of these partitions.
-    /// A partition that has no offset is left out.
-    pub fn committed_offsets(
-        &self,
-        group: &str,
-        partitions: &[TopicPartition],
-    ) -> Result<BTreeMap<TopicPartition, CommittedOffset>> {
-        if partitions.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let unique: BTreeMap<_, _> = partitions.iter().map(|partition| (partition, 0)).collect();
-        self.fetch_offsets(group, Some(&ffi::partition_list(unique)?), true)
-    }
-
-    /// Every offset that the group has on topics that this login may describe, without waiting for transactions.
-    pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<TopicPartition, CommittedOffset>> {
-        self.fetch_offsets(group, None, false)
     }
 
     /// Deletes the records below each offset.
@@ -216,61 +189,5 @@ impl Admin {
             answers.insert(partition, answer);
         }
         Ok(answers)
-    }
-
-    fn fetch_offsets(
-        &self,
-        group: &str,
-        partitions: Option<&ffi::PartitionList>,
-        stable: bool,
-    ) -> Result<BTreeMap<TopicPartition, CommittedOffset>> {
-        let name = ffi::c_string(group)?;
-        let partitions = partitions.map_or(ptr::null_mut(), Owned::ptr);
-        // SAFETY: the arguments are live or null, and are copied; the new object is ours.
-        let query = unsafe {
-            let query = sys::rd_kafka_ListConsumerGroupOffsets_new(name.as_ptr(), partitions);
-            Owned::new(query, sys::rd_kafka_ListConsumerGroupOffsets_destroy)
-        };
-        let query = query.ok_or_else(|| ffi::rejected("the group"))?;
-        let deadline = Deadline::after(self.timeout);
-        let offsets = deadline.retry(|| {
-            let operation = Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS;
-            let event = self.client.call(operation, deadline.left(), |request| {
-                // SAFETY: the arguments are live, and librdkafka copies them; an error that comes back is ours.
-                unsafe {
-                    ffi::check_owned(sys::rd_kafka_AdminOptions_set_require_stable_offsets(
-                        request.options,
-                        stable.into(),
-                    ))?;
-                    sys::rd_kafka_ListConsumerGroupOffsets(
-                        request.client,
-                        &mut query.ptr(),
-                        1,
-                        request.options,
-                        request.queue,
-                    );
-                }
-                Ok(())
-            })?;
-            // SAFETY: the event is this operation's result, and owns all that is read here.
-            let entries = unsafe {
-                let result = sys::rd_kafka_event_ListConsumerGroupOffsets_result(event.ptr());
-                let mut groups = ffi::children(sys::rd_kafka_ListConsumerGroupOffsets_result_groups, result);
-                let group = groups.next().ok_or_else(unanswered)?;
-                ffi::check_borrowed(sys::rd_kafka_group_result_error(group))?;
-                ffi::partition_entries(sys::rd_kafka_group_result_partitions(group))
-            };
-            let mut offsets = BTreeMap::new();
-            for PartitionEntry { partition, offset, metadata, outcome } in entries {
-                outcome.map_err(|error| error.context(&partition))?;
-                if offset >= 0 {
-                    offsets.insert(partition, CommittedOffset { offset, metadata });
-                }
-            }
-            Ok(offsets)
-        });
-        offsets.map_err(|error| {
-            on_group(error, "Describe", group).context(format_args!("reading the offsets of {group}"))
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! A small blocking Kafka client, for the few requests that librdkafka cannot make.
+//! A small blocking Kafka client, for the few requests that librdkafka cannot make, or not well.
 
 mod connection;
 mod login;
@@ -21,7 +21,7 @@ use crate::settings::{ClientSettings, split_address};
 const MAX_IDLE: Duration = Duration::from_secs(30);
 const MAX_IDLE_CONNECTIONS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     pub host: String,
     pub port: u16,

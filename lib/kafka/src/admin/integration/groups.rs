@@ -66,3 +66,24 @@ fn the_keeper_does_not_create_an_input_that_is_missing() {
     create(&admin, &name);
     await_member(&keeper);
 }
+
+#[test]
+fn a_group_of_the_consumer_protocol_shows_what_its_members_read() {
+    let (admin, name) = (admin(), unique());
+    let (partition, _) = create(&admin, &name);
+    let mut config = settings().client_config("modern");
+    let consumer: BaseConsumer =
+        config.set("group.id", &name).set("group.protocol", "consumer").create().unwrap();
+    consumer.subscribe(&[&name]).unwrap();
+
+    let member = eventually("the assignment", || {
+        consumer.poll(Duration::ZERO);
+        let group = all(admin.describe_groups(&[&name]).unwrap()).unwrap().remove(&name)?;
+        group.members.into_iter().find(|member| !member.assignment.is_empty())
+    });
+
+    assert_eq!(
+        (&*member.client_id, member.assignment, member.subscription),
+        ("modern", vec![partition], [name].into())
+    );
+}
