@@ -27,9 +27,9 @@ pub const LEDGER_TOPIC: &str = "_weir-topics";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PRODUCER: ProducerOptions =
     ProducerOptions { timeout: TIMEOUT, max_batch_bytes: 1_000_000, queue_bytes: 4 << 20 };
-/// For so long a topic that comes back under a deleted name is recognised.
+/// For at least so long, a topic that comes back under a deleted name is recognised.
 const DELETION_MEMORY_MS: i64 = 30 * 24 * 3_600_000;
-const FORGET_EVERY_RECORDS: i64 = 20_000;
+const FORGET_EVERY_RECORDS: u64 = 5_000;
 
 /// One connection's ledger, which its topic controller and its reaper share. Every call may block.
 pub struct Ledger {
@@ -49,6 +49,7 @@ struct Open {
     reader: LogReader,
     producer: Producer,
     state: LedgerState,
+    records_read: u64,
 }
 
 impl Ledger {
@@ -103,6 +104,7 @@ impl Ledger {
             reader: LogReader::new(&connection.settings, LEDGER_TOPIC)?,
             producer: Producer::new(&connection.settings, "weir-ledger", PRODUCER)?,
             state: LedgerState::new(&self.installation),
+            records_read: 0,
         };
         open.producer.destination(LEDGER_TOPIC)?;
         open.read_to_end(&connection.admin)?;
@@ -159,7 +161,8 @@ impl Open {
                     message.key().unwrap_or_default(),
                     message.value().unwrap_or_default(),
                 );
-                if message.offset() % FORGET_EVERY_RECORDS == 0 {
+                self.records_read += 1;
+                if self.records_read.is_multiple_of(FORGET_EVERY_RECORDS) {
                     self.state.forget_deletions_before(horizon);
                 }
             });

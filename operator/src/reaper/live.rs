@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use kube::Api;
 use weir_crds::topic::ManagedTopic;
-use weir_kafka::ErrorCode;
+use weir_kafka::{ErrorCode, KafkaError};
 use weir_plan::TopicId;
 
 use super::orphans::Candidate;
@@ -44,7 +44,11 @@ impl World for Live<'_> {
     }
 
     fn sample(&mut self, candidates: &[&Candidate]) -> Result<BTreeMap<TopicId, Result<Sample, String>>> {
-        Ok(super::sample::take(self.connection, candidates)?)
+        // It holds these topics, and not the round, in which a reset may be waiting.
+        let all_failed = |error: KafkaError| {
+            candidates.iter().map(|candidate| (candidate.id, Err(error.to_string()))).collect()
+        };
+        Ok(super::sample::take(self.connection, candidates).unwrap_or_else(all_failed))
     }
 
     fn is_wanted(&mut self, owner: &Owner, topic: &str) -> Result<bool> {

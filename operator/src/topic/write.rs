@@ -76,7 +76,10 @@ fn announce(context: &Context, item: &Item, status: &ManagedTopicStatus) {
         }
     }
     let in_progress = item.problem().is_some_and(|problem| problem.reason.is_progress());
-    for kind in [READY, RETENTION_EFFECTIVE].into_iter().filter(|kind| *kind != READY || !in_progress) {
+    // An app's internal topics have Kafka Streams' settings, and the user is not warned about those.
+    let warnings =
+        [(!in_progress).then_some(READY), (!resource.spec.create_once).then_some(RETENTION_EFFECTIVE)];
+    for kind in warnings.into_iter().flatten() {
         let failing =
             condition::find(&status.conditions, kind).filter(|condition| condition.status == "False");
         let before = condition::find(&old.conditions, kind).map(|condition| &condition.reason);
