@@ -7,7 +7,7 @@ use std::{path::PathBuf, process::Command};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{Kafka, eventually, free_port, process::output_of, repository};
+use crate::{Kafka, eventually, free_port, process::output_of, repository, unique};
 
 pub struct Broker {
     dir: TempDir,
@@ -45,6 +45,13 @@ impl Broker {
     /// Where a broker keeps its partitions.
     pub fn log_dir(&self, number: u8) -> PathBuf {
         self.dir.path().join(format!("kafka/{number}"))
+    }
+
+    /// Copies the brokers' logs and data to `target/e2e-logs`, and says where.
+    pub fn keep_evidence(&self) -> Result<PathBuf> {
+        let copy = repository().join("target/e2e-logs").join(unique("kafka"));
+        output_of(Command::new("cp").arg("-R").arg(self.dir.path().join("kafka")).arg(&copy))?;
+        Ok(copy)
     }
 
     /// SIGKILL. Brokers are numbered from 1.

@@ -103,9 +103,16 @@ fn main() -> ExitCode {
 
 fn run(settings: &Settings, timeline: &Timeline) -> Result<()> {
     let broker = Broker::start_on(&hub_address()?, None, settings.brokers, &[])?;
+    run_on(&broker, settings, timeline).inspect_err(|_| match broker.keep_evidence() {
+        Ok(path) => timeline.note(format!("the brokers' logs and data are in {}", path.display())),
+        Err(error) => timeline.note(format!("the brokers' data could not be kept: {error:#}")),
+    })
+}
+
+fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<()> {
     let sandbox = Sandbox::on(APP, broker.kafka())?;
     let release = sandbox.install_chart(&json!({}))?;
-    let world = World { settings, timeline, broker: &broker, sandbox: &sandbox, release: &release };
+    let world = World { settings, timeline, broker, sandbox: &sandbox, release: &release };
 
     for topic in [INPUT, &Sink::Copies.topic()] {
         sandbox.kafka.create_topic(topic, PARTITIONS, &[])?;

@@ -81,10 +81,10 @@ fn companion() -> Value {
     json!([{"name": "web", "image": image("tools"), "command": ["sh", "-c", "trap exit TERM; sleep inf & wait"]}])
 }
 
-/// Logs `CONTAINER_ID=EXIT_CODE` for each end of a container. Polling would miss those whose pod
+/// Logs the end of each container. Polling would miss those whose pod
 /// the operator replaces at once.
 fn watch_exits(sandbox: &Sandbox) -> Result<Process> {
-    let template = "jsonpath={range ..terminated}{.containerID}={.exitCode} {end}{.metadata.name}{'\\n'}";
+    let template = "jsonpath={.metadata.name} {..terminated}{'\\n'}";
     let args = ["get", "pods", "--watch", "--namespace", &sandbox.name, "--output", template];
     let watch = Process::spawn("exits", Command::new("kubectl").args(args))?.quiet();
     watch.await_log(POD)?;
@@ -111,6 +111,7 @@ fn twenty_kills_under_load_and_some_lost_volumes_leave_every_count_exact() -> Re
     let pod = json!({"containers": companion(), "env": [{"name": "WEIR_FLUSH_INTERVAL", "value": "1s"}]});
     let count = Count::start(&sandbox, json!({"replicas": PODS, "pod": pod}))?;
     let exits = watch_exits(&sandbox)?;
+    let await_exit_137 = |id: &str| exits.await_log(&format!(r#"{id}","exitCode":137"#));
 
     let mut rng = fastrand::Rng::with_seed(137);
     let mut killed = Vec::new();
@@ -128,12 +129,12 @@ fn twenty_kills_under_load_and_some_lost_volumes_leave_every_count_exact() -> Re
         sleep(Duration::from_millis(rng.u64(0..500)));
         pod.signal(ENGINE, "KILL")?;
         if loses_volume {
-            exits.await_log(&format!("{id}=137"))?;
+            await_exit_137(&id)?;
             pod.delete()?;
         }
         killed.push(id);
     }
-    killed.iter().try_for_each(|id| exits.await_log(&format!("{id}=137")))?;
+    killed.iter().try_for_each(|id| await_exit_137(id))?;
     count.finish()
 }
 
