@@ -9,6 +9,7 @@ mod latency;
 mod pods;
 mod recovery;
 mod table;
+mod topics;
 mod twin;
 mod workload;
 
@@ -60,7 +61,9 @@ enum Benchmark {
     Latency(latency::Options),
     /// The longest gap in a task's output while pods come and go. It needs the testbed's cluster.
     Gap(gap::Options),
-    /// Every benchmark but `gap`, with the options of each.
+    /// The time until many ManagedTopics are Ready, and the operator's memory. It needs the testbed's cluster.
+    Topics(topics::Options),
+    /// Every benchmark but `gap` and `topics`, with the options of each.
     All(Everything),
 }
 
@@ -80,23 +83,26 @@ fn main() -> Result<()> {
     let Cli { common, benchmark } = Cli::parse();
     let start = Instant::now();
     let mut table = Table::new(&common.peers);
-    let arena = Arena::prepare(common)?;
     let result =
-        run(benchmark.unwrap_or_else(|| Benchmark::All(Everything::parse_from([""]))), &arena, &mut table);
+        run(benchmark.unwrap_or_else(|| Benchmark::All(Everything::parse_from([""]))), common, &mut table);
     // What was measured before a failure is still worth having.
-    println!("{table}");
+    if !table.is_empty() {
+        println!("{table}");
+    }
     eprintln!("took {:.0?}", start.elapsed());
     result
 }
 
-fn run(benchmark: Benchmark, arena: &Arena, table: &mut Table) -> Result<()> {
+fn run(benchmark: Benchmark, common: Common, table: &mut Table) -> Result<()> {
     match benchmark {
-        Benchmark::Cost(options) => cost::run(arena, &options, table),
-        Benchmark::Idle(options) => idle::run(arena, &options, table),
-        Benchmark::Recovery(options) => recovery::run(arena, &options, table),
-        Benchmark::Latency(options) => latency::run(arena, &options, table),
-        Benchmark::Gap(options) => gap::run(arena, &options, table),
+        Benchmark::Topics(options) => topics::run(&options, common.rounds.get()),
+        Benchmark::Cost(options) => cost::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Idle(options) => idle::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Recovery(options) => recovery::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Latency(options) => latency::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Gap(options) => gap::run(&Arena::prepare(common)?, &options, table),
         Benchmark::All(all) => {
+            let arena = &Arena::prepare(common)?;
             cost::run(arena, &all.cost, table)?;
             idle::run(arena, &all.idle, table)?;
             recovery::run(arena, &all.recovery, table)?;

@@ -14,6 +14,10 @@ impl Table {
         Self { peers: peers.to_vec(), rows: Vec::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     pub fn add(&mut self, measure: &str, peer: Contender, figure: f64) {
         eprintln!("{measure}: {} ({peer})", rounded(figure));
         if !self.rows.iter().any(|(name, _)| name == measure) {

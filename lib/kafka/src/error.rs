@@ -42,6 +42,8 @@ impl KafkaError {
         let message = if detail.is_empty() { code.to_string() } else { detail.to_owned() };
         let kind = match code {
             Code::BrokerTransportFailure if refuses_certificate(detail) => ErrorKind::Authentication,
+            // librdkafka blames the login for any connection that breaks in the middle of one.
+            Code::Authentication if detail.contains("Broker transport failure") => ErrorKind::Transient,
             code => kind_of(code),
         };
         Self { kind, code: Some(code), message }

@@ -82,10 +82,6 @@ impl Connections {
         self.0.lock().entries.get(name).map(|entry| entry.object.clone())
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.0.lock().entries.keys().cloned().collect()
-    }
-
     /// Every present name, and then each name whose spec, availability, brokers or epoch changed.
     pub fn changes(&self) -> BoxStream<'static, String> {
         let (sender, changes) = mpsc::unbounded();
