@@ -9,7 +9,7 @@ NEXTEST := scripts/cargo nextest run --workspace
 ON_TESTBED := WEIR_CLUSTER=$(or $(WEIR_CLUSTER),test) scripts/testbed once
 MINUTES ?= 10
 
-.PHONY: help demo build check lint test soak chaos bench gaps down test-binaries
+.PHONY: help demo build check lint test soak chaos bench gaps bench-queries down test-binaries
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 15
@@ -46,6 +46,9 @@ bench: ## Measure Weir beside Kafka Streams; takes ARGS
 
 gaps: ## Measure pauses in pods, beside Kafka Streams; takes ARGS
 	$(ON_TESTBED) $(BIN)/weir-bench gap $(ARGS)
+
+bench-queries: ## Measure many queries in one pod; takes ARGS
+	$(ON_TESTBED) $(BIN)/weir-bench --peers weir queries $(ARGS)
 
 down: ## Stop the clusters of the demo and the tests, and delete their data
 	@for name in $(or $(WEIR_CLUSTER),demo test dev); do WEIR_CLUSTER=$$name scripts/cluster down || exit; done

@@ -7,6 +7,7 @@ pub mod connection;
 mod duration;
 pub mod manifest;
 pub mod pipeline;
+pub mod query;
 pub mod reaper;
 mod scalar;
 mod size;

@@ -15,6 +15,7 @@ fn definitions() -> Vec<CustomResourceDefinition> {
         weir_crds::connection::KafkaConnection::crd(),
         weir_crds::topic::ManagedTopic::crd(),
         weir_crds::app::StreamApp::crd(),
+        weir_crds::query::StreamQuery::crd(),
     ]
 }
 

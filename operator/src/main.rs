@@ -9,6 +9,7 @@ mod leader;
 mod ledger;
 mod metrics;
 mod placement;
+mod query;
 mod reaper;
 mod scope;
 mod settings;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
-use weir_plan::report::{SidecarReport, TaskState};
+use weir_plan::report::{QueriesReport, SidecarReport, TaskState};
 
 use crate::process::Process;
 
@@ -14,6 +14,7 @@ pub fn routes(process: Arc<Process>) -> Router {
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/v1/tasks", get(tasks))
+        .route("/v1/queries", get(queries))
         .with_state(process)
 }
 
@@ -44,4 +45,8 @@ async fn metrics(State(process): State<Arc<Process>>) -> Result<String, (StatusC
 
 async fn tasks(State(process): State<Arc<Process>>) -> Json<SidecarReport> {
     Json(process.status.report())
+}
+
+async fn queries(State(process): State<Arc<Process>>) -> Json<QueriesReport> {
+    Json(process.status.queries())
 }

@@ -82,6 +82,10 @@ pub struct Timers {
     /// How often records that were read are deleted from repartition topics.
     #[arg(long, env = "WEIR_PURGE_INTERVAL", default_value = "30s", value_parser = positive)]
     pub purge_interval: Duration,
+    /// How long a query stays parked after a write to its topic has failed. Each retry that fails
+    /// restarts the pod's tasks.
+    #[arg(long, env = "WEIR_QUERY_RETRY_INTERVAL", default_value = "10m", value_parser = positive)]
+    pub query_retry_interval: Duration,
     /// How long the files of a task that has left are kept.
     #[arg(long, env = "WEIR_CLEANUP_DELAY", default_value = "10m", value_parser = duration)]
     pub cleanup_delay: Duration,

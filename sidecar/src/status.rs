@@ -5,18 +5,19 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::{Mutex, MutexGuard};
 use weir_kafka::TopicPartition;
 use weir_plan::{
-    TaskId,
-    report::{InputReport, SidecarReport, TaskReport, TaskState},
+    QueryId, TaskId,
+    report::{InputReport, QueriesReport, QueryProgress, SidecarReport, TaskQueries, TaskReport, TaskState},
 };
 
 pub struct Status {
     pod: Mutex<SidecarReport>,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
+    settled_query_revision: Mutex<Option<u64>>,
 }
 
 impl Status {
     pub fn new(pod: SidecarReport) -> Self {
-        Self { pod: Mutex::new(pod), tasks: Mutex::default() }
+        Self { pod: Mutex::new(pod), tasks: Mutex::default(), settled_query_revision: Mutex::default() }
     }
 
     /// Its `ready` and `tasks` are filled in by `report`.
@@ -34,6 +35,25 @@ impl Status {
 
     pub fn hide_all(&self) {
         self.tasks.lock().clear();
+        self.settle_queries(None);
+    }
+
+    pub fn settle_queries(&self, revision: Option<u64>) {
+        *self.settled_query_revision.lock() = revision;
+    }
+
+    pub fn queries(&self) -> QueriesReport {
+        let views: Vec<_> = self.tasks.lock().values().cloned().collect();
+        let task = |view: &TaskView| {
+            let report = view.lock();
+            Some(TaskQueries {
+                id: report.id.clone(),
+                grant: report.grant?,
+                queries: view.queries.lock().clone(),
+            })
+        };
+        let (pod_uid, settled_revision) = (self.pod().pod_uid.clone(), *self.settled_query_revision.lock());
+        QueriesReport { pod_uid, settled_revision, tasks: views.iter().filter_map(task).collect() }
     }
 
     pub fn report(&self) -> SidecarReport {
@@ -46,11 +66,14 @@ impl Status {
 }
 
 #[derive(Clone)]
-pub struct TaskView(Arc<Mutex<TaskReport>>);
+pub struct TaskView {
+    report: Arc<Mutex<TaskReport>>,
+    queries: Arc<Mutex<BTreeMap<QueryId, QueryProgress>>>,
+}
 
 impl TaskView {
     pub fn new(id: TaskId) -> Self {
-        Self(Arc::new(Mutex::new(TaskReport {
+        let report = TaskReport {
             name: id.to_string(),
             id,
             state: TaskState::Restoring,
@@ -60,11 +83,27 @@ impl TaskView {
             restore: None,
             problem: None,
             rebuilt: None,
-        })))
+        };
+        Self { report: Arc::new(Mutex::new(report)), queries: Arc::default() }
+    }
+
+    /// Takes what a committed batch says of the task's queries.
+    pub fn note_queries(&self, news: &[(QueryId, Option<QueryProgress>)]) {
+        let mut queries = self.queries.lock();
+        for (id, progress) in news {
+            match progress {
+                Some(progress) => queries.insert(*id, progress.clone()),
+                None => queries.remove(id),
+            };
+        }
+    }
+
+    pub fn forget_queries(&self) {
+        self.queries.lock().clear();
     }
 
     pub fn lock(&self) -> MutexGuard<'_, TaskReport> {
-        self.0.lock()
+        self.report.lock()
     }
 
     /// Keeps the offsets of the inputs that it had already.

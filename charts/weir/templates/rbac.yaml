@@ -15,7 +15,7 @@
 # No topic is released while its CRD is being deleted.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [kafkaconnections.weir.dev, managedtopics.weir.dev, streamapps.weir.dev]
+  resourceNames: [kafkaconnections.weir.dev, managedtopics.weir.dev, streamapps.weir.dev, streamqueries.weir.dev]
   verbs: [get]
 # Its UID tells this cluster from a rebuilt or cloned one.
 - apiGroups: [""]
@@ -31,13 +31,13 @@
 {{- /* In each namespace that holds apps or topics. It reads no Secret there. */ -}}
 {{- define "weir.appRules" -}}
 - apiGroups: [weir.dev]
-  resources: [streamapps]
+  resources: [streamapps, streamqueries]
   verbs: [get, list, watch, patch]
 - apiGroups: [weir.dev]
   resources: [managedtopics]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [weir.dev]
-  resources: [streamapps/status, managedtopics/status]
+  resources: [streamapps/status, streamqueries/status, managedtopics/status]
   verbs: [patch]
 # Setting blockOwnerDeletion in an owner reference takes this.
 - apiGroups: [weir.dev]

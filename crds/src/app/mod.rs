@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::{AppProblem, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic};
 
-use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline};
+use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline, query::QuerySettings};
 
 /// A stream processing application: its pipelines run exactly once, in pods that Weir manages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -107,6 +107,10 @@ pub struct StreamAppSpec {
     /// Moves the input offsets, and can empty the state. It runs once for each higher sequence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
+
+    /// How many StreamQuery objects may read the attachable pipelines, and where their topics go.
+    #[serde(default, skip_serializing_if = "QuerySettings::is_default")]
+    pub queries: QuerySettings,
 
     /// The engine's container.
     #[serde(default)]

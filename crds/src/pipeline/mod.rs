@@ -48,6 +48,11 @@ pub struct Pipeline {
     /// that this one reads, or else to Skip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_late: Option<Handling>,
+
+    /// Lets StreamQuery objects read the pipeline's results. Its tasks then keep a small store of the
+    /// queries' starting offsets and counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attachable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]

@@ -7,6 +7,7 @@ mod gap;
 mod idle;
 mod latency;
 mod pods;
+mod queries;
 mod recovery;
 mod table;
 mod twin;
@@ -60,7 +61,9 @@ enum Benchmark {
     Latency(latency::Options),
     /// The longest gap in a task's output while pods come and go. It needs the testbed's cluster.
     Gap(gap::Options),
-    /// Every benchmark but `gap`, with the options of each.
+    /// CPU per match with many queries, and the time to a new one's first output. It needs the cluster too.
+    Queries(queries::Options),
+    /// Every benchmark but `gap` and `queries`, with the options of each.
     All(Everything),
 }
 
@@ -96,6 +99,7 @@ fn run(benchmark: Benchmark, arena: &Arena, table: &mut Table) -> Result<()> {
         Benchmark::Recovery(options) => recovery::run(arena, &options, table),
         Benchmark::Latency(options) => latency::run(arena, &options, table),
         Benchmark::Gap(options) => gap::run(arena, &options, table),
+        Benchmark::Queries(options) => queries::run(arena, &options, table),
         Benchmark::All(all) => {
             cost::run(arena, &all.cost, table)?;
             idle::run(arena, &all.idle, table)?;

@@ -10,6 +10,7 @@ mod node;
 mod object;
 mod operator;
 mod pod;
+mod query;
 mod sandbox;
 
 use std::{

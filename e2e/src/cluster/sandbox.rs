@@ -167,7 +167,7 @@ impl Sandbox {
     }
 
     fn own(&self) -> impl Iterator<Item = (&'static str, Object)> {
-        ["streamapp", "managedtopic", "kafkaconnection"].into_iter().flat_map(|kind| {
+        ["streamapp", "streamquery", "managedtopic", "kafkaconnection"].into_iter().flat_map(|kind| {
             let objects = self.api.list(kind, &format!("{SHARD_LABEL}={}", self.name)).unwrap_or_default();
             objects.into_iter().map(move |object| (kind, object))
         })

@@ -9,6 +9,7 @@ mod harness;
 mod install;
 mod kind_driver;
 mod pipelines;
+mod queries;
 mod security;
 mod sidecar;
 mod testbed;

@@ -28,6 +28,14 @@ impl Formula {
         Ok(Self { expr, field, reads_headers, reads_window })
     }
 
+    pub fn expr(&self) -> &Expr {
+        &self.expr
+    }
+
+    pub fn expr_mut(&mut self) -> &mut Expr {
+        &mut self.expr
+    }
+
     /// How much of a variable is read, when `result` is how much is read of the result.
     pub fn reads<'a>(&'a self, slot: usize, result: &'a Usage) -> &'a Usage {
         if self.expr.as_variable() == Some(slot) { result } else { self.expr.usage(slot) }

@@ -33,8 +33,10 @@ struct Folded {
 
 impl Folded {
     fn apply(&mut self, message: &Message) {
-        let (Some(key), Some(value)) = (message.key(), message.value()) else { return };
-        match ControlRecord::decode(value) {
+        let Some(key) = message.key() else { return };
+        let record = message.value().map(ControlRecord::decode);
+        let Some(record) = record.or_else(|| ControlRecord::from_tombstone(key).map(Ok)) else { return };
+        match record {
             Ok(record) => {
                 self.unreadable.remove(key);
                 self.state.apply(record);
@@ -135,7 +137,7 @@ pub fn with_bytes(record: &ControlRecord, send: impl FnOnce(&Outgoing<'_>) -> Re
     send(&Outgoing {
         partition: Some(0),
         key: Some(record.key().as_bytes()),
-        value: Some(&value),
+        value: (!record.is_tombstone()).then_some(&value),
         ..Default::default()
     })
 }

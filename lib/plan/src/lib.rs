@@ -8,6 +8,6 @@ mod ids;
 mod plan;
 pub mod report;
 
-pub use compile::{PlanError, compile};
-pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, SubTopologyId, TaskId, TopicId};
+pub use compile::{PlanError, compile, compile_query};
+pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, QueryId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ordinal, ProcessId, TaskId, control::GrantNumber};
+use crate::{Ordinal, ProcessId, QueryId, TaskId, control::GrantNumber};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -82,6 +82,42 @@ pub struct Problem {
     pub message: String,
 }
 
+/// What a sidecar says about its queries, at `/v1/queries`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueriesReport {
+    pub pod_uid: String,
+    /// It will never again write for a query that this query revision lacks.
+    pub settled_revision: Option<u64>,
+    pub tasks: Vec<TaskQueries>,
+}
+
+/// It holds only what the task has committed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskQueries {
+    pub id: TaskId,
+    pub grant: GrantNumber,
+    pub queries: std::collections::BTreeMap<QueryId, QueryProgress>,
+}
+
+/// How one query fares in one task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueryProgress {
+    /// Of the query's control record.
+    pub revision: u64,
+    /// By input topic, the offset from which on every match is written, unless it is parked.
+    pub starts: Vec<(String, i64)>,
+    pub matched: u64,
+    pub failed: u64,
+    /// Why the first record failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parked: Option<Problem>,
+}
+
 /// The reasons that a sidecar gives. They reappear in conditions and events.
 pub mod reason {
     pub const STARTING: &str = "Starting";
@@ -102,6 +138,8 @@ pub mod reason {
     pub const DISK_FULL: &str = "DiskFull";
     pub const STORE_FAILED: &str = "StoreFailed";
     pub const DEPENDENCY_UNAVAILABLE: &str = "DependencyUnavailable";
+
+    pub const TOO_COSTLY: &str = "TooCostly";
 
     pub const STORE_CORRUPT: &str = "StoreCorrupt";
     pub const FOREIGN_STORE: &str = "ForeignStore";

@@ -10,10 +10,13 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use weir_crds::app::StreamApp;
+use weir_crds::{app::StreamApp, query::StreamQuery};
 
 use super::{Caches, apply::Memory, observe::by_ordinal, pods, template::APP_LABEL};
-use crate::placement::{Driver, Orders, Outlook, Services};
+use crate::{
+    placement::{Driver, Orders, Outlook, Services},
+    query::{self, AppSeen},
+};
 
 struct Entry {
     uid: Option<String>,
@@ -44,6 +47,16 @@ impl Drivers {
     /// Also tells for how long the driver has run.
     pub fn outlook(&self, app: &StreamApp) -> (Arc<Outlook>, Duration) {
         self.with_entry(app, |entry| (entry.driver.outlook(), entry.since.elapsed())).unwrap_or_default()
+    }
+
+    pub fn app_of_query(&self, query: &StreamQuery) -> AppSeen {
+        let key = query::app_of(query);
+        let Some(app) = key.as_ref().and_then(|key| self.caches.apps.get(key)) else {
+            return AppSeen::Missing { has_pods: self.caches.pods.find(|pod| owner(pod) == key).is_some() };
+        };
+        AppSeen::Present(
+            self.with_entry(&app, |entry| entry.driver.query_outlook(query::id(query)?)).flatten(),
+        )
     }
 
     pub fn memory(&self, app: &StreamApp) -> Memory {

@@ -39,6 +39,7 @@ use self::{
 use crate::{
     context::Context,
     placement::{Orders, PlacementMetrics, Services},
+    query::{self, QUERY_LABEL, Queries},
 };
 
 #[derive(Clone)]
@@ -51,6 +52,7 @@ struct Caches {
     pods: Store<Pod>,
     claims: Store<PersistentVolumeClaim>,
     nodes: Store<Node>,
+    queries: query::Caches,
 }
 
 struct Apps {
@@ -77,7 +79,10 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (services, budgets) = (scope.watch_selected(&generated), scope.watch_selected(&generated));
     // Pods and claims carry no shard, so that an app can change its shard without a restart.
     let (pods, claims) = (scope.watch_selected(APP_LABEL), scope.watch_selected(APP_LABEL));
+    let (queries, query_topics) =
+        (scope.watch(), scope.watch_selected(&format!("{},{QUERY_LABEL}", scope.selector())));
     let caches = Caches {
+        queries: query::Caches { queries: queries.store, topics: query_topics.store },
         apps: stream_apps.store,
         topics: topics.store,
         sets: sets.store,
@@ -90,6 +95,9 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     caches.wait_until_ready().await?;
 
     let (changed, outlook_changes) = mpsc::unbounded();
+    let (query_changed, query_outlooks) = mpsc::unbounded();
+    let (for_queries, for_query_topics, query_caches) =
+        (changed.clone(), changed.clone(), caches.queries.clone());
     let shared = Services {
         settings: context.settings.placement.clone(),
         installation: context.installation.clone(),
@@ -97,6 +105,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         events: context.events.clone(),
         metrics: PlacementMetrics::new(&context.metrics)?,
         changed,
+        query_changed,
     };
     let drivers = Drivers::new(shared, caches.clone());
     let apps = Arc::new(Apps {
@@ -108,12 +117,25 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (for_apps, for_pods, for_inspect) = (apps.clone(), apps.clone(), apps.clone());
     context.inspect.register("apps", move || for_inspect.drivers.inspect());
 
+    // A driver learns of its queries, and of their topics, with its next orders.
+    let wake =
+        |app: Option<_>, apps: &mpsc::UnboundedSender<_>| drop(app.map(|app| apps.unbounded_send(app)));
+    let query_changes = queries.changes.inspect_ok(move |query| wake(query::app_of(query), &for_queries));
+    let topic_changes = query_topics
+        .changes
+        .inspect_ok(move |topic| wake(query_caches.app_of_topic(topic), &for_query_topics));
+    let of_queries = apps.clone();
+    let queries = Queries::new(context.clone(), caches.queries.clone(), move |query| {
+        of_queries.drivers.app_of_query(query)
+    });
+    let queries = queries.run(query_changes.boxed(), topic_changes.boxed(), query_outlooks);
+
     let all_apps = caches.apps.clone();
     let connection_changes = context
         .connections
         .changes()
         .flat_map(move |_| stream::iter(all_apps.state().into_iter().map(|app| ObjectRef::from_obj(&*app))));
-    Controller::for_stream(
+    let apps = Controller::for_stream(
         stream_apps.changes.inspect_ok(move |app| for_apps.drivers.app_changed(app)),
         caches.apps,
     )
@@ -125,8 +147,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     .watches_stream(claims.changes, |claim| owner(&claim))
     .reconcile_on(stream::select(outlook_changes, connection_changes))
     .run(async |app, apps| apps.context.metrics.measure("app", reconcile(app, &apps)).await, retry, apps)
-    .for_each(async |_| {})
-    .await;
+    .for_each(async |_| {});
+    tokio::select! { () = apps => {}, () = queries => {} }
     Ok(())
 }
 
@@ -142,6 +164,8 @@ impl Caches {
             self.pods.wait_until_ready(),
             self.claims.wait_until_ready(),
             self.nodes.wait_until_ready(),
+            self.queries.queries.wait_until_ready(),
+            self.queries.topics.wait_until_ready(),
         )?;
         Ok(())
     }
@@ -160,6 +184,7 @@ async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
         app: app.clone(),
         kafka: kafka.map_err(observe::blocker),
         topics: seen.topics.clone(),
+        queries: apps.caches.queries.of_app(&app),
         replace: plan.rollout.replace.clone(),
         wind_up: seen.is_deleted() && seen.policy == DeletionPolicy::Delete,
     })?;

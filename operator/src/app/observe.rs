@@ -158,6 +158,8 @@ impl Apps {
         let topics = outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
         let others = topics.filter_map(|planned| planned.topic.connection.as_ref());
         let others =
+            others.chain(app.spec.queries.connections().filter(|name| **name != app.spec.connection));
+        let others =
             others.map(|name| Ok((name.clone(), connection(name)?))).collect::<Result<_, Unavailable>>()?;
         let connections = serde_json::to_string(&ConnectionsFile { own, others });
         Ok(Engine {

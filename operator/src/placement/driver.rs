@@ -19,6 +19,7 @@ use weir_plan::{
 };
 
 use super::{
+    dispatch::{Dispatcher, publish},
     fleet::{Expectations, Fleet},
     handle::Shared,
     moves::{Mover, Places, Round},
@@ -67,6 +68,7 @@ struct Driver<'a> {
     group_checked: bool,
     keeper: Option<GroupKeeper>,
     mover: Mover,
+    dispatcher: Dispatcher,
     wound_up: bool,
     rebuilds_told: BTreeSet<(String, TaskId, String)>,
 }
@@ -84,6 +86,7 @@ impl<'a> Driver<'a> {
             group_checked: false,
             keeper: None,
             mover: Mover::default(),
+            dispatcher: Dispatcher::default(),
             wound_up: false,
             rebuilds_told: BTreeSet::new(),
         }
@@ -119,6 +122,7 @@ impl<'a> Driver<'a> {
         }
         // A deployment that Kafka refuses to take must not end every session before it has placed tasks.
         self.deployed.take_if(|deployed| deployed.outcome.is_ok());
+        self.dispatcher.forget_revisions();
     }
 
     fn round(&mut self, orders: &Orders) {
@@ -272,6 +276,7 @@ impl<'a> Driver<'a> {
         };
         let mut round = Round { session, orders, services: &self.shared.services, fleet, members, now };
         self.mover.record_pods(&mut round)?;
+        publish(self.shared, orders, self.dispatcher.dispatch(&mut round)?);
         if may_start { self.mover.place(&mut round) } else { Ok(Places::new()) }
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use weir_plan::{
     Ordinal, TaskId,
-    report::{SidecarReport, TaskReport, TaskState},
+    report::{QueriesReport, SidecarReport, TaskReport, TaskState},
 };
 
 use super::view::{Freshness, Health, Member, Members};
@@ -35,6 +35,8 @@ pub struct Tracked {
     pub facts: Option<PodFacts>,
     /// The last one of the running process, even if it has gone silent since.
     pub report: Option<Arc<SidecarReport>>,
+    /// The last that it said of its queries.
+    pub queries: Option<Arc<QueriesReport>>,
     pub silence: Option<String>,
     pub was_ready: bool,
     /// Absent while it works.
@@ -94,6 +96,7 @@ impl Fleet {
         let pod = self.track(ordinal, now);
         if pod.facts.as_ref().map(|facts| &facts.uid) != facts.as_ref().map(|facts| &facts.uid) {
             (pod.report, pod.silence, pod.was_ready, pod.died) = (None, None, false, true);
+            pod.queries = None;
             pod.failing_since.get_or_insert(now);
         }
         if let Some(facts) = facts.as_ref().filter(|facts| facts.node.is_some()) {

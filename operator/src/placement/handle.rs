@@ -12,16 +12,16 @@ use futures::channel::mpsc::UnboundedSender;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::AbortHandle};
-use weir_crds::app::StreamApp;
+use weir_crds::{app::StreamApp, query::StreamQuery};
 use weir_kafka::Waker;
-use weir_plan::Ordinal;
+use weir_plan::{Ordinal, QueryId};
 
 use super::{
-    driver,
+    QueryOutlook, driver,
     fleet::{Fleet, PodFacts},
     metrics::PlacementMetrics,
     orders::{Orders, Outlook},
-    poll::poll,
+    poll::{poll, poll_queries},
     settings::Settings,
 };
 use crate::events::Events;
@@ -35,6 +35,8 @@ pub struct Services {
     pub metrics: PlacementMetrics,
     /// Asks for a reconcile of an app whose outlook has changed.
     pub changed: UnboundedSender<ObjectRef<StreamApp>>,
+    /// The same for a query.
+    pub query_changed: UnboundedSender<ObjectRef<StreamQuery>>,
 }
 
 pub struct Shared {
@@ -43,6 +45,7 @@ pub struct Shared {
     pub orders: Mutex<Option<Arc<Orders>>>,
     pub fleet: Mutex<Fleet>,
     pub outlook: Mutex<Arc<Outlook>>,
+    pub query_outlooks: Mutex<BTreeMap<QueryId, QueryOutlook>>,
     pub pod_event: Notify,
     /// The driver waits in its control topic's reader if it has one, and is parked if not.
     pub waker: Mutex<Option<Waker>>,
@@ -83,6 +86,7 @@ impl Driver {
             orders: Mutex::new(Some(Arc::new(orders))),
             fleet: Mutex::new(fleet),
             outlook: Mutex::default(),
+            query_outlooks: Mutex::default(),
             pod_event: Notify::new(),
             waker: Mutex::new(None),
             thread: OnceLock::new(),
@@ -116,13 +120,21 @@ impl Driver {
                 poller.abort();
             }
             if let Some((uid, ip)) = address {
-                let poller = tokio::spawn(poll(self.shared.clone(), ordinal, uid.clone(), ip));
+                let queries = poll_queries(self.shared.clone(), ordinal, uid.clone(), ip);
+                let poller = tokio::spawn(futures::future::join(
+                    poll(self.shared.clone(), ordinal, uid.clone(), ip),
+                    queries,
+                ));
                 self.pollers.insert(ordinal, ((uid, ip), poller.abort_handle()));
             }
         }
         // kubelet's news of a container can be a second old, so the pod itself is asked.
         self.shared.pod_event.notify_waiters();
         self.shared.wake();
+    }
+
+    pub fn query_outlook(&self, id: QueryId) -> Option<QueryOutlook> {
+        self.shared.query_outlooks.lock().get(&id).cloned()
     }
 
     pub fn outlook(&self) -> Arc<Outlook> {

@@ -12,6 +12,7 @@
 mod assign;
 mod balance;
 
+mod dispatch;
 mod driver;
 mod fleet;
 mod handle;
@@ -20,6 +21,7 @@ mod moves;
 
 mod orders;
 mod poll;
+mod query_progress;
 mod roster;
 
 mod settings;
@@ -28,10 +30,12 @@ mod summary;
 mod topics;
 mod view;
 
+pub use dispatch::{QueryOrder, QueryOutlook};
 pub use fleet::PodFacts;
 pub use handle::{Driver, Services};
 pub use metrics::PlacementMetrics;
 pub use orders::{Orders, Outlook, PodOutlook};
 pub use poll::HTTP_PORT;
+pub use query_progress::STARTING;
 pub use settings::Settings;
-pub use topics::{control_topic, digest};
+pub use topics::{control_topic, digest, owned_by};

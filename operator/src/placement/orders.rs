@@ -8,10 +8,11 @@ use weir_crds::{
 };
 use weir_kafka::deploy::Blocker;
 use weir_plan::{
-    Ordinal,
+    Ordinal, QueryId,
     control::{Assignment, Deployment},
 };
 
+use super::QueryOrder;
 use crate::connection::Connection;
 
 #[derive(Clone)]
@@ -20,6 +21,8 @@ pub struct Orders {
     pub kafka: Result<Arc<Connection>, Blocker>,
     /// The app's `ManagedTopic`s, by object name.
     pub topics: BTreeMap<String, Arc<ManagedTopic>>,
+    /// All queries that name the app. One that is not among them is taken out of the control topic.
+    pub queries: BTreeMap<QueryId, QueryOrder>,
     /// The UID of the pod that a rollout wants to stop next.
     pub replace: Option<String>,
     /// The app is being deleted: stop its tasks for good, and delete its group.

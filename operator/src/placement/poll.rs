@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::ensure;
-use weir_plan::{Ordinal, report::SidecarReport};
+use serde::de::DeserializeOwned;
+use weir_plan::{
+    Ordinal,
+    report::{QueriesReport, SidecarReport},
+};
 
 use super::{
     fleet::{Answer, Tracked, freshness},
@@ -25,7 +29,7 @@ pub async fn poll(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr
     loop {
         let (asked, pod_event) = (Instant::now(), shared.pod_event.notified());
         let request = shared.services.http.get(&url).timeout(settings.pod_failure_timeout / 2);
-        let answer = match fetch(request).await {
+        let answer = match fetch::<SidecarReport>(request).await {
             Ok(report) if report.pod_uid == uid => Answer::Report(Arc::new(report)),
             Ok(_) => Answer::Silence("another pod answers at its address".to_owned()),
             Err(error) => match error.downcast_ref::<reqwest::Error>() {
@@ -52,7 +56,29 @@ pub async fn poll(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr
     }
 }
 
-async fn fetch(request: reqwest::RequestBuilder) -> anyhow::Result<SidecarReport> {
+/// It has its own loop, since thousands of queries make a long answer, and no move may wait for that.
+pub async fn poll_queries(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr) {
+    let settings = &shared.services.settings;
+    let url = format!("http://{}/v1/queries", SocketAddr::new(ip, HTTP_PORT));
+    loop {
+        if shared.orders.lock().as_ref().is_some_and(|orders| !orders.queries.is_empty()) {
+            let report =
+                fetch::<QueriesReport>(shared.services.http.get(&url).timeout(settings.pod_failure_timeout))
+                    .await;
+            let mut fleet = shared.fleet.lock();
+            let pod = fleet
+                .pods
+                .get_mut(&ordinal)
+                .filter(|pod| pod.facts.as_ref().is_some_and(|facts| facts.uid == uid));
+            if let Some(pod) = pod {
+                pod.queries = report.ok().filter(|report| report.pod_uid == uid).map(Arc::new);
+            }
+        }
+        tokio::time::sleep(2 * settings.pod_poll_interval).await;
+    }
+}
+
+async fn fetch<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> anyhow::Result<R> {
     let mut response = request.send().await?.error_for_status()?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {

@@ -20,6 +20,10 @@ pub struct Settings {
     #[arg(long, env = "WEIR_HAND_OVER_TIMEOUT", default_value = "10s", value_parser = duration)]
     pub hand_over_timeout: Duration,
 
+    /// How long a pod has to say that it has stopped a deleted query before it is fenced.
+    #[arg(long, env = "WEIR_QUERY_STOP_TIMEOUT", default_value = "15s", value_parser = duration)]
+    pub query_stop_timeout: Duration,
+
     /// How many changelog offsets a copy may lack and still count as caught up.
     #[arg(long, env = "WEIR_ACCEPTABLE_LAG", default_value_t = 10_000)]
     pub acceptable_lag: u64,

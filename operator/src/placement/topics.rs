@@ -118,18 +118,23 @@ fn ownership(topic: &ManagedTopic) -> Option<&condition::Condition> {
 /// The topic's id and partitions once the app owns it, or else what stands in the way.
 pub fn owned(orders: &Orders, (name, spec): &WantedTopic) -> Result<PinnedTopic, Blocker> {
     let existing = orders.topics.get(name).filter(|topic| topic.spec.incarnation >= spec.incarnation);
+    owned_by(existing.map(AsRef::as_ref), spec.topic_name.as_deref().unwrap_or_default())
+}
+
+/// The same, for the `ManagedTopic` that was made for `topic`, if any was.
+pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTopic, Blocker> {
     if let Some((id, partitions)) = existing.and_then(|topic| topic.owned())
         && let Ok(id) = id.parse()
     {
         return Ok(PinnedTopic { id, partitions });
     }
-    let topic = spec.topic_name.as_deref().unwrap_or_default();
+    let name = existing.map(ResourceExt::name_any).unwrap_or_default();
     let current = |topic: &ManagedTopic| {
         let ready = condition::find(&topic.status.as_ref()?.conditions, condition::READY);
         let refusal = ownership(topic).into_iter().chain(ready).find(|condition| condition.status == "False");
         refusal.filter(|refusal| refusal.observed_generation == topic.metadata.generation).cloned()
     };
-    Err(match existing.and_then(|topic| current(topic)) {
+    Err(match existing.and_then(current) {
         Some(refusal) if refusal.reason == TOPIC_LOST => lost(topic),
         Some(refusal) => {
             let hint =

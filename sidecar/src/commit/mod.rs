@@ -4,6 +4,7 @@
 
 mod outlet;
 mod pace;
+mod query_outlet;
 mod transaction;
 
 use std::{
@@ -17,7 +18,9 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, select_biased};
 pub use outlet::Outlets;
 pub use pace::Pace;
+pub use query_outlet::{FIRST_QUERY_DESTINATION, QueryTopics};
 use transaction::{Member, Transaction};
+use weir_engine::QuerySet;
 use weir_kafka::{CommittedOffset, KafkaError, TopicPartition};
 use weir_plan::TaskId;
 
@@ -45,7 +48,15 @@ pub struct Farewell {
     pub offsets: Offsets,
 }
 
+/// The queries that every task runs from now on.
+pub struct QueryChange {
+    pub revision: u64,
+    pub set: Arc<QuerySet>,
+    pub topics: QueryTopics,
+}
+
 enum Command {
+    SetQueries(QueryChange),
     Add(Arc<RunningTask>),
     SetInterval(Duration),
     /// Answers with the tasks that committed.
@@ -85,6 +96,10 @@ impl Committer {
 
     pub fn add(&self, task: Arc<RunningTask>) {
         self.send(Command::Add(task));
+    }
+
+    pub fn set_queries(&self, change: QueryChange) {
+        self.send(Command::SetQueries(change));
     }
 
     pub fn set_interval(&self, interval: Duration) {
@@ -165,6 +180,7 @@ impl Rounds {
                 self.pace.track(&mut task.engine.lock(), |_| ());
                 self.members.insert(task.id.clone(), Member { task, routes, logged: None.into() });
             }
+            Command::SetQueries(change) => self.set_queries(&change)?,
             Command::SetInterval(interval) => self.interval = interval,
             Command::Finish(Farewell { commit, discard, offsets }, answer) => {
                 let committed = self.commit(|task| commit.contains(&task.id), offsets, true)?;
@@ -174,6 +190,20 @@ impl Rounds {
                 let _ = answer.send(committed);
             }
         }
+        Ok(())
+    }
+
+    /// One transaction holds the last outputs of the queries that go, and the starting offsets of those
+    /// that come. The revision is settled only after it: its success shows that this process is not a
+    /// fenced twin, and any later holder of the id reads the control topic first.
+    fn set_queries(&mut self, QueryChange { revision, set, topics }: &QueryChange) -> Result<(), Stop> {
+        self.outlets.add_query_routes(topics).map_err(|error| Stop::Failed { error, tasks: Vec::new() })?;
+        for member in self.members.values() {
+            self.pace.track(&mut member.task.engine.lock(), |engine| engine.set_queries(set));
+        }
+        self.commit(|_| true, Offsets::new(), false)?;
+        self.outlets.keep_query_routes(topics);
+        self.process.status.settle_queries(Some(*revision));
         Ok(())
     }
 

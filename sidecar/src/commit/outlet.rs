@@ -8,10 +8,12 @@ use weir_kafka::{
     TransactionalProducer,
 };
 
+use super::query_outlet::{FIRST_QUERY_DESTINATION, QueryRoutes};
 use crate::running::RunningTask;
 
 pub struct Outlets {
     pub own: TransactionalProducer,
+    pub queries: QueryRoutes,
     client_id: String,
     options: ProducerOptions,
     remote_settings: BTreeMap<String, ClientSettings>,
@@ -34,7 +36,14 @@ impl Outlets {
         options: ProducerOptions,
         remote_settings: BTreeMap<String, ClientSettings>,
     ) -> Self {
-        Self { own, client_id, options, remote_settings, remotes: BTreeMap::new() }
+        Self {
+            own,
+            queries: QueryRoutes::default(),
+            client_id,
+            options,
+            remote_settings,
+            remotes: BTreeMap::new(),
+        }
     }
 
     /// Indexed as the program's destinations; `None` for those that the task does not write.
@@ -76,7 +85,7 @@ impl Outlets {
         first_tag: usize,
     ) -> Result<u64, KafkaError> {
         let (mut headers, mut sent) = (Vec::new(), 0);
-        for output in outputs.iter() {
+        for output in outputs.iter().filter(|output| output.destination < FIRST_QUERY_DESTINATION) {
             let route = routes.get(output.destination).and_then(Option::as_ref);
             let route = route.ok_or_else(|| {
                 KafkaError::new(ErrorKind::Invalid, "a task wrote to a topic that its plan does not list")
@@ -115,7 +124,7 @@ impl Outlets {
         })
     }
 
-    fn remote(&mut self, connection: &str) -> Result<&mut Producer, KafkaError> {
+    pub(super) fn remote(&mut self, connection: &str) -> Result<&mut Producer, KafkaError> {
         match self.remotes.entry(connection.to_owned()) {
             Entry::Occupied(producer) => Ok(producer.into_mut()),
             Entry::Vacant(room) => {
@@ -129,6 +138,6 @@ impl Outlets {
     }
 }
 
-fn on(connection: &str, error: KafkaError) -> KafkaError {
+pub(super) fn on(connection: &str, error: KafkaError) -> KafkaError {
     error.context(format_args!("connection {connection}"))
 }

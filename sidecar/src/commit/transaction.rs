@@ -62,6 +62,9 @@ impl Transaction<'_> {
 
         self.outlets.own.begin()?;
         let mut written = 0;
+        for Sealed { batch, .. } in &sealed {
+            written += self.outlets.send_to_queries(&batch.outputs)?;
+        }
         for Sealed { member, batch, first_tag } in &mut sealed {
             written += self.outlets.send(&std::mem::take(&mut batch.outputs), &member.routes, *first_tag)?;
             offsets.extend(positions(&member.task, batch).map(|(input, Position { offset, metadata })| {
@@ -146,6 +149,7 @@ impl Sealed<'_> {
         }
         positions(task, &self.batch)
             .for_each(|(input, position)| task.view.set_committed(input, position.offset));
+        task.view.note_queries(&self.batch.queries);
         task.committing.store(false, Ordering::SeqCst);
         if self.batch.stats.processed > 0 {
             task.acquit();

@@ -26,6 +26,7 @@ impl Session<'_> {
         self.refresh_standbys();
         self.note_acquittals();
         self.survey()?;
+        self.check_queries()?;
         let interval = TIDY_INTERVAL.min(self.process.settings.timers.cleanup_delay);
         if self.tidied.is_none_or(|tidied| tidied.elapsed() >= interval) {
             self.tidied = Some(Instant::now());

@@ -154,13 +154,15 @@ impl Session<'_> {
         let starts =
             positions.iter().map(|position| position.as_ref().map(|position| position.offset)).collect();
         let program = self.basis.program.clone();
-        let engine = Task::new(
+        let mut engine = Task::new(
             program.clone(),
             id.clone(),
             slot.stores.iter().map(readable).collect(),
             globals,
             positions,
         )?;
+        engine.set_queries(&self.queries.set);
+        view.forget_queries();
         let suspicion = self.memory.suspects.get(id).map(|suspicion| suspicion.problem.clone());
         let task = Arc::new(RunningTask {
             id: id.clone(),

@@ -4,9 +4,11 @@
 //! Nothing of a failed session is reused but the stores' files: no producer, buffer, position or
 //! clock. A commit that reported an error may have succeeded, and a task may have left and come back.
 
+mod blame;
 mod crew;
 mod housekeeping;
 mod lifecycle;
+mod queries;
 mod reconcile;
 mod session;
 mod slot;
@@ -48,6 +50,7 @@ pub struct Ticket {
 pub enum Event {
     Control(Result<ControlState, KafkaError>),
     Surveyed(Box<survey::Survey>),
+    QueryTopics(Option<u64>, Result<crate::facts::Facts, KafkaError>),
     Prepared(Ticket, Result<Prepared, Failure>),
     Restored(Ticket),
     Failed(Ticket, Failure),
@@ -98,6 +101,7 @@ struct Memory {
     standalone: Option<Standalone>,
     last_initialised: Option<Instant>,
     suspects: BTreeMap<TaskId, Suspicion>,
+    blame: blame::Blame,
     rebuilt: BTreeMap<TaskId, Problem>,
     /// Since when each task that has files has been placed elsewhere.
     departed: BTreeMap<TaskId, Instant>,
@@ -116,6 +120,7 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
         standalone,
         last_initialised: None,
         suspects: BTreeMap::new(),
+        blame: blame::Blame::default(),
         rebuilt: BTreeMap::new(),
         departed: BTreeMap::new(),
     };
@@ -144,8 +149,10 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
                 problem(reason::STARTING, "a commit request was sent twice")
             }
             End::Commit(Stop::Failed { error, tasks }) => {
-                if memory.suspect(process, &error, tasks) {
-                    // The task waits, so the pod need not.
+                if memory.blame.assign(&error, process.settings.timers.query_retry_interval)
+                    || memory.suspect(process, &error, tasks)
+                {
+                    // The query or the task waits, so the pod need not.
                     failures = 0;
                 }
                 problem(reason::TRANSACTION_FAILED, error)

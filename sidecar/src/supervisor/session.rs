@@ -7,7 +7,7 @@ use std::{
 };
 
 use crossbeam_channel::select_biased;
-use weir_engine::{Environment, Program};
+use weir_engine::{Environment, Program, format::SchemaRegistry};
 use weir_kafka::{Connections, Producer};
 use weir_plan::{
     TopicRef,
@@ -18,6 +18,7 @@ use weir_plan::{
 use super::{
     End, Event, Memory,
     crew::Crew,
+    queries::Queries,
     slot::Slot,
     start::{control_failure, describe, is_ours, max_batch_bytes},
     survey::Survey,
@@ -38,6 +39,7 @@ pub struct Basis {
     pub deployment: Arc<Deployment>,
     pub facts: Facts,
     pub program: Arc<Program>,
+    pub registry: Option<Arc<dyn SchemaRegistry>>,
 }
 
 impl Basis {
@@ -56,11 +58,11 @@ impl Basis {
         let environment = Environment {
             max_record_bytes: facts.limits(&deployment.plan),
             max_ahead_ms: facts.time_limits(),
-            registry,
+            registry: registry.clone(),
         };
         let program =
             Arc::new(Program::new(&deployment.plan, environment).map_err(|cause| unreadable(&cause))?);
-        Ok(Self { deployment, facts, program })
+        Ok(Self { deployment, facts, program, registry })
     }
 
     pub fn binder(&self) -> Binder<'_> {
@@ -78,6 +80,7 @@ pub(super) struct Session<'a> {
     /// Rises whenever the basis is replaced.
     pub basis_number: u64,
     pub crew: Crew,
+    pub queries: Queries,
     pub slots: BTreeMap<Unit, Slot>,
     /// An opener is at work on their files, and nothing else may touch those.
     pub busy: BTreeSet<Unit>,
@@ -115,6 +118,7 @@ impl<'a> Session<'a> {
             slots,
             busy,
             max_batch_bytes,
+            queries: Queries::default(),
             basis_number: 0,
             tickets: 0,
             releaser: None,
@@ -147,6 +151,7 @@ impl<'a> Session<'a> {
     fn serve(&mut self) -> Result<std::convert::Infallible, End> {
         self.announce_basis();
         self.obey_control()?;
+        self.follow_queries()?;
         self.reconcile()?;
         self.process.status.pod().problem = None;
         tracing::info!(revision = self.basis.deployment.revision, "initialised");
@@ -176,8 +181,10 @@ impl<'a> Session<'a> {
         match event {
             Event::Control(control) => {
                 self.control = control.map_err(control_failure)?;
-                self.obey_control()
+                self.obey_control()?;
+                self.follow_queries()
             }
+            Event::QueryTopics(revision, facts) => self.take_query_topics(revision, facts),
             Event::Surveyed(survey) => self.take_survey(*survey),
             Event::Prepared(ticket, prepared) => self.prepared(&ticket, prepared),
             Event::Restored(ticket) => self.restored(&ticket),

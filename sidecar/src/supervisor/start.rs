@@ -59,7 +59,8 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
     let control = reader.catch_up(&clusters.own, timeout).map_err(control_failure)?.clone();
 
     follow_resets(process, memory, &deployment)?;
-    let outlets = Outlets::new(producer, process.transactional_id(), options, connections.others.clone());
+    let mut outlets = Outlets::new(producer, process.transactional_id(), options, connections.others.clone());
+    outlets.queries.probes = memory.blame.probes;
     let crew = Crew::start(process, consumers, outlets, reader)?;
     let basis = Basis::new(&connections, timeout, deployment, facts)?;
     Ok(Session::new(process, memory, connections, clusters, crew, control, basis, options.max_batch_bytes))

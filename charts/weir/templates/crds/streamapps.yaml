@@ -327,6 +327,11 @@ spec:
                 description: What the app computes. A change reaches the running pods, and restarts none.
                 items:
                   properties:
+                    attachable:
+                      description: |-
+                        Lets StreamQuery objects read the pipeline's results. Its tasks then keep a small store of the
+                        queries' starting offsets and counts.
+                      type: boolean
                     from:
                       description: A topic, or other pipelines.
                       properties:
@@ -465,7 +470,8 @@ spec:
                                     broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^(forever|[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?)$
+                                  pattern: >-
+                                    ^(forever|([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?))$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: How long records are kept, such as 7d, or forever. By default the broker's.
@@ -484,7 +490,8 @@ spec:
                                   description: The largest size of one segment, such as 256Mi. By default the broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?$
+                                  pattern: >-
+                                    ^([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: The longest time that one segment spans, such as 1h. By default the broker's.
@@ -556,7 +563,8 @@ spec:
                                     broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^(forever|[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?)$
+                                  pattern: >-
+                                    ^(forever|([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?))$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: How long records are kept, such as 7d, or forever. By default the broker's.
@@ -575,7 +583,8 @@ spec:
                                   description: The largest size of one segment, such as 256Mi. By default the broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?$
+                                  pattern: >-
+                                    ^([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: The longest time that one segment spans, such as 1h. By default the broker's.
@@ -1393,7 +1402,8 @@ spec:
                                     broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^(forever|[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?)$
+                                  pattern: >-
+                                    ^(forever|([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?))$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: How long records are kept, such as 7d, or forever. By default the broker's.
@@ -1412,7 +1422,8 @@ spec:
                                   description: The largest size of one segment, such as 256Mi. By default the broker's.
                                   minimum: 0.0
                                   nullable: true
-                                  pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?$
+                                  pattern: >-
+                                    ^([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)$
                                   x-kubernetes-int-or-string: true
                                 time:
                                   description: The longest time that one segment spans, such as 1h. By default the broker's.
@@ -1533,7 +1544,7 @@ spec:
                   resources:
                     description: |-
                       Requests and limits of the engine's container. The engine sizes its caches and buffers by
-                      the memory limit, which defaults to 512Mi.
+                      the memory limit, which defaults to the memory request, or else to 512Mi.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -1551,7 +1562,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   topologySpreadConstraints:
-                    description: As in a pod. By default the pods prefer different nodes and zones.
+                    description: As in a pod. Without any, the scheduler prefers different nodes and zones.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1561,6 +1572,35 @@ spec:
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              queries:
+                description: >-
+                  How many StreamQuery objects may read the attachable pipelines, and where their
+                  topics go.
+                properties:
+                  connection:
+                    description: |-
+                      The KafkaConnection of the topics of new queries that name none. Defaults to the app's.
+                      Naming a connection that the pods do not have yet replaces them.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  limit:
+                    description: |-
+                      How many queries the app runs; the others wait, oldest first. Defaults to 1000. Lowering it
+                      stops none that has its topic.
+                    format: uint32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  otherConnections:
+                    description: Further KafkaConnections that a query may name.
+                    items:
+                      type: string
+                    maxItems: 16
                     type: array
                 type: object
               reassignAfter:
@@ -1693,7 +1733,8 @@ spec:
                       expansion, and never shrinks. With ephemeral, it is the limit of the emptyDir.
                     minimum: 0.0
                     nullable: true
-                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([kMGTP]|[KMGTP]i)?$
+                    pattern: >-
+                      ^([0-9]{1,18}|[0-9]{1,12}(\.[0-9]{1,9})?(k|Ki|Mi?)|[0-9]{1,6}(\.[0-9]{1,9})?[GT]i?|[0-9]{1,3}(\.[0-9]{1,9})?Pi?)$
                     x-kubernetes-int-or-string: true
                   storageClassName:
                     description: Defaults to the cluster's default class. A change applies to new volumes only.

@@ -17,7 +17,7 @@ const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
 
 type Result<T> = std::result::Result<T, ProgramError>;
 
-pub(super) struct Builder<'a> {
+pub(crate) struct Builder<'a> {
     pub plan: &'a Plan,
     pub subtopology: &'a plan::SubTopology,
     pub destinations: &'a [TopicRef],
@@ -88,7 +88,7 @@ impl Builder<'_> {
         Ok(Node {
             index,
             policy: policy.ok_or_else(|| lacks(&node.policy))?,
-            step: self.step(index, &node.op).map_err(|error| ProgramError(format!("{place}: {error}")))?,
+            step: self.step(index, node).map_err(|error| ProgramError(format!("{place}: {error}")))?,
             next: node.next.clone(),
             wanted: Needs::default(),
             timer: self.timer(&node.op)?,
@@ -96,8 +96,8 @@ impl Builder<'_> {
         })
     }
 
-    fn step(&self, index: usize, op: &Op) -> Result<Step> {
-        Ok(match op {
+    fn step(&self, index: usize, node: &plan::Node) -> Result<Step> {
+        Ok(match &node.op {
             Op::Read(read) => Step::Read(Read {
                 timestamp: optional("timestamp", &read.timestamp, &[])?,
                 max_ahead: read.max_ahead,
@@ -153,6 +153,15 @@ impl Builder<'_> {
                 value: formula("value", value, SIDES)?,
             }),
             Op::StreamJoin(join) => Step::StreamJoin(self.stream_join(join)?),
+            Op::Attach(plan::Attachment { store, key, value, .. }) => {
+                // Queries come and go, and may read any field. Text they decode themselves.
+                let usage = |encoding: &Option<Encoding>| match encoding.as_ref().map(|known| known.format) {
+                    Some(Format::String | Format::Bytes) => Usage::Unused,
+                    _ => Usage::Whole,
+                };
+                let needs = Needs { key: usage(key), value: usage(value), old: false };
+                Step::Attach { pipeline: node.pipeline.clone(), store: self.store(store)?, needs }
+            }
             Op::Write(write) => Step::Write(Write {
                 to: self.destination(&write.topic)?,
                 key: write.key.as_ref().map(|key| self.coder(key, Part::Key)).transpose()?,

@@ -83,6 +83,7 @@ pub(crate) enum Step {
     TableJoin(TableJoin),
     StreamJoin(StreamJoin),
     Write(Write),
+    Attach { pipeline: String, store: usize, needs: Needs },
 }
 
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! A plan, made ready to run.
 
-mod build;
+pub(crate) mod build;
 pub(crate) mod graph;
 pub(crate) mod needs;
 
@@ -25,7 +25,7 @@ pub struct Environment {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ProgramError(String);
+pub struct ProgramError(pub(crate) String);
 
 #[derive(Debug)]
 pub struct Program {

@@ -40,7 +40,7 @@ pub(super) fn work_out(graph: &mut Graph) {
 }
 
 impl Needs {
-    fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.key.merge(&other.key);
         self.value.merge(&other.value);
         self.old |= other.old;
@@ -105,6 +105,7 @@ fn needs_of(step: &mut Step, wanted: &Needs) -> Needs {
             join.right.usage = join.value.reads(RIGHT_SLOT, &wanted.value).clone();
             if join.side == Side::Left { left } else { Needs { value: join.right.usage.clone(), ..left } }
         }
+        Step::Attach { needs, .. } => needs.clone(),
         Step::Write(_) => Needs::default(),
     }
 }

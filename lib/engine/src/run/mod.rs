@@ -5,6 +5,7 @@ mod due;
 mod emit;
 mod failure;
 mod fold;
+mod query;
 mod sessions;
 mod sliding;
 mod source;
@@ -21,6 +22,7 @@ use crate::fault::{Fault, Result};
 use crate::message::Message;
 use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Graph, Node, Step};
+use crate::query::Rolls;
 use crate::state::values::Origin;
 use crate::state::{Row, State};
 use crate::{Header, Outputs, Partition, Record, Shape, Store};
@@ -49,6 +51,7 @@ pub(crate) struct Effects {
     /// The updates of steps that emit the `Latest`. Their destination is the node.
     pub held: Outputs,
     pub stats: Stats,
+    pub queries: Rolls,
     /// A timer has due entries left, which must leave before the next record is taken.
     pub backlog: bool,
     /// The last failure that a policy dealt with, for the log.
@@ -59,6 +62,7 @@ pub(crate) struct Savepoint {
     journal: usize,
     outputs: usize,
     held: usize,
+    query_outcomes: usize,
     stats: Stats,
 }
 
@@ -69,6 +73,7 @@ impl Effects {
             journal: self.state.savepoint(),
             outputs: self.outputs.len(),
             held: self.held.len(),
+            query_outcomes: self.queries.journal.len(),
             stats: self.stats,
         }
     }
@@ -77,11 +82,12 @@ impl Effects {
         self.state.roll_back(savepoint.journal);
         self.outputs.truncate(savepoint.outputs);
         self.held.truncate(savepoint.held);
+        self.queries.journal.truncate(savepoint.query_outcomes);
         self.stats = savepoint.stats;
     }
 
     pub fn bytes(&self) -> usize {
-        self.outputs.bytes() + self.held.bytes() + self.state.open_bytes()
+        self.outputs.bytes() + self.held.bytes() + self.state.open_bytes() + self.queries.bytes()
     }
 }
 
@@ -133,6 +139,7 @@ impl Run<'_> {
             Step::Lookup(join) => self.look_up(node, join, message),
             Step::TableJoin(join) => self.join_tables(node, join, message),
             Step::StreamJoin(join) => self.join_streams(node, join, message),
+            Step::Attach { store, .. } => self.attach(*store, message),
             Step::Write(write) => self.write(write, message),
         });
         result.map_err(|fault| fault.at(&node.place))

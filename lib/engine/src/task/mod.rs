@@ -12,14 +12,15 @@ use std::sync::Arc;
 use clocks::Idling;
 use input::Input;
 use metadata::Metadata;
-use weir_plan::TaskId;
+use weir_plan::report::QueryProgress;
+use weir_plan::{QueryId, TaskId};
 
 use crate::fault::{self, Fault};
 use crate::program::graph::{Graph, Node};
 use crate::run::{Decoded, Effects, Run, Spent, Stats, ordering_time};
 use crate::state::values::Origin;
 use crate::state::{State, StoreChanges, UNSET};
-use crate::{Outputs, Position, Program, Record, Shape, Store, TaskError, WriteSet};
+use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError, WriteSet};
 
 /// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this.
 const BUFFER_LIMIT: usize = 8 << 20;
@@ -34,6 +35,8 @@ pub struct Batch {
     /// For each input.
     pub positions: Vec<Option<Position>>,
     pub stats: Stats,
+    /// The queries whose progress has changed, in order; `None` for one that is gone.
+    pub queries: Vec<(QueryId, Option<QueryProgress>)>,
     /// The last failure that was skipped or became a dead letter, for the log.
     pub last_handled: Option<String>,
 }
@@ -90,6 +93,7 @@ impl Task {
                 outputs: Outputs::default(),
                 held: Outputs::default(),
                 stats: Stats::default(),
+                queries: Default::default(),
                 // The last owner may have left one.
                 backlog: true,
                 last_handled: None,
@@ -161,6 +165,19 @@ impl Task {
         self.work_off()
     }
 
+    /// Runs these queries, and no others, from the next record on. A new task must be given its queries
+    /// before its first record. If the store cannot be read, the next call says so, and nothing more commits.
+    pub fn set_queries(&mut self, queries: &QuerySet) {
+        let offset = |(index, input): (usize, &Option<Input>)| {
+            Some((self.graph.topic(index).to_owned(), input.as_ref()?.offset))
+        };
+        let offsets: Vec<_> = self.inputs.iter().enumerate().filter_map(offset).collect();
+        match self.effects.queries.replace(queries, &self.graph, &mut self.effects.state, &offsets) {
+            Ok(changed) => self.is_dirty |= changed,
+            Err(fault) => self.broken = Some(self.error(*fault, self.last_record)),
+        }
+    }
+
     pub fn queued_bytes(&self, input: usize) -> usize {
         self.inputs.get(input).and_then(Option::as_ref).map_or(0, Input::queued_bytes)
     }
@@ -189,7 +206,8 @@ impl Task {
             return self.empty_batch();
         }
         let time = self.inputs.iter().flatten().map(|input| input.time).max().unwrap_or(UNSET);
-        let Effects { state, outputs, stats, last_handled, .. } = &mut self.effects;
+        let Effects { state, outputs, stats, queries, last_handled, .. } = &mut self.effects;
+        let queries = queries.seal(state);
         let changes = state.seal(&self.graph.stores, self.partition, time, outputs);
         let clocks = clocks::save(&self.graph, state, time);
         let position =
@@ -201,6 +219,7 @@ impl Task {
             changes,
             positions,
             stats: std::mem::take(stats),
+            queries,
             last_handled: last_handled.take(),
         }
     }
@@ -220,6 +239,7 @@ impl Task {
             changes: vec![unchanged; self.graph.stores.len()],
             positions: self.sealed_positions.clone(),
             stats: Stats::default(),
+            queries: Vec::new(),
             last_handled: None,
         }
     }

@@ -17,6 +17,10 @@ pub enum PlanError {
     NotCopartitioned { left: String, left_count: u32, right: String, right_count: u32 },
     #[error("the input topic {0} does not exist; create it, or correct from.topic")]
     MissingInput(String),
+    #[error(
+        "spec.from.pipeline: the app runs no attachable pipeline {0:?}; correct the name, or set attachable: true on it"
+    )]
+    NotAttachable(String),
 }
 
 impl PlanError {
@@ -28,6 +32,7 @@ impl PlanError {
             Self::UnsafeEdit { .. } => "UnsafeEdit",
             Self::NotCopartitioned { .. } => "NotCopartitioned",
             Self::MissingInput(_) => "MissingInput",
+            Self::NotAttachable(_) => "NotAttachable",
         }
     }
 }
@@ -41,11 +46,17 @@ pub(super) struct Path {
     /// The pipeline's own field, such as `steps[1]`.
     pub place: String,
     inner: String,
+    in_query: bool,
 }
 
 impl Path {
     pub fn new(pipeline: usize, place: impl Into<String>) -> Self {
-        Self { pipeline, place: place.into(), inner: String::new() }
+        Self { pipeline, place: place.into(), inner: String::new(), in_query: false }
+    }
+
+    /// A field of a `StreamQuery`, which has no pipelines.
+    pub fn of_query(place: impl Into<String>) -> Self {
+        Self { in_query: true, ..Self::new(0, place) }
     }
 
     pub fn field(&self, name: &str) -> Self {
@@ -78,6 +89,9 @@ impl Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.in_query {
+            return write!(f, "spec.{}{}", self.place, self.inner);
+        }
         write!(f, "spec.pipelines[{}].{}{}", self.pipeline, self.place, self.inner)
     }
 }

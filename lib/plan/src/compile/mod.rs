@@ -8,6 +8,7 @@ mod error;
 mod flow;
 mod graph;
 mod join;
+mod query;
 mod split;
 mod steps;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use error::PlanError;
 use error::{Path, Result};
 use flow::{Asked, Data, Flow, Kind, Placement};
 use graph::Graph;
+pub use query::compile_query;
 
 use weir_crds::app::StreamAppSpec;
 use weir_crds::pipeline::{Action, Handling, Pipeline, Sink, Source, Start, StartPosition};
@@ -102,6 +104,9 @@ impl Compiler<'_> {
         }
         if let Some(sink) = &pipeline.to {
             self.write(&Path::new(index, "to"), sink, flow.clone())?;
+        }
+        if pipeline.attachable {
+            self.attach(&Path::new(index, "attachable"), flow.clone())?;
         }
         Ok(flow)
     }

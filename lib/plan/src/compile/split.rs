@@ -207,6 +207,7 @@ fn ties(op: &Op) -> Vec<Tie<'_>> {
         | Op::Aggregate { store, .. }
         | Op::Dedupe { store, .. }
         | Op::Lookup { store, global: false, .. } => vec![store],
+        Op::Attach(attachment) => vec![&attachment.store],
         Op::TableJoin { other, .. } => other.stores().collect(),
         Op::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
         _ => Vec::new(),

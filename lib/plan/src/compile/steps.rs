@@ -180,6 +180,7 @@ impl Compiler<'_> {
         };
         let unused = [
             ("to", pipeline.to.is_some()),
+            ("attachable", pipeline.attachable),
             ("onError", pipeline.on_error.is_some()),
             ("onLate", pipeline.on_late.is_some()),
         ];

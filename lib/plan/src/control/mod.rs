@@ -9,6 +9,6 @@ mod state;
 pub use duty::{Duty, Standing, duty, standing};
 pub use record::{
     Assignment, ControlError, ControlRecord, Deployment, FORMAT_VERSION, Grant, GrantNumber, Owner,
-    PinnedTopic, PodRecord, ResetRecord, SavedOffset, TaskCount,
+    PinnedTopic, PodRecord, QueryRecord, ResetRecord, SavedOffset, TaskCount,
 };
 pub use state::ControlState;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ordinal, Plan, ProcessId, SubTopologyId, TaskId, TopicId};
+use crate::{Ordinal, Plan, ProcessId, QueryId, QueryPlan, SubTopologyId, TaskId, TopicId};
 
 /// Raised whenever an older reader would misread a record.
 pub const FORMAT_VERSION: u32 = 1;
@@ -41,6 +41,11 @@ pub enum ControlRecord {
     Reset(ResetRecord),
     /// The offsets of a deleted app's group, in case the deletion is undone. Otherwise empty.
     SavedOffsets(Vec<SavedOffset>),
+    Query(Box<QueryRecord>),
+    /// It is written as a tombstone, so that compaction leaves nothing of a query.
+    QueryRemoved(QueryId),
+    /// Ends each transaction that changes the queries, with a higher number than the last.
+    QueryRevision(u64),
 }
 
 /// Who writes this control topic.
@@ -143,6 +148,18 @@ pub struct SavedOffset {
     pub metadata: String,
 }
 
+/// A query that may write, since its topic exists and is its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueryRecord {
+    pub id: QueryId,
+    /// The query revision that brought this record. With another one, the query starts anew.
+    pub revision: u64,
+    pub plan: QueryPlan,
+    /// No other topic of its name is ever written.
+    pub topic_id: TopicId,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<R> {
     version: u32,
@@ -160,7 +177,19 @@ impl ControlRecord {
             Self::Release { task, .. } => format!("release/{task}"),
             Self::Reset(_) => "reset".to_owned(),
             Self::SavedOffsets(_) => "saved-offsets".to_owned(),
+            Self::Query(query) => format!("query/{}", query.id),
+            Self::QueryRemoved(id) => format!("query/{id}"),
+            Self::QueryRevision(_) => "query-revision".to_owned(),
         }
+    }
+
+    pub fn is_tombstone(&self) -> bool {
+        matches!(self, Self::QueryRemoved(_))
+    }
+
+    /// The record that a null value under this key stands for, if any.
+    pub fn from_tombstone(key: &[u8]) -> Option<Self> {
+        str::from_utf8(key).ok()?.strip_prefix("query/")?.parse().ok().map(Self::QueryRemoved)
     }
 
     pub fn encode(&self) -> Result<Vec<u8>, ControlError> {

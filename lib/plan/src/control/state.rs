@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Assignment, ControlRecord, Deployment, GrantNumber, Owner, PodRecord, ResetRecord, SavedOffset};
-use crate::{Ordinal, TaskId};
+use super::{
+    Assignment, ControlRecord, Deployment, GrantNumber, Owner, PodRecord, QueryRecord, ResetRecord,
+    SavedOffset,
+};
+use crate::{Ordinal, QueryId, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ControlState {
@@ -15,6 +18,9 @@ pub struct ControlState {
     pub releases: BTreeMap<TaskId, GrantNumber>,
     pub reset: Option<ResetRecord>,
     pub saved_offsets: Vec<SavedOffset>,
+    /// Shared, since the state is copied for every record that a reader sees.
+    pub queries: Arc<BTreeMap<QueryId, Arc<QueryRecord>>>,
+    pub query_revision: u64,
 }
 
 impl ControlState {
@@ -34,6 +40,11 @@ impl ControlState {
             }
             ControlRecord::Reset(reset) => self.reset = Some(reset),
             ControlRecord::SavedOffsets(offsets) => self.saved_offsets = offsets,
+            ControlRecord::Query(query) => {
+                drop(Arc::make_mut(&mut self.queries).insert(query.id, query.into()))
+            }
+            ControlRecord::QueryRemoved(id) => drop(Arc::make_mut(&mut self.queries).remove(&id)),
+            ControlRecord::QueryRevision(revision) => self.query_revision = revision,
         }
     }
 }

@@ -5,22 +5,30 @@ use super::EvalError;
 /// What one evaluation may spend. A node or an item costs 1, and so do 16 bytes of text.
 pub const MAX_COST: usize = 5_000_000;
 
+/// Part of the message of every evaluation that spends more.
+pub const COST_LIMIT_EXCEEDED: &str = "the expression exceeds its cost limit";
+
 const BYTES_PER_UNIT: usize = 16;
 
 pub(super) struct Budget {
     spent: usize,
+    limit: usize,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { spent: 0 }
+        Self::of(MAX_COST)
+    }
+
+    pub fn of(limit: usize) -> Self {
+        Self { spent: 0, limit }
     }
 
     /// Charge before the work is done, so that nothing large is allocated first.
     #[inline]
     pub fn charge(&mut self, units: usize) -> Result<(), EvalError> {
         self.spent = self.spent.saturating_add(units);
-        if self.is_exhausted() { Err(exhausted()) } else { Ok(()) }
+        if self.is_exhausted() { Err(exhausted(self.limit)) } else { Ok(()) }
     }
 
     #[inline]
@@ -30,13 +38,13 @@ impl Budget {
 
     #[inline]
     pub fn is_exhausted(&self) -> bool {
-        self.spent > MAX_COST
+        self.spent > self.limit
     }
 }
 
 #[cold]
-fn exhausted() -> EvalError {
+fn exhausted(limit: usize) -> EvalError {
     EvalError::new(format!(
-        "the expression exceeds its cost limit of {MAX_COST} steps for one record; avoid nested loops over long lists"
+        "{COST_LIMIT_EXCEEDED} of {limit} steps for one record; avoid nested loops over long lists"
     ))
 }

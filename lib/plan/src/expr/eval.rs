@@ -23,6 +23,10 @@ impl<'a> Evaluator<'a> {
         Self { variables, locals: Vec::new(), budget: Budget::new() }
     }
 
+    pub fn limited(variables: &'a [&'a Value], max_cost: usize) -> Self {
+        Self { budget: Budget::of(max_cost), ..Self::new(variables) }
+    }
+
     pub fn eval(&mut self, node: &'a Node) -> Result<Value, EvalError> {
         self.hold(node).map(Cow::into_owned)
     }

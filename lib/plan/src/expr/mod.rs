@@ -4,6 +4,7 @@
 //! accepts unknown names, so the syntax tree is lowered to nodes with every name resolved.
 
 mod budget;
+mod condition;
 mod error;
 mod eval;
 mod functions;
@@ -20,7 +21,8 @@ mod value;
 
 use std::sync::Arc;
 
-pub use budget::MAX_COST;
+pub use budget::{COST_LIMIT_EXCEEDED, MAX_COST};
+pub use condition::{Condition, Field, Test};
 pub use error::{CompileError, EvalError};
 pub use map::Map;
 pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
@@ -36,22 +38,28 @@ use node::Node;
 pub struct Expr {
     root: Arc<Node>,
     usage: Vec<Usage>,
+    max_cost: usize,
 }
 
 impl Expr {
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, CompileError> {
         let (root, usage) = lower::lower(&parse::parse(source)?, variables)?;
-        Ok(Self { root: Arc::new(root), usage })
+        Ok(Self { root: Arc::new(root), usage, max_cost: MAX_COST })
+    }
+
+    /// Lowers what one evaluation may spend.
+    pub fn limit_cost(&mut self, max_cost: usize) {
+        self.max_cost = self.max_cost.min(max_cost);
     }
 
     /// Evaluates with one value for each slot.
     pub fn eval(&self, variables: &[&Value]) -> Result<Value, EvalError> {
-        Evaluator::new(variables).eval(&self.root)
+        Evaluator::limited(variables, self.max_cost).eval(&self.root)
     }
 
     /// Evaluates a condition.
     pub fn test(&self, variables: &[&Value]) -> Result<bool, EvalError> {
-        Evaluator::new(variables).test(&self.root)
+        Evaluator::limited(variables, self.max_cost).test(&self.root)
     }
 
     /// How much of a variable the expression can observe.

@@ -2,12 +2,14 @@
 
 mod layout;
 mod node;
+mod query;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use layout::Layout;
 pub use node::*;
+pub use query::{Attachment, QueryPlan};
 use serde::{Deserialize, Serialize};
 pub use store::*;
 use weir_crds::pipeline::CreateTopic;

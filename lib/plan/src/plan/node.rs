@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_crds::pipeline::JoinKind;
 
-use super::{Encoding, TopicRef};
+use super::{Attachment, Encoding, TopicRef};
 
 /// The variables of an expression, by slot: those of the record, then `added` by the step, then the window.
 pub fn variables(added: &[&'static str], windowed: bool) -> Vec<&'static str> {
@@ -113,6 +113,8 @@ pub enum Op {
     /// One side of a join of two streams.
     StreamJoin(StreamJoin),
     Write(Write),
+    /// Hands each record to the queries of its pipeline.
+    Attach(Attachment),
 }
 
 impl Op {
