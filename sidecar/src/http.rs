@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{StatusCode, Uri},
+    routing::get,
+};
 use weir_plan::report::{QueriesReport, SidecarReport, TaskState};
 
 use crate::process::Process;
@@ -19,7 +24,7 @@ pub fn routes(process: Arc<Process>) -> Router {
 }
 
 async fn ready(State(process): State<Arc<Process>>) -> (StatusCode, String) {
-    let report = process.status.report();
+    let report = process.whole_report();
     if report.ready {
         return (StatusCode::OK, "ok\n".to_owned());
     }
@@ -37,14 +42,20 @@ async fn ready(State(process): State<Arc<Process>>) -> (StatusCode, String) {
 async fn metrics(State(process): State<Arc<Process>>) -> Result<String, (StatusCode, String)> {
     // Reading the stores' sizes can wait for the disk.
     let render = move || {
-        process.metrics.render(&process.status.report(), &process.stores).map_err(|error| error.to_string())
+        process.metrics.render(&process.whole_report(), &process.stores).map_err(|error| error.to_string())
     };
     let rendered = tokio::task::spawn_blocking(render).await.unwrap_or_else(|error| Err(error.to_string()));
     rendered.map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, cause))
 }
 
-async fn tasks(State(process): State<Arc<Process>>) -> Json<SidecarReport> {
-    Json(process.status.report())
+/// `?topology=NAME` narrows it to one named topology, and an empty name to the tasks outside any.
+async fn tasks(State(process): State<Arc<Process>>, uri: Uri) -> Result<Json<SidecarReport>, StatusCode> {
+    let report = match uri.query().and_then(|query| query.strip_prefix("topology=")) {
+        None => process.whole_report(),
+        Some("") => process.status.report(),
+        Some(name) => process.topologies.report(name).ok_or(StatusCode::NOT_FOUND)?,
+    };
+    Ok(Json(report))
 }
 
 async fn queries(State(process): State<Arc<Process>>) -> Json<QueriesReport> {

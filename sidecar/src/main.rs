@@ -27,6 +27,7 @@ mod status;
 mod store;
 mod supervisor;
 mod threads;
+mod topologies;
 mod worker;
 
 use std::process::ExitCode;

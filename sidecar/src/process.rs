@@ -17,10 +17,11 @@ use crate::{
     metrics::Metrics,
     settings::Settings,
     standalone::Standalone,
-    state_dir::StateDir,
+    state_dir::{Identity, StateDir},
     status::Status,
     store::{FlushPolicy, Stores},
     supervisor,
+    topologies::Topologies,
 };
 
 pub struct Process {
@@ -32,7 +33,9 @@ pub struct Process {
     pub state_dir: StateDir,
     pub stores: Arc<Stores>,
     pub status: Status,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    /// Empty in the `Process` of a named topology.
+    pub topologies: Topologies,
     /// Disconnects on SIGTERM or SIGINT.
     pub terminated: Receiver<Infallible>,
 }
@@ -44,6 +47,50 @@ impl Process {
 
     pub fn transactional_id(&self) -> String {
         self.names().transactional_id(self.ordinal)
+    }
+
+    /// The pod with the tasks of all its topologies.
+    pub fn whole_report(&self) -> SidecarReport {
+        self.topologies.add_to(self.status.report())
+    }
+
+    /// For one of `count` named topologies. Together they get half as much again for batches and fetches.
+    pub fn nested(
+        &self,
+        topology: &str,
+        count: usize,
+        terminated: Receiver<Infallible>,
+    ) -> anyhow::Result<(Arc<Self>, Identity)> {
+        let (application_id, state_dir) =
+            (format!("{}__{topology}", self.application_id), self.state_dir.of_topology(topology)?);
+        let (identity, Budget { open_batch, prefetch, .. }) = (state_dir.load_identity()?, self.budget);
+        let own = self.status.pod().clone();
+        let status = Status::new(SidecarReport {
+            application_id: application_id.clone(),
+            process_id: identity.process_id,
+            revision: None,
+            problem: Some(problem(reason::STARTING, "connecting to Kafka")),
+            stored_tasks: state_dir.stored_tasks()?,
+            ..own
+        });
+        let process = Self {
+            settings: self.settings.clone(),
+            application_id,
+            ordinal: self.ordinal,
+            pod_uid: self.pod_uid.clone(),
+            budget: Budget {
+                open_batch: open_batch / (2 * count),
+                prefetch: prefetch / (2 * count),
+                ..self.budget
+            },
+            state_dir,
+            stores: self.stores.clone(),
+            status,
+            metrics: self.metrics.clone(),
+            topologies: Topologies::default(),
+            terminated,
+        };
+        Ok((Arc::new(process), identity))
     }
 
     pub fn is_terminated(&self) -> bool {
@@ -91,7 +138,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         stored_tasks: state_dir.stored_tasks()?,
     });
     let (terminate, terminated) = crossbeam_channel::bounded(0);
-    let metrics = Metrics::new()?;
+    let metrics = Arc::new(Metrics::new()?);
     let process = Arc::new(Process {
         settings,
         application_id,
@@ -102,10 +149,13 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         stores,
         status,
         metrics,
+        topologies: Topologies::default(),
         terminated,
     });
     serve(&process, terminate)?;
-    supervisor::run(&process, identity, standalone)
+    let outcome = supervisor::run(&process, identity, standalone);
+    process.topologies.join();
+    outcome
 }
 
 fn ordinal(settings: &Settings) -> anyhow::Result<Ordinal> {
@@ -143,6 +193,7 @@ fn serve(process: &Arc<Process>, terminate: Sender<Infallible>) -> anyhow::Resul
         tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
         process.status.pod().draining = true;
         drop(terminate);
+        process.topologies.stop();
         // Dying is always safe, so nothing that hangs may hold up the exit.
         let _ = tokio::time::timeout(patience, interrupt.recv()).await;
         tracing::warn!("stopping without a last commit");

@@ -3,6 +3,7 @@
 mod pod;
 mod reset;
 mod status;
+mod topology;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::{AppProblem, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic};
+pub(crate) use topology::TOPOLOGY_NAME;
 
 use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline, query::QuerySettings};
 
@@ -82,6 +84,11 @@ pub struct StreamAppSpec {
     #[serde(default)]
     pub suspend: bool,
 
+    /// Named topologies that process nothing for now. The pods and the other topologies go on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub suspended_topologies: Vec<String>,
+
     /// Where the pods keep their copy of the state.
     #[serde(default)]
     pub storage: Storage,
@@ -124,6 +131,10 @@ pub struct StreamAppSpec {
     #[schemars(length(min = 1, max = 256))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub pipelines: Vec<Pipeline>,
+
+    /// Set by `StreamApp::part`, and no field of the resource.
+    #[serde(skip)]
+    pub selected_topology: Option<String>,
 }
 
 fn default_connection() -> String {

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(
     validation = Rule::new("!self.identity || self.state == 'Clear'")
-        .message("a new identity needs state: Clear")
+        .message("a new identity needs state: Clear"),
+    validation = Rule::new("!self.identity || !has(self.topology)")
+        .message("a new identity is for the whole app; remove topology")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Reset {
@@ -25,6 +27,11 @@ pub struct Reset {
     /// returns to its pipeline's from.start under Clear.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<ResetTarget>,
+
+    /// Resets only this named topology. Without it, the whole app is reset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 32))]
+    pub topology: Option<String>,
 
     /// Gives each pod a new process id. It needs state: Clear.
     #[serde(default)]

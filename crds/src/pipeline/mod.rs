@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use step::*;
 pub use window::*;
 
+use crate::app::TOPOLOGY_NAME;
 use crate::topic::{Retention, Roll};
 use crate::{Duration, Scalar};
 
@@ -26,6 +27,12 @@ pub struct Pipeline {
     /// Unique within the app. Other pipelines read this one by it.
     #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
     pub name: String,
+
+    /// Puts the pipeline in a named topology, which has its own tasks, offsets, transactions and failures.
+    /// Pipelines of different topologies may read the same topics, and share nothing else.
+    #[schemars(length(min = 1, max = 32), regex(pattern = TOPOLOGY_NAME))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topology: Option<String>,
 
     /// A topic, or other pipelines.
     pub from: Source,

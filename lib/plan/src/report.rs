@@ -125,6 +125,7 @@ pub mod reason {
     pub const PLAN_UNREADABLE: &str = "PlanUnreadable";
     pub const KAFKA_UNAVAILABLE: &str = "KafkaUnavailable";
     pub const TRANSACTION_FAILED: &str = "TransactionFailed";
+    pub const TOPOLOGY_STOPPED: &str = "TopologyStopped";
     pub const RETIRED: &str = "Retired";
 
     pub const BAD_RECORD: &str = "BadRecord";

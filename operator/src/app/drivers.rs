@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use weir_crds::{app::StreamApp, query::StreamQuery};
 
-use super::{Caches, apply::Memory, observe::by_ordinal, pods, template::APP_LABEL};
+use super::{Caches, apply::Memory, observe::by_ordinal, pods, template::APP_LABEL, topologies::Topologies};
 use crate::{
     placement::{Driver, Orders, Outlook, Services},
     query::{self, AppSeen},
@@ -21,8 +21,15 @@ use crate::{
 struct Entry {
     uid: Option<String>,
     driver: Driver,
+    topologies: Topologies,
     since: Instant,
     memory: Memory,
+}
+
+impl Entry {
+    fn outlook(&self) -> Arc<Outlook> {
+        self.topologies.add_to(self.driver.outlook())
+    }
 }
 
 pub struct Drivers {
@@ -46,7 +53,7 @@ impl Drivers {
 
     /// Also tells for how long the driver has run.
     pub fn outlook(&self, app: &StreamApp) -> (Arc<Outlook>, Duration) {
-        self.with_entry(app, |entry| (entry.driver.outlook(), entry.since.elapsed())).unwrap_or_default()
+        self.with_entry(app, |entry| (entry.outlook(), entry.since.elapsed())).unwrap_or_default()
     }
 
     pub fn app_of_query(&self, query: &StreamQuery) -> AppSeen {
@@ -72,16 +79,25 @@ impl Drivers {
         let (app, key) = (orders.app.clone(), ObjectRef::from_obj(&*orders.app));
         // The caches are read under the lock, so that no pod event or deletion falls in between.
         let mut entries = self.entries.lock();
-        match entries.get(&key).filter(|entry| entry.uid == app.uid() && entry.driver.is_alive()) {
-            Some(entry) => entry.driver.order(orders),
+        let pods = || {
+            let pods = by_ordinal(&self.caches.pods, &app, &app.name_any()).into_iter();
+            pods.map(|(ordinal, pod)| (ordinal, pods::facts(&pod, &self.caches.nodes))).collect()
+        };
+        match entries.get_mut(&key).filter(|entry| entry.uid == app.uid() && entry.driver.is_alive()) {
+            Some(entry) => entry.driver.order(entry.topologies.order(&self.services, orders, pods)?),
             None if self.caches.apps.get(&key).is_some_and(|now| now.uid() == app.uid()) => {
-                let pods = by_ordinal(&self.caches.pods, &app, &app.name_any()).into_iter();
-                let pods =
-                    pods.map(|(ordinal, pod)| (ordinal, pods::facts(&pod, &self.caches.nodes))).collect();
-                let driver = Driver::start(self.services.clone(), orders, pods)?;
+                let mut topologies = Topologies::default();
+                let orders = topologies.order(&self.services, orders, pods)?;
+                let driver = Driver::start(self.services.clone(), orders, pods())?;
                 entries.insert(
                     key,
-                    Entry { uid: app.uid(), driver, since: Instant::now(), memory: Memory::default() },
+                    Entry {
+                        uid: app.uid(),
+                        driver,
+                        topologies,
+                        since: Instant::now(),
+                        memory: Memory::default(),
+                    },
                 );
             }
             None => {}
@@ -105,17 +121,17 @@ impl Drivers {
             (entries.get_mut(&app), pods::ordinal(&pod.name_any(), &app.name))
         {
             let now = self.caches.pods.get(&ObjectRef::from_obj(pod));
-            entry.driver.set_pod(ordinal, now.map(|pod| pods::facts(&pod, &self.caches.nodes)));
+            let facts = now.map(|pod| pods::facts(&pod, &self.caches.nodes));
+            entry.topologies.set_pod(ordinal, facts.as_ref());
+            entry.driver.set_pod(ordinal, facts);
         }
     }
 
     /// Each app's deployment and grants, by `<namespace>/<name>`.
     pub fn inspect(&self) -> Value {
         let show = |(app, entry): (&ObjectRef<StreamApp>, &Entry)| {
-            let (name, outlook) = (
-                format!("{}/{}", app.namespace.as_deref().unwrap_or_default(), app.name),
-                entry.driver.outlook(),
-            );
+            let (name, outlook) =
+                (format!("{}/{}", app.namespace.as_deref().unwrap_or_default(), app.name), entry.outlook());
             (name, outlook)
         };
         let outlooks: Vec<_> = self.entries.lock().iter().map(show).collect();

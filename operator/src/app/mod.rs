@@ -13,6 +13,7 @@ mod rollout;
 mod settings;
 mod status;
 mod template;
+mod topologies;
 
 use std::{collections::HashSet, sync::Arc};
 

@@ -157,8 +157,12 @@ impl Apps {
         let own = connection(&app.spec.connection)?;
         let topics = outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
         let others = topics.filter_map(|planned| planned.topic.connection.as_ref());
-        let others =
-            others.chain(app.spec.queries.connections().filter(|name| **name != app.spec.connection));
+        // The plan of a named topology may be unknown for a moment, which must not replace the pods.
+        let named = app.spec.pipelines.iter().filter(|pipeline| pipeline.topology.is_some());
+        let declared = named
+            .filter_map(|pipeline| pipeline.to.as_ref()?.connection.as_ref())
+            .chain(app.spec.queries.connections());
+        let others = others.chain(declared.filter(|name| **name != app.spec.connection));
         let others =
             others.map(|name| Ok((name.clone(), connection(name)?))).collect::<Result<_, Unavailable>>()?;
         let connections = serde_json::to_string(&ConnectionsFile { own, others });

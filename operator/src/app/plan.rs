@@ -83,7 +83,9 @@ fn plan_topics(seen: &Seen, plan: &mut Plan) {
                     spec.topic_name.as_ref() == Some(&planned.topic.name) && spec.connection == *connection
                 })
             };
-            let unused = plan.topics.extract_if(.., |name, spec| *name != control_name && !in_plan(spec));
+            let unused = plan.topics.extract_if(.., |name, spec| {
+                *name != control_name && !outlook.topics.contains_key(name) && !in_plan(spec)
+            });
             plan.delete_topics = unused.map(|(name, _)| name).collect();
         }
         plan.topics.extend(outlook.topics.clone());

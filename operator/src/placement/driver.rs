@@ -8,7 +8,7 @@ use std::{
 };
 
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
-use weir_crds::topic::ManagedTopicSpec;
+use weir_crds::{DeletionPolicy, topic::ManagedTopicSpec};
 use weir_kafka::{
     GroupKeeper, KeeperState,
     deploy::{self, Blocker, Claim, Session},
@@ -39,8 +39,8 @@ pub fn run(shared: &Shared) {
         last = Some(orders);
     }
     *shared.waker.lock() = None;
-    if let Some(app) = last.as_ref().map(|orders| &orders.app) {
-        shared.services.metrics.forget(&app.namespace().unwrap_or_default(), &app.name_any());
+    if let Some(orders) = last {
+        shared.services.metrics.forget(&orders.app.namespace().unwrap_or_default(), &orders.label());
     }
 }
 
@@ -128,7 +128,7 @@ impl<'a> Driver<'a> {
     fn round(&mut self, orders: &Orders) {
         let connected = self.connect(orders);
         let deployed =
-            connected.and_then(|()| if orders.wind_up { self.wind_up() } else { self.deploy(orders) });
+            connected.and_then(|()| if orders.wind_up { self.wind_up(orders) } else { self.deploy(orders) });
 
         // The pods are looked at only now, since the steps above can take seconds.
         let (now, settings) = (Instant::now(), &self.shared.services.settings);
@@ -251,12 +251,12 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn wind_up(&mut self) -> Result<(), Blocker> {
+    fn wind_up(&mut self, orders: &Orders) -> Result<(), Blocker> {
         let Some(session) = self.session.as_mut().filter(|_| !self.wound_up) else { return Ok(()) };
         self.keeper = None;
         session.stop_all_tasks(None)?;
         // Without a deployment the app never committed, and whatever the group holds is not its own.
-        if session.state.deployment.is_some() {
+        if session.state.deployment.is_some() && orders.app.spec.deletion_policy == DeletionPolicy::Delete {
             deploy::save_and_delete_group(session)?;
         }
         self.wound_up = true;
@@ -296,7 +296,7 @@ impl<'a> Driver<'a> {
             blocker,
             ..summary
         };
-        services.metrics.show(&app.namespace().unwrap_or_default(), &app.name_any(), &outlook);
+        services.metrics.show(&app.namespace().unwrap_or_default(), &orders.label(), &outlook);
         let outlook = Arc::new(outlook);
         let mut last = std::mem::replace(&mut *self.shared.outlook.lock(), outlook.clone());
         Arc::make_mut(&mut last).figures = outlook.figures;

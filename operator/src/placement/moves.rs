@@ -75,7 +75,8 @@ impl Mover {
             standbys: round.orders.app.spec.standbys as usize,
             warm_ups: round.services.settings.warm_ups.into(),
         };
-        let tasks = self.tasks(&round.session.state);
+        let mut tasks = self.tasks(&round.session.state);
+        tasks.retain(|_| !round.orders.app.spec.is_part_suspended());
         let places = assign::place(&tasks, round.members, policy);
         let planned = tasks.iter().map(|task| &task.id).collect();
 

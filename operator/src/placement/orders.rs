@@ -25,7 +25,7 @@ pub struct Orders {
     pub queries: BTreeMap<QueryId, QueryOrder>,
     /// The UID of the pod that a rollout wants to stop next.
     pub replace: Option<String>,
-    /// The app is being deleted: stop its tasks for good, and delete its group.
+    /// The app is being deleted, or the topology removed: stop its tasks for good. Under `Delete` its group goes.
     pub wind_up: bool,
 }
 
@@ -33,6 +33,16 @@ impl Orders {
     /// How many pods the app should have.
     pub fn replicas(&self) -> u32 {
         if self.app.spec.suspend || self.wind_up { 0 } else { self.app.spec.replicas }
+    }
+
+    /// The app's name in metrics, where a named topology has its own.
+    pub fn label(&self) -> String {
+        let name = self.app.metadata.name.clone().unwrap_or_default();
+        self.app
+            .spec
+            .selected_topology
+            .as_ref()
+            .map_or(name.clone(), |topology| format!("{name}__{topology}"))
     }
 
     pub fn peak_replicas(&self) -> u32 {

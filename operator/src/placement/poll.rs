@@ -25,7 +25,12 @@ const MAX_REPORT_BYTES: usize = 16 << 20;
 
 pub async fn poll(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr) {
     let settings = &shared.services.settings;
-    let url = format!("http://{}/v1/tasks", SocketAddr::new(ip, HTTP_PORT));
+    let topology = shared.orders.lock().as_ref().and_then(|orders| orders.app.spec.selected_topology.clone());
+    let url = format!(
+        "http://{}/v1/tasks?topology={}",
+        SocketAddr::new(ip, HTTP_PORT),
+        topology.unwrap_or_default()
+    );
     loop {
         let (asked, pod_event) = (Instant::now(), shared.pod_event.notified());
         let request = shared.services.http.get(&url).timeout(settings.pod_failure_timeout / 2);

@@ -80,7 +80,8 @@ fn created_topic(app: &StreamApp, planned: &PlannedTopic) -> WantedTopic {
 /// The ledger knows an owner by its name, so this must give the same name in every release.
 fn named(app: &StreamApp, connection: Option<&str>, topic: &str, spec: ManagedTopicSpec) -> WantedTopic {
     let (app_name, connection) = (app.name_any(), connection.unwrap_or(&app.spec.connection));
-    let own_part = topic.strip_prefix(&app.application_id()).unwrap_or(topic).to_ascii_lowercase();
+    let own_part =
+        topic.strip_prefix(app.spec.outer_id(&app.application_id())).unwrap_or(topic).to_ascii_lowercase();
     let words = own_part.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let hash = digest(&format!("{app_name}/{connection}/{topic}"));
     let readable: Vec<_> = [app_name.as_str()].into_iter().chain(words).collect();

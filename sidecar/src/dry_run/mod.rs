@@ -69,7 +69,11 @@ impl Session {
         let mut app = read_stream_app(&fs::read(&args.manifest)?)?;
         let application_id = app.application_id();
         // Checked as written, since what follows may change its formats.
-        weir_plan::compile(&app.spec, &application_id, None)?;
+        app.parts()
+            .try_for_each(|part| weir_plan::compile(&part.spec, &part.application_id(), None).map(drop))?;
+        // One simulation runs all topologies.
+        app.spec.pipelines.iter_mut().for_each(|pipeline| pipeline.topology = None);
+        app.spec.suspended_topologies.clear();
 
         let registry = schemas::registry(&args.schemas)?;
         if schemas::replace_unknown_avro(&mut app.spec.pipelines, &*registry)? {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use topics::TopicMaker;
-use weir_crds::app::StreamAppSpec;
+use weir_crds::app::{StreamApp, StreamAppSpec};
 use weir_kafka::{
     Connections, GroupKeeper, KeeperState,
     control::ControlReader,
@@ -27,6 +27,8 @@ const PASSING: [&str; 4] = ["InputMissing", "KafkaUnreachable", "KafkaError", "G
 pub struct Standalone {
     application_id: String,
     spec: StreamAppSpec,
+    /// With all its topologies.
+    whole: StreamApp,
     /// This process has taken the app over once. If another has since, that one stays.
     claimed: bool,
     keeper: Option<(GroupKeeper, Connections)>,
@@ -36,11 +38,21 @@ impl Standalone {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let load = || {
             let app = weir_crds::manifest::read_stream_app(&std::fs::read(path)?)?;
-            let application_id = app.application_id();
-            weir_plan::compile(&app.spec, &application_id, None)?;
-            anyhow::Ok(Self { application_id, spec: app.spec, claimed: false, keeper: None })
+            app.parts().try_for_each(|part| {
+                weir_plan::compile(&part.spec, &part.application_id(), None).map(drop)
+            })?;
+            anyhow::Ok(Self::of(app, None))
         };
         load().with_context(|| path.display().to_string())
+    }
+
+    fn of(whole: StreamApp, topology: Option<&str>) -> Self {
+        let part = whole.part(topology);
+        Self { application_id: part.application_id(), spec: part.spec, whole, claimed: false, keeper: None }
+    }
+
+    pub fn part(&self, topology: &str) -> Self {
+        Self::of(self.whole.clone(), Some(topology))
     }
 
     pub fn application_id(&self) -> &str {
@@ -92,7 +104,7 @@ impl Standalone {
             }
             outcome => outcome.map_err(end)?,
         }
-        take_all_tasks(&mut session, process).map_err(end)?;
+        take_all_tasks(&mut session, process, self.spec.is_part_suspended()).map_err(end)?;
         self.claimed = true;
         self.keep_group(&session, connections)?;
         reader.catch_up(&clusters.own, process.settings.timers.transaction_timeout)?;
@@ -114,7 +126,11 @@ impl Standalone {
         let plans = session.state.deployment.iter().map(|deployment| &deployment.plan);
         let topics: std::collections::BTreeSet<_> =
             plans.flat_map(deploy::sources).map(|source| source.topic.clone()).collect();
-        if self.keeper.as_ref().is_none_or(|(keeper, used)| *keeper.topics() != topics || used != connections)
+        if !topics.is_empty()
+            && self
+                .keeper
+                .as_ref()
+                .is_none_or(|(keeper, used)| *keeper.topics() != topics || used != connections)
         {
             let keeper = GroupKeeper::start(&connections.own, &self.application_id, &Vec::from_iter(topics))?;
             self.keeper = Some((keeper, connections.clone()));
@@ -124,9 +140,14 @@ impl Standalone {
 }
 
 /// A process on another state directory is retired here, and fenced when this one initialises.
-fn take_all_tasks(session: &mut Session, process: &Process) -> Result<(), Blocker> {
-    let planned: Vec<_> =
-        session.state.deployment.iter().flat_map(|deployment| deployment.task_ids()).collect();
+fn take_all_tasks(session: &mut Session, process: &Process, suspended: bool) -> Result<(), Blocker> {
+    let planned: Vec<_> = session
+        .state
+        .deployment
+        .iter()
+        .flat_map(|deployment| deployment.task_ids())
+        .filter(|_| !suspended)
+        .collect();
     let is_unplanned =
         |(task, assignment): (_, &Assignment)| !assignment.grant.revoked && !planned.contains(task);
     if session.state.assignments.iter().any(is_unplanned) {

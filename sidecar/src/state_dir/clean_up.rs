@@ -52,17 +52,29 @@ pub fn run(args: &Args) -> Result<(), StateDirError> {
 }
 
 /// One directory that cannot be removed does not stop the others.
-pub(super) fn remove_state(app: &Path) -> Result<(), StateDirError> {
+fn remove_state(app: &Path) -> Result<(), StateDirError> {
     let outcomes: Vec<_> = layout::task_dirs(app)?.iter().map(|(_, dir)| remove_tree(dir)).collect();
     outcomes.into_iter().collect::<Result<(), _>>()?;
     crash::point(Point::CleanUpTasksRemoved);
     for (_, dir) in layout::topology_dirs(app)? {
+        remove_tree(&dir.join(GLOBAL_DIR))?;
+        [DRAFT_FILE, METADATA_FILE].iter().try_for_each(|file| remove_file(&dir.join(file)))?;
         match fs::remove_dir(&dir) {
             Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
             removed => removed.map_err(failed_to("remove", &dir))?,
         }
     }
     remove_tree(&app.join(GLOBAL_DIR))
+}
+
+/// The state of one named topology, or of all that is outside any. The others may be running.
+pub(super) fn remove_part(app: &Path, topology: Option<&str>) -> Result<(), StateDirError> {
+    let dirs = layout::task_dirs(app)?.into_iter().filter(|(task, _)| task.topology.as_deref() == topology);
+    let outcomes: Vec<_> = dirs.map(|(_, dir)| remove_tree(&dir)).collect();
+    outcomes.into_iter().collect::<Result<(), _>>()?;
+    crash::point(Point::CleanUpTasksRemoved);
+    let home = topology.map_or_else(|| Ok(app.to_owned()), |name| layout::topology_dir(app, name))?;
+    remove_tree(&home.join(GLOBAL_DIR))
 }
 
 /// A store that loses only some of its files reads as damaged, and is rebuilt.

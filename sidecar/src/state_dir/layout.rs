@@ -39,9 +39,13 @@ pub fn child(parent: &Path, name: &str) -> Result<PathBuf, StateDirError> {
     Ok(parent.join(name))
 }
 
+pub fn topology_dir(app: &Path, topology: &str) -> Result<PathBuf, StateDirError> {
+    child(app, &format!("__{topology}__"))
+}
+
 pub fn task_dir(app: &Path, task: &TaskId) -> Result<PathBuf, StateDirError> {
     let parent = match &task.topology {
-        Some(topology) => child(app, &format!("__{topology}__"))?,
+        Some(topology) => topology_dir(app, topology)?,
         None => app.to_owned(),
     };
     Ok(parent.join(TaskId::new(task.subtopology, task.partition).to_string()))

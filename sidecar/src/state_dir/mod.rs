@@ -16,6 +16,7 @@ use std::{
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub use clean_up::{Args as CleanUpArgs, run as clean_up};
@@ -44,10 +45,13 @@ fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Sta
     move |cause| StateDirError::Io { action, path: path.to_owned(), cause }
 }
 
-/// Holds the lock for as long as it lives.
+/// Holds the lock for as long as it lives. It covers one named topology, or all that is outside any.
 pub struct StateDir {
     path: PathBuf,
-    _lock: Lock,
+    topology: Option<String>,
+    /// Where its identity and its global stores are.
+    home: PathBuf,
+    lock: Arc<Lock>,
 }
 
 impl StateDir {
@@ -55,23 +59,41 @@ impl StateDir {
     pub fn open(root: &Path, application_id: &str) -> Result<Self, StateDirError> {
         let path = layout::child(root, application_id)?;
         DirBuilder::new().recursive(true).mode(0o750).create(&path).map_err(failed_to("create", &path))?;
-        Ok(Self { _lock: Lock::create(&path)?, path })
+        Ok(Self { lock: Arc::new(Lock::create(&path)?), topology: None, home: path.clone(), path })
+    }
+
+    pub fn of_topology(&self, name: &str) -> Result<Self, StateDirError> {
+        let home = layout::topology_dir(&self.path, name)?;
+        DirBuilder::new().recursive(true).mode(0o750).create(&home).map_err(failed_to("create", &home))?;
+        Ok(Self { path: self.path.clone(), topology: Some(name.to_owned()), home, lock: self.lock.clone() })
+    }
+
+    pub fn stored_topologies(&self) -> Vec<String> {
+        let dirs = layout::topology_dirs(&self.home).unwrap_or_default();
+        dirs.into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Its stores must be closed.
+    pub fn remove_topology(&self, name: &str) -> Result<(), StateDirError> {
+        clean_up::remove_tree(&layout::topology_dir(&self.path, name)?)
     }
 
     pub fn load_identity(&self) -> Result<Identity, StateDirError> {
-        Identity::load_or_create(&self.path)
+        Identity::load_or_create(&self.home)
     }
 
     pub fn save_identity(&self, identity: &Identity) -> Result<(), StateDirError> {
-        identity.save(&self.path)
+        identity.save(&self.home)
     }
 
     pub fn store_path(&self, unit: &Unit, store: &str) -> Result<PathBuf, StateDirError> {
-        layout::child(&layout::stores_dir(&self.path, unit)?, store)
+        let root = if matches!(unit, Unit::Global(_)) { &self.home } else { &self.path };
+        layout::child(&layout::stores_dir(root, unit)?, store)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Whether the store at `path` is its own, and not another topology's.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.home).is_ok_and(|within| !within.to_string_lossy().starts_with("__"))
     }
 
     /// The directory that holds the unit's stores and no others.
@@ -89,7 +111,8 @@ impl StateDir {
     }
 
     pub fn stored_tasks(&self) -> Result<Vec<TaskId>, StateDirError> {
-        Ok(layout::task_dirs(&self.path)?.into_iter().map(|(task, _)| task).collect())
+        let tasks = layout::task_dirs(&self.path)?.into_iter().map(|(task, _)| task);
+        Ok(tasks.filter(|task| task.topology == self.topology).collect())
     }
 
     /// The unit's stores must be closed.
@@ -99,6 +122,6 @@ impl StateDir {
 
     /// Every store must be closed.
     pub fn remove_all_state(&self) -> Result<(), StateDirError> {
-        clean_up::remove_state(&self.path)
+        clean_up::remove_part(&self.path, self.topology.as_deref())
     }
 }

@@ -86,7 +86,11 @@ impl Stores {
 
     /// Closes every store in `dir` or below it.
     pub fn close_within(&self, dir: &Path) {
-        let paths: Vec<_> = self.open.lock().keys().filter(|path| path.starts_with(dir)).cloned().collect();
+        self.close_where(|path| path.starts_with(dir));
+    }
+
+    pub fn close_where(&self, chosen: impl Fn(&Path) -> bool) {
+        let paths: Vec<_> = self.open.lock().keys().filter(|path| chosen(path)).cloned().collect();
         paths.iter().for_each(|path| self.close(path));
     }
 

@@ -25,6 +25,7 @@ impl Session<'_> {
         self.notice_failed_stores()?;
         self.refresh_standbys();
         self.note_acquittals();
+        self.follow_topologies();
         self.survey()?;
         self.check_queries()?;
         let interval = TIDY_INTERVAL.min(self.process.settings.timers.cleanup_delay);
@@ -32,8 +33,16 @@ impl Session<'_> {
             self.tidied = Some(Instant::now());
             self.process.stores.rebalance_caches();
             self.remove_departed();
+            self.process.topologies.remove_departed(self.process);
         }
         Ok(())
+    }
+
+    pub fn follow_topologies(&self) {
+        let (wanted, standalone) = (&self.basis.deployment.plan.topologies, self.memory.standalone.as_ref());
+        if let Err(error) = self.process.topologies.follow(self.process, wanted, standalone) {
+            tracing::warn!("cannot start a named topology: {error:#}");
+        }
     }
 
     /// A flush fails on a thread that knows no task.

@@ -132,7 +132,7 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
             Err(end) => end,
         };
         process.status.hide_all();
-        process.stores.close_within(process.state_dir.path());
+        process.stores.close_where(|path| process.state_dir.holds(path));
         failures = if began.elapsed() > STEADY { 1 } else { failures + 1 };
 
         let problem = match end {

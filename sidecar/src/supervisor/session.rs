@@ -150,6 +150,7 @@ impl<'a> Session<'a> {
 
     fn serve(&mut self) -> Result<std::convert::Infallible, End> {
         self.announce_basis();
+        self.follow_topologies();
         self.obey_control()?;
         self.follow_queries()?;
         self.reconcile()?;

@@ -1,8 +1,9 @@
-//! `StreamQuery`s and hot edits, in pods.
+//! `StreamQuery`s, hot edits and named topologies, in pods.
 
 mod edits;
 mod parking;
 mod refusals;
+mod topologies;
 mod waves;
 
 use anyhow::{Result, ensure};

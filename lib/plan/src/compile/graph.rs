@@ -15,7 +15,9 @@ const MAX_CHAIN: usize = 128;
 
 pub(super) struct Graph<'a> {
     pub spec: &'a StreamAppSpec,
+    /// It prefixes the internal topics.
     pub application_id: &'a str,
+    pub topology: Option<&'a str>,
     pub previous: Option<&'a Plan>,
     pub vertices: Vec<Vertex>,
     pub stores: BTreeMap<String, StorePlan>,
@@ -50,10 +52,16 @@ impl<'a> NewStore<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(spec: &'a StreamAppSpec, application_id: &'a str, previous: Option<&'a Plan>) -> Self {
+    pub fn new(
+        spec: &'a StreamAppSpec,
+        application_id: &'a str,
+        topology: Option<&'a str>,
+        previous: Option<&'a Plan>,
+    ) -> Self {
         Self {
             spec,
             application_id,
+            topology,
             previous,
             vertices: Vec::new(),
             stores: BTreeMap::new(),

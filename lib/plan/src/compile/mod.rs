@@ -14,6 +14,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod topology;
 
 use std::collections::BTreeMap;
 
@@ -32,8 +33,23 @@ const MAX_PIPELINES: usize = 256;
 const MAX_STEPS: usize = 64;
 
 /// With a `previous` plan, ids stay as they are in it, and an edit that its state does not fit is refused.
-/// Pass none when a reset clears the state.
+/// Pass none when a reset clears the state. It covers the topology that the spec selects, and no other.
 pub fn compile(spec: &StreamAppSpec, application_id: &str, previous: Option<&Plan>) -> Result<Plan> {
+    let topology = spec.selected_topology.as_deref();
+    let mut plan = compile_part(spec, topology, spec.outer_id(application_id), previous)?;
+    plan.application_id = application_id.to_owned();
+    if topology.is_none() {
+        plan.topologies = spec.topologies().into_iter().map(str::to_owned).collect();
+    }
+    topology::check(spec, &plan).map(|()| plan)
+}
+
+fn compile_part(
+    spec: &StreamAppSpec,
+    topology: Option<&str>,
+    outer_id: &str,
+    previous: Option<&Plan>,
+) -> Result<Plan> {
     let pipelines = spec.pipelines.as_slice();
     if !(1..=MAX_PIPELINES).contains(&pipelines.len()) {
         let cause = format!("an app has 1 to {MAX_PIPELINES} pipelines");
@@ -46,9 +62,10 @@ pub fn compile(spec: &StreamAppSpec, application_id: &str, previous: Option<&Pla
             return Err(path.invalid(format!("another pipeline is named {:?} too", pipeline.name)));
         }
     }
-    let graph = Graph::new(spec, application_id, previous);
+    let prefix = topology.map_or_else(|| outer_id.to_owned(), |name| format!("{outer_id}-{name}"));
+    let graph = Graph::new(spec, &prefix, topology, previous);
     let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };
-    for index in 0..pipelines.len() {
+    for index in (0..pipelines.len()).filter(|index| pipelines[*index].topology.as_deref() == topology) {
         compiler.pipeline(index, &Path::new(index, "from"))?;
     }
     compiler.graph.into_plan()
@@ -72,6 +89,12 @@ impl Compiler<'_> {
     /// Compiles a pipeline, unless that is done. `asker` is the field that needs it.
     fn pipeline(&mut self, index: usize, asker: &Path) -> Result<Option<Flow>> {
         let pipeline = &self.pipelines[index];
+        if pipeline.topology.as_deref() != self.graph.topology {
+            return Err(asker.invalid(format!(
+                "pipeline {:?} is in another topology; pass its results through a topic",
+                pipeline.name
+            )));
+        }
         match self.progress.get(&index) {
             Some(Progress::Done(flow)) => return Ok(flow.as_deref().cloned()),
             Some(Progress::Started) => {

@@ -41,7 +41,7 @@ impl Graph<'_> {
         for members in self.components() {
             let id = self.previous_id(&members)?.unwrap_or_else(|| {
                 next_subtopology += 1;
-                SubTopologyId { topology: None, number: next_subtopology - 1 }
+                SubTopologyId { topology: self.topology.map(str::to_owned), number: next_subtopology - 1 }
             });
             subtopologies.push(self.subtopology(id, &members)?);
         }
@@ -58,6 +58,7 @@ impl Graph<'_> {
             topics: self.topics.planned.into_values().collect(),
             copartitioned: self.copartitioned,
             next_subtopology,
+            topologies: BTreeSet::new(),
         })
     }
 

@@ -31,6 +31,9 @@ pub struct Plan {
     pub next_subtopology: u32,
     /// Stores of earlier plans. Their changelogs may still hold data in this shape.
     pub retired_stores: Vec<StorePlan>,
+    /// The named topologies that the app's pods run beside this plan, each from its own control topic.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub topologies: BTreeSet<String>,
 }
 
 impl Plan {

@@ -1,0 +1,130 @@
+//! An app's drivers: one for the pipelines outside any named topology, and one for each that is named.
+//!
+//! A named topology is placed as an app of its own, on the same pods. The controller sees one outlook.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use weir_crds::app::TaskCounts;
+use weir_kafka::deploy::Blocker;
+use weir_plan::Ordinal;
+
+use crate::placement::{Driver, Orders, Outlook, PodFacts, Services, control_topic};
+
+#[derive(Default)]
+pub struct Topologies {
+    named: BTreeMap<String, Named>,
+    /// Whether the spec's reset is meant for the unnamed part.
+    resets_unnamed: bool,
+}
+
+struct Named {
+    driver: Driver,
+    orders: Orders,
+    removed: bool,
+}
+
+impl Topologies {
+    /// Returns the orders for the driver of the unnamed part.
+    pub fn order(
+        &mut self,
+        services: &Arc<Services>,
+        whole: Orders,
+        pods: impl Fn() -> BTreeMap<Ordinal, PodFacts>,
+    ) -> std::io::Result<Orders> {
+        let (app, id) = (&whole.app, whole.app.application_id());
+        // A topology that has left the spec is known by its control topic, until it is wound up.
+        let owned = whole.topics.values().filter(|topic| topic.owned().is_some());
+        let had = owned.filter_map(|topic| {
+            topic.topic_name().strip_prefix(&id)?.strip_prefix("__")?.strip_suffix("-weir-control")
+        });
+        let mut removed: BTreeMap<_, _> = had.map(|name| (name, true)).collect();
+        removed.extend(app.spec.topologies().into_iter().map(|name| (name, false)));
+
+        self.named.retain(|name, named| {
+            removed.get(name.as_str()) == Some(&named.removed) && named.driver.is_alive()
+        });
+        for (name, removed) in removed {
+            let (app, wind_up) = (Arc::new(app.part(Some(name))), whole.wind_up || removed);
+            let orders = Orders { app, wind_up, queries: BTreeMap::new(), ..whole.clone() };
+            if let Some(named) = self.named.get_mut(name) {
+                named.driver.order(orders.clone());
+                named.orders = orders;
+            } else {
+                let driver = Driver::start(services.clone(), orders.clone(), pods())?;
+                self.named.insert(name.to_owned(), Named { driver, orders, removed });
+            }
+        }
+        let app = Arc::new(app.part(None));
+        self.resets_unnamed = app.spec.reset.is_some();
+        Ok(Orders { app, ..whole })
+    }
+
+    pub fn set_pod(&mut self, ordinal: Ordinal, facts: Option<&PodFacts>) {
+        self.named.values_mut().for_each(|named| named.driver.set_pod(ordinal, facts.cloned()));
+    }
+
+    pub fn add_to(&self, mut outlook: Arc<Outlook>) -> Arc<Outlook> {
+        let mut resets = Vec::from_iter(self.resets_unnamed.then_some(outlook.reset_sequence));
+        for (name, Named { driver, orders, removed }) in &self.named {
+            let (whole, part) = (Arc::make_mut(&mut outlook), driver.outlook());
+            whole.generation = whole.generation.filter(|_| part.generation == whole.generation);
+            let named =
+                |own: &Blocker| Blocker::new(&own.reason, format!("topology {name}: {}", own.message));
+            whole.blocker = whole.blocker.take().or_else(|| part.blocker.as_ref().map(named));
+            whole.wound_up &= part.wound_up;
+            // Its topics are released only once no pod can commit for it.
+            whole.may_prune &= if *removed { part.wound_up } else { part.may_prune };
+            if !removed {
+                resets.extend(orders.app.spec.reset.is_some().then_some(part.reset_sequence));
+                whole.topics.extend(part.topics.clone().into_iter().chain([control_topic(&orders.app)]));
+                add_running(whole, &part, orders.app.spec.is_part_suspended());
+            }
+        }
+        // A reset is done when every part that it is meant for has done it.
+        if let Some(slowest) = resets.into_iter().min().filter(|_| !self.named.is_empty()) {
+            Arc::make_mut(&mut outlook).reset_sequence = slowest;
+        }
+        outlook
+    }
+}
+
+fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
+    let (Some(deployment), Some(own)) = (&mut whole.deployment, &part.deployment) else { return };
+    let plan = &mut Arc::make_mut(deployment).plan;
+    plan.subtopologies.extend(own.plan.subtopologies.iter().cloned());
+    let new = own.plan.topics.iter().filter(|own| !plan.topics.iter().any(|known| known.topic == own.topic));
+    plan.topics.extend(new.cloned().collect::<Vec<_>>());
+    for (ordinal, own) in &part.pods {
+        let pod = whole.pods.entry(*ordinal).or_default();
+        pod.has_tasks |= own.has_tasks;
+        pod.may_stop &= own.may_stop || !own.has_tasks;
+        (pod.works, pod.current) = (pod.works && own.works, pod.current && own.current);
+        pod.was_ready &= own.was_ready;
+    }
+    whole.assignments.extend(part.assignments.clone());
+    whole.problems.extend(part.problems.iter().cloned());
+    whole.problems.truncate(10);
+    if suspended {
+        // Until its tasks have stopped, the spec is not in force.
+        whole.tasks.total += u32::from(part.pods.values().any(|pod| pod.has_tasks));
+        return;
+    }
+    let (sum, own) = (whole.tasks, part.tasks);
+    whole.tasks = TaskCounts {
+        total: sum.total + own.total,
+        running: sum.running + own.running,
+        restoring: sum.restoring + own.restoring,
+        parked: sum.parked + own.parked,
+        halted: sum.halted + own.halted,
+        pending: sum.pending + own.pending,
+        standby: sum.standby + own.standby,
+    };
+    whole.unsettled += part.unsettled;
+    let figures = &mut whole.figures;
+    figures.lag = figures
+        .lag
+        .into_iter()
+        .chain(part.figures.lag)
+        .reduce(|a, b| a.saturating_add(b).min(i64::MAX.cast_unsigned()));
+    figures.restore = figures.restore.or(part.figures.restore);
+}
