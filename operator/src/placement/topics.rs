@@ -132,7 +132,10 @@ pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTo
     let name = existing.map(ResourceExt::name_any).unwrap_or_default();
     let current = |topic: &ManagedTopic| {
         let ready = condition::find(&topic.status.as_ref()?.conditions, condition::READY);
-        let refusal = ownership(topic).into_iter().chain(ready).find(|condition| condition.status == "False");
+        // `Owned` may give only the reason, and `Ready` the words for it.
+        let refusals = ready.into_iter().chain(ownership(topic)).filter(|refusal| refusal.status == "False");
+        let refusal =
+            refusals.max_by_key(|refusal| (refusal.reason == TOPIC_LOST, !refusal.message.is_empty()));
         refusal.filter(|refusal| refusal.observed_generation == topic.metadata.generation).cloned()
     };
     Err(match existing.and_then(current) {
