@@ -1481,6 +1481,15 @@ spec:
                       required:
                       - topic
                       type: object
+                    topology:
+                      description: |-
+                        Puts the pipeline in a named topology, which has its own tasks, offsets, transactions and failures.
+                        Pipelines of different topologies may read the same topics, and share nothing else.
+                      maxLength: 32
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[a-zA-Z0-9]+$
+                      type: string
                   required:
                   - from
                   - name
@@ -1688,12 +1697,20 @@ spec:
                     x-kubernetes-validations:
                     - message: give exactly one of position, time and offsets
                       rule: "[has(self.position), has(self.time), has(self.offsets)].exists_one(set, set)"
+                  topology:
+                    description: Resets only this named topology. Without it, the whole app is reset.
+                    maxLength: 32
+                    minLength: 1
+                    nullable: true
+                    type: string
                 required:
                 - sequence
                 type: object
                 x-kubernetes-validations:
                 - message: "a new identity needs state: Clear"
                   rule: "!self.identity || self.state == 'Clear'"
+                - message: a new identity is for the whole app; remove topology
+                  rule: "!self.identity || !has(self.topology)"
               sidecar:
                 default: {}
                 description: The engine's container.
@@ -1748,6 +1765,14 @@ spec:
                 default: false
                 description: Stops processing and removes the pods. Topics, offsets and volumes stay.
                 type: boolean
+              suspendedTopologies:
+                description: >-
+                  Named topologies that process nothing for now. The pods and the other
+                  topologies go on.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
             required:
             - pipelines
             type: object
