@@ -7,6 +7,7 @@ mod gap;
 mod idle;
 mod latency;
 mod pods;
+mod queries;
 mod recovery;
 mod table;
 mod topics;
@@ -63,7 +64,9 @@ enum Benchmark {
     Gap(gap::Options),
     /// The time until many ManagedTopics are Ready, and the operator's memory. It needs the testbed's cluster.
     Topics(topics::Options),
-    /// Every benchmark but `gap` and `topics`, with the options of each.
+    /// CPU per match with many queries, and the time to a new one's first output. It needs the cluster too.
+    Queries(queries::Options),
+    /// Every benchmark that needs no cluster, with the options of each.
     All(Everything),
 }
 
@@ -101,6 +104,7 @@ fn run(benchmark: Benchmark, common: Common, table: &mut Table) -> Result<()> {
         Benchmark::Recovery(options) => recovery::run(&Arena::prepare(common)?, &options, table),
         Benchmark::Latency(options) => latency::run(&Arena::prepare(common)?, &options, table),
         Benchmark::Gap(options) => gap::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Queries(options) => queries::run(&Arena::prepare(common)?, &options, table),
         Benchmark::All(all) => {
             let arena = &Arena::prepare(common)?;
             cost::run(arena, &all.cost, table)?;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
-use weir_crds::topic::ManagedTopicSpec;
+use weir_crds::{DeletionPolicy, topic::ManagedTopicSpec};
 use weir_kafka::{
     GroupKeeper, KeeperState,
     deploy::{self, Blocker, Claim, Session},
@@ -19,6 +19,7 @@ use weir_plan::{
 };
 
 use super::{
+    dispatch::{Dispatcher, publish},
     fleet::{Expectations, Fleet},
     handle::Shared,
     moves::{Mover, Places, Round},
@@ -38,8 +39,8 @@ pub fn run(shared: &Shared) {
         last = Some(orders);
     }
     *shared.waker.lock() = None;
-    if let Some(app) = last.as_ref().map(|orders| &orders.app) {
-        shared.services.metrics.forget(&app.namespace().unwrap_or_default(), &app.name_any());
+    if let Some(orders) = last {
+        shared.services.metrics.forget(&orders.app.namespace().unwrap_or_default(), &orders.label());
     }
 }
 
@@ -67,6 +68,7 @@ struct Driver<'a> {
     group_checked: bool,
     keeper: Option<GroupKeeper>,
     mover: Mover,
+    dispatcher: Dispatcher,
     wound_up: bool,
     rebuilds_told: BTreeSet<(String, TaskId, String)>,
 }
@@ -84,6 +86,7 @@ impl<'a> Driver<'a> {
             group_checked: false,
             keeper: None,
             mover: Mover::default(),
+            dispatcher: Dispatcher::default(),
             wound_up: false,
             rebuilds_told: BTreeSet::new(),
         }
@@ -119,12 +122,13 @@ impl<'a> Driver<'a> {
         }
         // A deployment that Kafka refuses to take must not end every session before it has placed tasks.
         self.deployed.take_if(|deployed| deployed.outcome.is_ok());
+        self.dispatcher.forget_revisions();
     }
 
     fn round(&mut self, orders: &Orders) {
         let connected = self.connect(orders);
         let deployed =
-            connected.and_then(|()| if orders.wind_up { self.wind_up() } else { self.deploy(orders) });
+            connected.and_then(|()| if orders.wind_up { self.wind_up(orders) } else { self.deploy(orders) });
 
         // The pods are looked at only now, since the steps above can take seconds.
         let (now, settings) = (Instant::now(), &self.shared.services.settings);
@@ -247,12 +251,12 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn wind_up(&mut self) -> Result<(), Blocker> {
+    fn wind_up(&mut self, orders: &Orders) -> Result<(), Blocker> {
         let Some(session) = self.session.as_mut().filter(|_| !self.wound_up) else { return Ok(()) };
         self.keeper = None;
         session.stop_all_tasks(None)?;
         // Without a deployment the app never committed, and whatever the group holds is not its own.
-        if session.state.deployment.is_some() {
+        if session.state.deployment.is_some() && orders.app.spec.deletion_policy == DeletionPolicy::Delete {
             deploy::save_and_delete_group(session)?;
         }
         self.wound_up = true;
@@ -272,6 +276,7 @@ impl<'a> Driver<'a> {
         };
         let mut round = Round { session, orders, services: &self.shared.services, fleet, members, now };
         self.mover.record_pods(&mut round)?;
+        publish(self.shared, orders, self.dispatcher.dispatch(&mut round)?);
         if may_start { self.mover.place(&mut round) } else { Ok(Places::new()) }
     }
 
@@ -291,7 +296,7 @@ impl<'a> Driver<'a> {
             blocker,
             ..summary
         };
-        services.metrics.show(&app.namespace().unwrap_or_default(), &app.name_any(), &outlook);
+        services.metrics.show(&app.namespace().unwrap_or_default(), &orders.label(), &outlook);
         let outlook = Arc::new(outlook);
         let mut last = std::mem::replace(&mut *self.shared.outlook.lock(), outlook.clone());
         Arc::make_mut(&mut last).figures = outlook.figures;

@@ -8,10 +8,11 @@ use weir_crds::{
 };
 use weir_kafka::deploy::Blocker;
 use weir_plan::{
-    Ordinal,
+    Ordinal, QueryId,
     control::{Assignment, Deployment},
 };
 
+use super::QueryOrder;
 use crate::connection::Connection;
 
 #[derive(Clone)]
@@ -20,9 +21,11 @@ pub struct Orders {
     pub kafka: Result<Arc<Connection>, Blocker>,
     /// The app's `ManagedTopic`s, by object name.
     pub topics: BTreeMap<String, Arc<ManagedTopic>>,
+    /// All queries that name the app. One that is not among them is taken out of the control topic.
+    pub queries: BTreeMap<QueryId, QueryOrder>,
     /// The UID of the pod that a rollout wants to stop next.
     pub replace: Option<String>,
-    /// The app is being deleted: stop its tasks for good, and delete its group.
+    /// The app is being deleted, or the topology removed: stop its tasks for good. Under `Delete` its group goes.
     pub wind_up: bool,
 }
 
@@ -30,6 +33,16 @@ impl Orders {
     /// How many pods the app should have.
     pub fn replicas(&self) -> u32 {
         if self.app.spec.suspend || self.wind_up { 0 } else { self.app.spec.replicas }
+    }
+
+    /// The app's name in metrics, where a named topology has its own.
+    pub fn label(&self) -> String {
+        let name = self.app.metadata.name.clone().unwrap_or_default();
+        self.app
+            .spec
+            .selected_topology
+            .as_ref()
+            .map_or(name.clone(), |topology| format!("{name}__{topology}"))
     }
 
     pub fn peak_replicas(&self) -> u32 {

@@ -91,7 +91,8 @@ fn created_topic(app: &StreamApp, planned: &PlannedTopic) -> WantedTopic {
 /// The ledger knows an owner by its name, so this must give the same name in every release.
 fn named(app: &StreamApp, connection: Option<&str>, topic: &str, spec: ManagedTopicSpec) -> WantedTopic {
     let (app_name, connection) = (app.name_any(), connection.unwrap_or(&app.spec.connection));
-    let own_part = topic.strip_prefix(&app.application_id()).unwrap_or(topic).to_ascii_lowercase();
+    let own_part =
+        topic.strip_prefix(app.spec.outer_id(&app.application_id())).unwrap_or(topic).to_ascii_lowercase();
     let words = own_part.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let hash = digest(&format!("{app_name}/{connection}/{topic}"));
     let readable: Vec<_> = [app_name.as_str()].into_iter().chain(words).collect();
@@ -129,18 +130,26 @@ fn ownership(topic: &ManagedTopic) -> Option<&condition::Condition> {
 /// The topic's id and partitions once the app owns it, or else what stands in the way.
 pub fn owned(orders: &Orders, (name, spec): &WantedTopic) -> Result<PinnedTopic, Blocker> {
     let existing = orders.topics.get(name).filter(|topic| topic.spec.incarnation >= spec.incarnation);
+    owned_by(existing.map(AsRef::as_ref), spec.topic_name.as_deref().unwrap_or_default())
+}
+
+/// The same, for the `ManagedTopic` that was made for `topic`, if any was.
+pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTopic, Blocker> {
     if let Some((id, partitions)) = existing.and_then(|topic| topic.owned())
         && let Ok(id) = id.parse()
     {
         return Ok(PinnedTopic { id, partitions });
     }
-    let topic = spec.topic_name.as_deref().unwrap_or_default();
+    let name = existing.map(ResourceExt::name_any).unwrap_or_default();
     let current = |topic: &ManagedTopic| {
         let ready = condition::find(&topic.status.as_ref()?.conditions, condition::READY);
-        let refusal = ownership(topic).into_iter().chain(ready).find(|condition| condition.status == "False");
+        // `Owned` may give only the reason, and `Ready` the words for it.
+        let refusals = ready.into_iter().chain(ownership(topic)).filter(|refusal| refusal.status == "False");
+        let refusal =
+            refusals.max_by_key(|refusal| (refusal.reason == TOPIC_LOST, !refusal.message.is_empty()));
         refusal.filter(|refusal| refusal.observed_generation == topic.metadata.generation).cloned()
     };
-    Err(match existing.and_then(|topic| current(topic)) {
+    Err(match existing.and_then(current) {
         Some(refusal) if refusal.reason == TOPIC_LOST => lost(topic),
         Some(refusal) => {
             let hint =

@@ -41,7 +41,7 @@ impl Graph<'_> {
         for members in self.components() {
             let id = self.previous_id(&members)?.unwrap_or_else(|| {
                 next_subtopology += 1;
-                SubTopologyId { topology: None, number: next_subtopology - 1 }
+                SubTopologyId { topology: self.topology.map(str::to_owned), number: next_subtopology - 1 }
             });
             subtopologies.push(self.subtopology(id, &members)?);
         }
@@ -58,6 +58,7 @@ impl Graph<'_> {
             topics: self.topics.planned.into_values().collect(),
             copartitioned: self.copartitioned,
             next_subtopology,
+            topologies: BTreeSet::new(),
         })
     }
 
@@ -207,6 +208,7 @@ fn ties(op: &Op) -> Vec<Tie<'_>> {
         | Op::Aggregate { store, .. }
         | Op::Dedupe { store, .. }
         | Op::Lookup { store, global: false, .. } => vec![store],
+        Op::Attach(attachment) => vec![&attachment.store],
         Op::TableJoin { other, .. } => other.stores().collect(),
         Op::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
         _ => Vec::new(),

@@ -2,12 +2,14 @@
 
 mod layout;
 mod node;
+mod query;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use layout::Layout;
 pub use node::*;
+pub use query::{Attachment, QueryPlan};
 use serde::{Deserialize, Serialize};
 pub use store::*;
 use weir_crds::pipeline::CreateTopic;
@@ -29,6 +31,9 @@ pub struct Plan {
     pub next_subtopology: u32,
     /// Stores of earlier plans. Their changelogs may still hold data in this shape.
     pub retired_stores: Vec<StorePlan>,
+    /// The named topologies that the app's pods run beside this plan, each from its own control topic.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub topologies: BTreeSet<String>,
 }
 
 impl Plan {
