@@ -15,6 +15,7 @@ use weir_kafka::{
 use weir_plan::{
     control::{Assignment, ControlRecord, Owner, PodRecord, Standing, standing},
     handover::next_grant,
+    report::reason::KAFKA_UNAVAILABLE,
 };
 
 use crate::{facts::Clusters, failure::problem, process::Process, supervisor::End};
@@ -55,6 +56,7 @@ impl Standalone {
         clusters: &Clusters,
     ) -> Result<ControlReader, End> {
         let end = |Blocker { reason, message }| match PASSING.contains(&reason.as_str()) {
+            true if reason == "KafkaUnreachable" => End::Failed(problem(KAFKA_UNAVAILABLE, message)),
             true => End::Failed(problem(&reason, message)),
             false => End::Fatal(anyhow::anyhow!("{reason}: {message}")),
         };

@@ -157,7 +157,8 @@ fn survives_regrants(times: usize) -> Result<()> {
         grant = operator.grant(grant.next(0), &[])?;
         app.send(10, 10)?;
         await_running(&mut pod, grant)?;
-        operator.take_back(grant, &[])?;
+        // Only the files of a task that has another owner are cleaned up.
+        grant = operator.hand_over(grant, 1)?;
     }
     wait_until("the directory of the task that left to go", || Ok(!app.volume.store_dir(0).exists()))?;
     operator.grant(grant.next(0), &[])?;

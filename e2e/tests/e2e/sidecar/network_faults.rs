@@ -4,6 +4,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
+        mpsc,
     },
     time::Duration,
 };
@@ -73,6 +74,25 @@ fn survives_random_faults(seed: u64, enough: usize) -> Result<()> {
         })
     });
     run_through_faults(&app, &proxy, sidecar, &faults, enough)
+}
+
+#[test]
+fn fetching_goes_on_after_its_connection_is_closed() -> Result<()> {
+    let app = App::count(1)?;
+    let proxy = Proxy::start(&app.kafka)?;
+    let mut sidecar = app.launch_behind(&proxy)?.start()?;
+    sidecar.await_ready()?;
+    for _ in 0..3 {
+        let ((dropped, drops), input) = (mpsc::sync_channel(0), app.kafka.topic(&app.input)?.id_bytes()?);
+        proxy.on(ApiKey::Fetch, move |request| {
+            let is_awaited = request.mentions(&input) && dropped.try_send(()).is_ok();
+            Ok(if is_awaited { Action::DropRequest } else { Action::Pass })
+        });
+        drops.recv_timeout(PATIENCE)?;
+        app.send(100, 10)?;
+        app.await_consumed()?;
+    }
+    app.await_exact_counts().map(drop)
 }
 
 #[test]

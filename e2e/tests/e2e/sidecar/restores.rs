@@ -239,7 +239,8 @@ fn restores_within_memory(state_mib: usize, limit_mib: usize) -> Result<()> {
     let mut noise = vec![0; VALUE_BYTES];
     fastrand::Rng::with_seed(1).fill(&mut noise);
     let records = (state_mib << 20) / VALUE_BYTES;
-    app.seed((0..records).map(|key| Record::new(load::key(key), noise.clone())))?;
+    app.seed([])?;
+    app.kafka.produce(&app.changelog, (0..records).map(|key| Record::new(load::key(key), noise.clone())))?;
 
     let start = Instant::now();
     let mut sidecar = app.launch()?.env("WEIR_MEMORY_LIMIT", &(limit_mib << 20).to_string()).start()?;

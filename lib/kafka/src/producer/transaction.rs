@@ -4,7 +4,13 @@
 //! ends whatever was open. A commit that reported an error may have succeeded, and an abort after
 //! the id has expired would pick up a live epoch.
 
-use std::{collections::BTreeMap, sync::atomic::Ordering};
+use std::{
+    collections::BTreeMap,
+    mem::{self, ManuallyDrop},
+    sync::{atomic::Ordering, mpsc},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
 
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
@@ -15,7 +21,9 @@ use crate::{
 };
 
 pub struct TransactionalProducer {
-    producer: Producer,
+    producer: ManuallyDrop<Producer>,
+    /// They still use the producer's handle.
+    stuck_calls: Vec<JoinHandle<()>>,
     transactional_id: String,
     /// The EndTxn and TxnOffsetCommit requests that we asked for.
     closing_requests: u64,
@@ -32,11 +40,19 @@ impl TransactionalProducer {
         let mut config = super::config(settings, transactional_id, options);
         config
             .set("transactional.id", transactional_id)
+            // After going back to the bootstrap servers, librdkafka waits for ever for the discarded
+            // connection to the group's coordinator. A producer's successor bootstraps anyway.
+            .set("metadata.recovery.strategy", "none")
             .set("transaction.timeout.ms", options.timeout.as_millis().to_string());
         let producer = Producer::from_config(&config, options)?;
         // librdkafka would wait half a second before it asked again about an open transaction.
         admin.fence(transactional_id)?;
-        let this = Self { producer, transactional_id: transactional_id.to_owned(), closing_requests: 0 };
+        let this = Self {
+            producer: ManuallyDrop::new(producer),
+            stuck_calls: Vec::new(),
+            transactional_id: transactional_id.to_owned(),
+            closing_requests: 0,
+        };
         // SAFETY: the handle is live.
         this.call("initialising", |client, timeout| unsafe {
             sys::rd_kafka_init_transactions(client, timeout)
@@ -80,27 +96,21 @@ impl TransactionalProducer {
         if offsets.is_empty() {
             return Ok(());
         }
-        let mut list = TopicPartitionList::with_capacity(offsets.len());
-        for (partition, committed) in offsets {
-            ffi::c_string(&partition.topic)?;
-            let mut entry = list.add_partition(&partition.topic, partition.index());
-            entry.set_offset(Offset::Offset(committed.offset))?;
-            entry.set_metadata(&committed.metadata);
-        }
-        let group = ffi::c_string(group)?;
-        // SAFETY: the name is copied, and the new object is ours.
-        let group = unsafe {
-            Owned::new(
-                sys::rd_kafka_consumer_group_metadata_new(group.as_ptr()),
-                sys::rd_kafka_consumer_group_metadata_destroy,
-            )
-        };
-        let group = group.ok_or_else(|| ffi::rejected("the group"))?;
         self.closing_requests += 1;
-        // SAFETY: the handle, the list and the group are live, and the last two are copied.
-        self.call("committing offsets as", |client, timeout| unsafe {
-            sys::rd_kafka_send_offsets_to_transaction(client, list.ptr(), group.ptr(), timeout)
-        })
+        // librdkafka ignores the timeout while it waits for the group's coordinator. So the call gets
+        // a thread of its own, which is left behind if it does not return.
+        let (client, timeout) = (Client(self.producer.handle.ptr()), self.producer.timeout);
+        let (group, offsets, (answer, answered)) = (group.to_owned(), offsets.clone(), mpsc::channel());
+        let call = move || drop(answer.send(client.send_offsets(&group, &offsets, timeout)));
+        let thread = thread::Builder::new().name("offsets".to_owned()).spawn(call);
+        let thread = thread.map_err(|cause| {
+            KafkaError::new(ErrorKind::Transient, format!("cannot start a thread: {cause}"))
+        })?;
+        let outcome = answered.recv_timeout(timeout + Duration::from_secs(1)).unwrap_or_else(|_| {
+            self.stuck_calls.push(thread);
+            Err(KafkaError::new(ErrorKind::Transient, "the group's coordinator does not answer"))
+        });
+        outcome.map_err(|error| self.explain("committing offsets as", error))
     }
 
     /// Waits for the records that were sent, so that `commit` has only the commit left to do.
@@ -124,10 +134,73 @@ impl TransactionalProducer {
     ) -> Result<()> {
         let error = call(self.producer.handle.ptr(), ffi::millis(self.producer.timeout));
         // SAFETY: every transactional call returns null, or an error that is ours.
-        unsafe { ffi::check_owned(error) }.map_err(|error| {
-            self.producer
-                .root_cause(error)
-                .context(format_args!("{doing} transactional id {}", self.transactional_id))
-        })
+        unsafe { ffi::check_owned(error) }.map_err(|error| self.explain(doing, error))
+    }
+
+    fn explain(&self, doing: &str, error: KafkaError) -> KafkaError {
+        self.producer
+            .root_cause(error)
+            .context(format_args!("{doing} transactional id {}", self.transactional_id))
+    }
+}
+
+impl Drop for TransactionalProducer {
+    /// A producer with a stuck call lives until that returns. It can do no harm meanwhile: it is past
+    /// its initialisation, and its successor's fences whatever it still sends.
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let producer = unsafe { ManuallyDrop::take(&mut self.producer) };
+        let stuck_calls = mem::take(&mut self.stuck_calls);
+        if !stuck_calls.is_empty() {
+            // If no thread can be started, the producer is leaked.
+            let producer = ManuallyDrop::new(producer);
+            let _ = thread::Builder::new().name("kafka-drop".to_owned()).spawn(move || {
+                stuck_calls.into_iter().for_each(|call| drop(call.join()));
+                drop(ManuallyDrop::into_inner(producer));
+            });
+        }
+    }
+}
+
+/// A producer's handle, lent to a thread that ends before the producer does.
+struct Client(*mut sys::rd_kafka_t);
+
+// SAFETY: librdkafka's handles may be used from any thread.
+unsafe impl Send for Client {}
+
+impl Client {
+    fn send_offsets(
+        self,
+        group: &str,
+        offsets: &BTreeMap<TopicPartition, CommittedOffset>,
+        timeout: Duration,
+    ) -> Result<()> {
+        let mut list = TopicPartitionList::with_capacity(offsets.len());
+        for (partition, committed) in offsets {
+            ffi::c_string(&partition.topic)?;
+            let mut entry = list.add_partition(&partition.topic, partition.index());
+            entry.set_offset(Offset::Offset(committed.offset))?;
+            entry.set_metadata(&committed.metadata);
+        }
+        let group = ffi::c_string(group)?;
+        // SAFETY: the name is copied, and the new object is ours.
+        let group = unsafe {
+            Owned::new(
+                sys::rd_kafka_consumer_group_metadata_new(group.as_ptr()),
+                sys::rd_kafka_consumer_group_metadata_destroy,
+            )
+        };
+        let group = group.ok_or_else(|| ffi::rejected("the group"))?;
+        // SAFETY: the handle, the list and the group are live, and the last two are copied. The call
+        // returns null, or an error that is ours.
+        unsafe {
+            let timeout = ffi::millis(timeout);
+            ffi::check_owned(sys::rd_kafka_send_offsets_to_transaction(
+                self.0,
+                list.ptr(),
+                group.ptr(),
+                timeout,
+            ))
+        }
     }
 }
