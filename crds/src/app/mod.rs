@@ -1,5 +1,10 @@
 //! `StreamApp`: pipelines, and the pods, volumes and topics that run them.
 
+#![allow(
+    dead_code,
+    reason = "KubeSchema derives on a private copy of the spec, where skipped fields are unused"
+)]
+
 mod pod;
 mod reset;
 mod status;
@@ -134,7 +139,6 @@ pub struct StreamAppSpec {
 
     /// Set by `StreamApp::part`, and no field of the resource.
     #[serde(skip)]
-    #[allow(dead_code, reason = "KubeSchema derives on a private copy of this struct")]
     pub selected_topology: Option<String>,
 }
 
