@@ -18,6 +18,9 @@ use crate::{
 /// How long an open transaction may block a reader before its writer is taken for dead.
 pub const WRITER_PATIENCE: Duration = Duration::from_secs(2);
 
+const HANGING: &str = ", at a transaction that fencing its writer does not end; \
+    find it with `kafka-transactions.sh find-hanging`, and end it with `abort`";
+
 pub struct ControlReader {
     log: LogReader,
     writer_id: String,
@@ -77,7 +80,8 @@ impl ControlReader {
     pub fn catch_up(&mut self, admin: &Admin, timeout: Duration) -> Result<&ControlState> {
         let (started, end) = (Instant::now(), self.log.offset(admin, OffsetSpec::HighWatermark)?);
         while !self.log.read_to(end, WRITER_PATIENCE, |message| self.folded.apply(message))? {
-            if self.log.offset(admin, OffsetSpec::LastStable)? < end {
+            let is_blocked = self.log.offset(admin, OffsetSpec::LastStable)? < end;
+            if is_blocked {
                 tracing::warn!(
                     transactional_id = self.writer_id,
                     "an open transaction blocks the control topic; ending it"
@@ -85,8 +89,9 @@ impl ControlReader {
                 admin.fence(&self.writer_id)?;
             }
             if started.elapsed() > timeout.max(2 * WRITER_PATIENCE) {
+                let (position, remedy) = (self.log.position(), if is_blocked { HANGING } else { "" });
                 let message =
-                    format!("reading the control topic stopped at offset {} of {end}", self.log.position());
+                    format!("reading the control topic stopped at offset {position} of {end}{remedy}");
                 return Err(KafkaError::new(ErrorKind::Transient, message));
             }
         }
