@@ -1,6 +1,7 @@
 //! Requests that are slow, repeated or lost, and brokers that are out of reach.
 
 use std::{
+    mem,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -154,6 +155,31 @@ fn a_commit_that_succeeded_and_reported_an_error_is_not_repeated() -> Result<()>
         request.edit_response(move |response: &mut EndTxnResponse| response.error_code = code)
     });
     run_through_faults(&app, &proxy, sidecar, &faults, 4)
+}
+
+/// librdkafka itself would wait for the coordinator without end, and the pod would look healthy.
+#[test]
+fn a_group_coordinator_that_cannot_be_reached_shows_and_then_heals() -> Result<()> {
+    let app = App::count(1)?;
+    let proxy = Proxy::start(&app.kafka)?;
+    let sidecar = app.launch_behind(&proxy)?.env("WEIR_TRANSACTION_TIMEOUT", "3s").start()?;
+    app.send(100, 10)?;
+    app.await_consumed()?;
+
+    // The transaction gets as far as its offsets, and then every broker is gone.
+    let (mut is_down, (went_down, down)) = (false, mpsc::channel());
+    proxy.intercept(move |request| {
+        if request.api == ApiKey::TxnOffsetCommit && !mem::replace(&mut is_down, true) {
+            went_down.send(())?;
+        }
+        Ok(if is_down { Action::DropRequest } else { Action::Pass })
+    });
+    app.send(100, 10)?;
+    down.recv_timeout(PATIENCE)?;
+    sidecar.await_log("committing offsets")?;
+    sidecar.ensure_stuck()?;
+    proxy.heal();
+    app.await_exact_counts().map(drop)
 }
 
 fn survives_an_outage(transaction_timeout: &str, outage: Duration) -> Result<()> {
