@@ -31,7 +31,7 @@ RUN for image in tools kafka streams; do scripts/rootfs $image /out/$image || ex
 FROM toolchain AS hub
 ENV WEIR_TOOLS=/usr/local/bin
 COPY --from=docker /usr/local/bin/docker /usr/local/bin/
-RUN scripts/install kafka registry kind test
+RUN scripts/install kafka killable registry kind test
 
 # scripts/pack-image gives the launcher's images the same settings.
 FROM scratch AS image

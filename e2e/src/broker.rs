@@ -9,12 +9,17 @@ use tempfile::TempDir;
 
 use crate::{Kafka, eventually, free_port, process::output_of, repository, unique};
 
+/// Kafka 4.3.0 and 4.4.0 take a partition that has no leader for a deleted one, and never write its
+/// transaction marker (KAFKA-20734). That stalls every client, so brokers that get killed are older.
+const KILLABLE_VERSION: &str = "4.2.2";
+
 pub struct Broker {
     dir: TempDir,
     host: String,
     port: u16,
     brokers: u8,
-    jvm_flags: Option<String>,
+    /// For the launcher.
+    env: Vec<(&'static str, String)>,
 }
 
 impl Broker {
@@ -25,14 +30,18 @@ impl Broker {
 
     /// The default JVM flags favour a quick start over throughput.
     pub fn start_with(jvm_flags: Option<&str>, brokers: u8, settings: &[&str]) -> Result<Self> {
-        Self::start_on("127.0.0.1", jvm_flags, brokers, settings)
+        let env = jvm_flags.map(|flags| ("KAFKA_JVM_FLAGS", flags.to_owned()));
+        Self::launch("127.0.0.1", env.into_iter().collect(), brokers, settings)
     }
 
-    /// Pods reach it if `host` is the hub's address.
-    pub fn start_on(host: &str, jvm_flags: Option<&str>, brokers: u8, settings: &[&str]) -> Result<Self> {
-        let jvm_flags = jvm_flags.map(str::to_owned);
+    /// For a test that calls `kill`. Pods reach it if `host` is the hub's address.
+    pub fn start_killable(host: &str, brokers: u8, settings: &[&str]) -> Result<Self> {
+        Self::launch(host, vec![("KAFKA_VERSION", KILLABLE_VERSION.to_owned())], brokers, settings)
+    }
+
+    fn launch(host: &str, env: Vec<(&'static str, String)>, brokers: u8, settings: &[&str]) -> Result<Self> {
         let broker =
-            Self { dir: tempfile::tempdir()?, host: host.to_owned(), port: free_port(), brokers, jvm_flags };
+            Self { dir: tempfile::tempdir()?, host: host.to_owned(), port: free_port(), brokers, env };
         broker.launcher(&[&["up", &brokers.to_string()], settings].concat())?;
         Ok(broker)
     }
@@ -72,7 +81,7 @@ impl Broker {
             .env("KAFKA_DATA", self.dir.path().join("kafka"))
             .env("KAFKA_HOST", &self.host)
             .env("KAFKA_PORT", self.port.to_string())
-            .envs(self.jvm_flags.iter().map(|flags| ("KAFKA_JVM_FLAGS", flags)));
+            .envs(self.env.clone());
         output_of(&mut launcher).map(drop)
     }
 }

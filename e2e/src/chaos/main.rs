@@ -102,7 +102,7 @@ fn main() -> ExitCode {
 }
 
 fn run(settings: &Settings, timeline: &Timeline) -> Result<()> {
-    let broker = Broker::start_on(&hub_address()?, None, settings.brokers, &[])?;
+    let broker = Broker::start_killable(&hub_address()?, settings.brokers, &[])?;
     run_on(&broker, settings, timeline).inspect_err(|_| match broker.keep_evidence() {
         Ok(path) => timeline.note(format!("the brokers' logs and data are in {}", path.display())),
         Err(error) => timeline.note(format!("the brokers' data could not be kept: {error:#}")),

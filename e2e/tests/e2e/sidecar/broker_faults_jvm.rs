@@ -17,12 +17,16 @@ use super::{
 
 #[test]
 fn an_app_outlives_its_transactional_id_and_then_its_broker() -> Result<()> {
-    let broker = Broker::start(&[
-        "transactional.id.expiration.ms=2000",
-        "transaction.remove.expired.transaction.cleanup.interval.ms=500",
-        "producer.id.expiration.ms=2000",
-        "producer.id.expiration.check.interval.ms=500",
-    ])?;
+    let broker = Broker::start_killable(
+        "127.0.0.1",
+        1,
+        &[
+            "transactional.id.expiration.ms=2000",
+            "transaction.remove.expired.transaction.cleanup.interval.ms=500",
+            "producer.id.expiration.ms=2000",
+            "producer.id.expiration.check.interval.ms=500",
+        ],
+    )?;
     let app = App::count_on(broker.kafka(), 2)?;
     app.send(100, 10)?;
     let mut sidecar = app.start()?;
@@ -53,7 +57,7 @@ fn an_app_outlives_its_transactional_id_and_then_its_broker() -> Result<()> {
 #[test]
 fn a_changelog_that_is_cut_back_halts_a_restore_and_a_complete_copy_alike() -> Result<()> {
     const KEYS: usize = 20_000;
-    let broker = Broker::start(&[])?;
+    let broker = Broker::start_killable("127.0.0.1", 1, &[])?;
     let (mut restoring, mut complete) =
         (App::count_on(broker.kafka(), 1)?, App::count_on(broker.kafka(), 1)?);
     restoring.seed_counts(KEYS)?;
