@@ -11,8 +11,9 @@ use super::scene::{FLAGS, Scene, assert_says, deletable};
 
 const CRD: &str = "/customresourcedefinitions/managedtopics.weir.dev";
 
+/// The topic controller's own list. The app controller lists some topics too, by a second label.
 fn is_list(path: &str) -> bool {
-    path.contains("/managedtopics?") && !path.contains("watch=true")
+    path.contains("/managedtopics?") && !path.contains("watch=true") && !path.contains("%2C")
 }
 
 #[test]
