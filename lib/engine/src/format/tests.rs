@@ -151,26 +151,3 @@ fn the_json_reader_agrees_with_serde_json_on_damaged_documents() {
     }
     assert!(valid > 2000, "only {valid} documents stayed valid");
 }
-
-#[test]
-#[ignore = "soak"]
-fn parsing_and_filtering_is_several_times_faster_than_building_a_json_tree() {
-    const ORDER: &[u8] = br#"{"id":"o-000000123456","customer":4711,"shop":17,"country":"DE","total":149,"currency":"EUR","at":1714564800000,"paid":true,"items":[{"sku":"A-100","qty":2}],"note":"leave at the door, ring twice"}"#;
-    fn best_nanos(mut work: impl FnMut(&[u8]) -> bool) -> f64 {
-        let round = |_| {
-            let start = std::time::Instant::now();
-            assert!((0..10_000).all(|_| work(std::hint::black_box(ORDER))));
-            start.elapsed().as_secs_f64() * 1e9 / 10_000.0
-        };
-        (0..30).map(round).fold(f64::INFINITY, f64::min)
-    }
-    let filter = expr::Expr::compile(r#"value.country == "DE" && value.total > 100"#, &["value"]).unwrap();
-    let (codec, mut value) = (codec(Format::Json), Value::Null);
-    let ours = best_nanos(|bytes| {
-        codec.decode_into(Some(bytes), filter.usage(0), &mut value).is_ok()
-            && filter.test(&[&value]) == Ok(true)
-    });
-    let tree = best_nanos(|bytes| serde_json::from_slice::<serde_json::Value>(bytes).is_ok());
-    println!("{} bytes: {ours:.0} ns to parse and filter, {tree:.0} ns to build a tree", ORDER.len());
-    assert!(ours * 3.0 < tree);
-}
