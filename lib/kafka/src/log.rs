@@ -19,14 +19,17 @@ pub struct LogReader {
     consumer: BatchConsumer,
     partition: TopicPartition,
     position: i64,
+    /// It holds for a compacted topic, unless records were deleted from it.
+    assumes_start_at_zero: bool,
 }
 
 impl LogReader {
     pub fn new(settings: &ClientSettings, topic: &str) -> Result<Self> {
         let (mut consumer, partition) =
             (BatchConsumer::new(settings, topic, OPTIONS)?, TopicPartition::new(topic, 0));
-        consumer.start(&partition, FROM_START)?;
-        Ok(Self { consumer, partition, position: 0 })
+        // Asked for the start before it knows the leader, librdkafka waits half a second.
+        consumer.start(&partition, 0)?;
+        Ok(Self { consumer, partition, position: 0, assumes_start_at_zero: true })
     }
 
     /// Every committed record below it has been visited.
@@ -40,7 +43,7 @@ impl LogReader {
 
     /// Returns as soon as there are records, and says whether there were any.
     pub fn poll(&mut self, timeout: Duration, mut visit: impl FnMut(&Message)) -> Result<bool> {
-        let (mut any, mut outcome) = (false, Ok(()));
+        let (mut any, mut starts_later, mut outcome) = (false, false, Ok(()));
         for message in self.consumer.poll(timeout, 1000).messages() {
             match message.notice() {
                 None => {
@@ -48,9 +51,16 @@ impl LogReader {
                     any = true;
                 }
                 Some(Notice::End(offset)) => self.position = self.position.max(offset),
+                Some(Notice::OutOfRange(_)) if self.assumes_start_at_zero && self.position == 0 && !any => {
+                    starts_later = true
+                }
                 Some(Notice::OutOfRange(cause)) => outcome = Err(KafkaError::new(ErrorKind::NotFound, cause)),
                 Some(Notice::Failed(error)) => outcome = outcome.and(Err(error)),
             }
+        }
+        if starts_later {
+            self.assumes_start_at_zero = false;
+            self.consumer.start(&self.partition, FROM_START)?;
         }
         self.position = self.position.max(self.consumer.position(&self.partition).unwrap_or(0));
         outcome

@@ -89,6 +89,21 @@ fn null_and_empty_stay_apart_in_keys_values_and_headers() {
 }
 
 #[test]
+fn a_log_whose_first_records_were_deleted_is_read_from_its_start() {
+    let kafka = Fixture::new();
+    let mut producer = Producer::new(&kafka.settings, "test", Default::default()).unwrap();
+    let topic = producer.destination(&kafka.topic).unwrap();
+    (0..3).for_each(|_| producer.send(topic, &Outgoing::default()).unwrap());
+    producer.flush().unwrap();
+    all(kafka.admin.delete_records(&[(crate::TopicPartition::new(&kafka.topic, 0), 2)].into()).unwrap())
+        .unwrap();
+
+    let (mut reader, mut offsets) = (LogReader::new(&kafka.settings, &kafka.topic).unwrap(), Vec::new());
+    reader.read_to_end(&kafka.admin, PATIENCE, |message| offsets.push(message.offset())).unwrap();
+    assert_eq!(offsets, [2]);
+}
+
+#[test]
 fn only_the_newest_writer_commits() {
     let kafka = Fixture::new();
     let (app, owner) = (AppNames(&kafka.app), [ControlRecord::Owner(Owner::Standalone)]);
