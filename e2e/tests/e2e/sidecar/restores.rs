@@ -186,6 +186,8 @@ fn slow_restore_shows_progress(keys: usize, time: Duration) -> Result<()> {
         "{progress:?}"
     );
     assert!(progress.iter().any(|restore| restore.estimated_ms_left.is_some()), "{progress:?}");
+    // Or the input would take as long as the restore did.
+    proxy.heal();
     app.send(keys, keys)?;
     app.await_exact_counts().map(drop)
 }
