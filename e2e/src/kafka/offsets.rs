@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use kafka_protocol::messages::{
-    DeleteGroupsRequest, DeleteRecordsRequest, FindCoordinatorRequest, GroupId, ListOffsetsRequest,
-    OffsetCommitRequest, OffsetFetchRequest,
+    DeleteGroupsRequest, DeleteRecordsRequest, DescribeGroupsRequest, FindCoordinatorRequest, GroupId,
+    ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
     delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic},
     list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
     offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
@@ -120,6 +120,18 @@ impl Kafka {
             ensure!(done, "it has committed {committed:?} of {ends:?}");
             Ok(())
         })
+    }
+
+    /// The client ids of a classic group's members.
+    pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        let request = DescribeGroupsRequest::default().with_groups(vec![GroupId(text(group))]);
+        let groups = call(&self.coordinator(group)?, 5, &request)?.groups;
+        groups.iter().try_for_each(|group| succeeded(group.error_code))?;
+        Ok(groups
+            .iter()
+            .flat_map(|group| &group.members)
+            .map(|member| member.client_id.to_string())
+            .collect())
     }
 
     /// Drops the group with its offsets, as their expiry does. It must have no members.

@@ -6,7 +6,7 @@
 //! could join a group of the newer protocol and commit over the pods.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -37,7 +37,9 @@ pub enum KeeperState {
 pub struct GroupKeeper {
     state: Arc<Mutex<KeeperState>>,
     topics: BTreeSet<String>,
-    _alive: Arc<()>,
+    alive: Arc<()>,
+    /// Disconnects once the member has left.
+    left: Mutex<mpsc::Receiver<()>>,
 }
 
 impl GroupKeeper {
@@ -65,16 +67,26 @@ impl GroupKeeper {
 
         let alive = Arc::new(());
         let owner = Arc::downgrade(&alive);
+        let (leaving, left) = mpsc::channel();
         let keep = move || {
             while owner.strong_count() > 0 {
                 if let Some(Err(error)) = consumer.poll(POLL) {
                     consumer.context().report(error.into());
                 }
             }
+            drop(consumer);
+            drop(leaving);
         };
         let spawned = thread::Builder::new().name("group-keeper".to_owned()).spawn(keep);
         spawned.map_err(|error| KafkaError::new(ErrorKind::Other, format!("starting a thread: {error}")))?;
-        Ok(Self { state, topics, _alive: alive })
+        Ok(Self { state, topics, alive, left: left.into() })
+    }
+
+    /// For a process that is about to exit. A member that is left behind refuses Kafka Streams until its
+    /// session times out.
+    pub fn leave(self, patience: Duration) {
+        drop(self.alive);
+        let _ = self.left.into_inner().recv_timeout(patience);
     }
 
     pub fn state(&self) -> KeeperState {

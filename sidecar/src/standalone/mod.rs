@@ -2,7 +2,7 @@
 
 mod topics;
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use topics::TopicMaker;
@@ -122,6 +122,10 @@ impl Standalone {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn leave_group(self, patience: Duration) {
+        self.keeper.into_iter().for_each(|(keeper, _)| keeper.leave(patience));
     }
 
     fn keep_group(&mut self, session: &Session, connections: &Connections) -> Result<(), End> {

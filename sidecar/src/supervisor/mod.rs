@@ -124,10 +124,18 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
         rebuilt: BTreeMap::new(),
         departed: BTreeMap::new(),
     };
+    let outcome = run_sessions(process, &mut memory);
+    if let Some(standalone) = memory.standalone {
+        standalone.leave_group(process.settings.timers.transaction_timeout);
+    }
+    outcome
+}
+
+fn run_sessions(process: &Arc<Process>, memory: &mut Memory) -> anyhow::Result<()> {
     let mut failures = 0;
     while !process.is_terminated() {
         let began = Instant::now();
-        let end = match start::session(process, &mut memory) {
+        let end = match start::session(process, memory) {
             Ok(session) => session.run(),
             Err(end) => end,
         };
@@ -138,7 +146,7 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
         let problem = match end {
             End::Terminated => break,
             End::Fatal(error) => return Err(error),
-            End::Retired => return retire(process, &memory),
+            End::Retired => return retire(process, memory),
             End::Failed(problem) => problem,
             End::Outdated(why) => {
                 failures = 0;

@@ -59,6 +59,7 @@ fn kafka_streams_then_weir_then_kafka_streams_equals_an_uninterrupted_run() -> R
     let mut sidecar = app.start()?;
     app.await_consumed(&INPUTS)?;
     sidecar.stop()?;
+    assert_eq!(app.kafka.members(&app.id)?, [""; 0]);
     assert!(output_sizes(&app)?.iter().zip(after_java).all(|(now, before)| *now > before));
 
     send_phase(&app, start, 2)?;

@@ -35,6 +35,19 @@ fn pods_commit_beside_the_keeper_and_the_group_can_go_once_it_has_left() {
 }
 
 #[test]
+fn a_keeper_that_has_left_is_no_member_however_far_it_had_got() {
+    let (admin, name) = (admin(), unique());
+    create(&admin, &name);
+    let members = || all(admin.describe_groups(&[&name]).unwrap()).unwrap().remove(&name).unwrap().members;
+    for stay in [0, 5, 20, 80, 300, 1200] {
+        let keeper = GroupKeeper::start(&settings(), &name, &[&name]).unwrap();
+        std::thread::sleep(Duration::from_millis(stay));
+        keeper.leave(PATIENCE);
+        assert_eq!(members().len(), 0, "after {stay} ms");
+    }
+}
+
+#[test]
 fn a_group_held_under_another_assignor_refuses_the_keeper_until_it_is_empty() {
     let (admin, name) = (admin(), unique());
     create(&admin, &name);
