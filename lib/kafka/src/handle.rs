@@ -1,4 +1,4 @@
-//! A librdkafka consumer or producer handle, with its topics and its queue.
+//! A librdkafka handle, with its topics.
 
 use std::{
     collections::HashMap,
@@ -21,6 +21,8 @@ pub struct Handle {
 
 // SAFETY: librdkafka's handles and topics may be used and destroyed from any thread.
 unsafe impl Send for Handle {}
+// SAFETY: librdkafka locks inside every call on a handle.
+unsafe impl Sync for Handle {}
 
 impl Handle {
     pub fn new(kind: RDKafkaType, config: NativeClientConfig) -> Result<Self> {

@@ -3,9 +3,7 @@
 //! Each request has a queue of its own, so any number of threads can share the handle, and a
 //! caller wakes the moment that its answer arrives.
 
-use std::ffi::{c_char, c_int};
-use std::mem::{self, ManuallyDrop};
-use std::thread;
+use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -15,6 +13,7 @@ use rdkafka::types::RDKafkaType;
 
 use super::ffi::{self, ErrorText, Owned};
 use crate::error::{ErrorKind, KafkaError, Result};
+use crate::handle::{self, Handle};
 use crate::settings::ClientSettings;
 
 /// How long a request may go unanswered before a refused login is taken for the cause.
@@ -31,13 +30,6 @@ pub struct Request {
     pub options: *mut sys::rd_kafka_AdminOptions_t,
     pub queue: *mut sys::rd_kafka_queue_t,
 }
-
-struct Handle(Owned<sys::rd_kafka_t>);
-
-// SAFETY: librdkafka's handles may be used and destroyed from any thread.
-unsafe impl Send for Handle {}
-// SAFETY: librdkafka locks inside every call that we make on a handle.
-unsafe impl Sync for Handle {}
 
 #[derive(Clone)]
 struct Trouble {
@@ -65,23 +57,14 @@ impl Client {
             .set("topic.metadata.refresh.interval.ms", "10000")
             .set("log.connection.close", "false");
         let config = config.create_native_config()?;
-        let mut cause = ErrorText::new();
-        // SAFETY: the configuration is live, and the handle that comes back is ours.
-        let handle = unsafe {
-            sys::rd_kafka_conf_set_events(config.ptr(), sys::RD_KAFKA_EVENT_ERROR);
-            sys::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
-            let handle =
-                sys::rd_kafka_new(RDKafkaType::RD_KAFKA_PRODUCER, config.ptr(), cause.ptr(), ErrorText::SIZE);
-            Owned::new(handle, sys::rd_kafka_destroy)
-        };
-        let handle = handle.ok_or_else(|| cause.error())?;
-        // On success, and only then, the handle has taken the configuration over.
-        mem::forget(config);
-        Ok(Self { handle: ManuallyDrop::new(Handle(handle)), trouble: Mutex::new(None) })
+        // SAFETY: the configuration is live.
+        unsafe { sys::rd_kafka_conf_set_events(config.ptr(), sys::RD_KAFKA_EVENT_ERROR) };
+        let handle = Handle::new(RDKafkaType::RD_KAFKA_PRODUCER, config)?;
+        Ok(Self { handle: ManuallyDrop::new(handle), trouble: Mutex::new(None) })
     }
 
     pub fn ptr(&self) -> *mut sys::rd_kafka_t {
-        self.handle.0.ptr()
+        self.handle.ptr()
     }
 
     /// Lets `send` start one request, and waits for its result.
@@ -164,10 +147,7 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        let handle = unsafe { ManuallyDrop::take(&mut self.handle) };
-        // Destroying joins librdkafka's threads, and one of them may be waiting for DNS.
-        // If no thread can be started, the closure is dropped here, and the handle with it.
-        let _ = thread::Builder::new().name("admin-drop".to_owned()).spawn(move || drop(handle));
+        handle::drop_in_background(unsafe { ManuallyDrop::take(&mut self.handle) });
     }
 }
 
@@ -186,16 +166,4 @@ fn outcome(event: &Event) -> Result<()> {
             &ffi::text(sys::rd_kafka_event_error_string(event.ptr())),
         )
     }
-}
-
-/// Whatever matters among these lines also reaches the caller as an error.
-unsafe extern "C" fn log(
-    _: *const sys::rd_kafka_t,
-    _level: c_int,
-    facility: *const c_char,
-    line: *const c_char,
-) {
-    // SAFETY: librdkafka passes live C strings.
-    let (facility, line) = unsafe { (ffi::text(facility), ffi::text(line)) };
-    tracing::debug!(target: "librdkafka", facility, "{line}");
 }
