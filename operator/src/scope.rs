@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
+    sync::Arc,
 };
 
 use futures::{
@@ -25,6 +26,9 @@ use serde::de::DeserializeOwned;
 use crate::settings::Settings;
 
 pub const SHARD_LABEL: &str = "weir.dev/shard";
+
+/// While it is parsed, an object takes many times its size.
+const PAGE: u32 = 100;
 
 pub trait Watchable:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -96,7 +100,7 @@ impl Scope {
 fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, selector: &str) -> Watch<K> {
     let mut merger = Merger::new(apis.iter().map(|(namespace, _)| namespace.clone()));
     let store = merger.writer.as_reader();
-    let config = watcher::Config::default().labels(selector);
+    let config = watcher::Config::default().labels(selector).page_size(PAGE);
     let mut events = stream::select_all(apis.into_iter().map(|(namespace, api)| {
         let events = watcher::watcher(api, config.clone()).default_backoff();
         events.map(move |event| (namespace.clone(), event)).boxed()
@@ -107,14 +111,14 @@ fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, se
             match event {
                 Ok(event) => {
                     for changed in merger.handle(namespace, event) {
-                        let _ = sender.unbounded_send(Ok(changed));
+                        let _ = sender.unbounded_send(changed);
                     }
                 }
                 Err(error) => tracing::warn!(kind = %K::kind(&()), namespace, %error, "a watch failed"),
             }
         }
     });
-    Watch { store, changes: changes.boxed() }
+    Watch { store, changes: changes.map(|changed| Ok(Arc::unwrap_or_clone(changed))).boxed() }
 }
 
 /// Feeds one store from the watches of several namespaces. A plain reflector would let each
@@ -122,7 +126,7 @@ fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, se
 struct Merger<K: Watchable> {
     writer: Writer<K>,
     unlisted: HashSet<Option<String>>,
-    listing: BTreeMap<Option<String>, Vec<DeserializeGuard<K>>>,
+    listing: BTreeMap<Option<String>, HashSet<ObjectRef<K>>>,
 }
 
 impl<K: Watchable> Merger<K> {
@@ -130,50 +134,56 @@ impl<K: Watchable> Merger<K> {
         Self { writer: Writer::default(), unlisted: namespaces.collect(), listing: BTreeMap::new() }
     }
 
-    /// Returns the objects that changed.
-    fn handle(&mut self, namespace: Option<String>, event: Event<DeserializeGuard<K>>) -> Vec<K> {
-        match event {
+    /// Returns the objects that changed. Before the store is ready none has, and then all have.
+    fn handle(&mut self, namespace: Option<String>, event: Event<DeserializeGuard<K>>) -> Vec<Arc<K>> {
+        let changed = match event {
             Event::Apply(object) => self.put(object).into_iter().collect(),
             Event::Delete(object) => self.remove(&reference(&object)).into_iter().collect(),
             Event::Init => {
-                self.listing.insert(namespace, Vec::new());
+                self.listing.insert(namespace, HashSet::new());
                 Vec::new()
             }
             Event::InitApply(object) => {
-                self.listing.entry(namespace).or_default().push(object);
-                Vec::new()
+                self.listing.entry(namespace).or_default().insert(reference(&object));
+                self.put(object).into_iter().collect()
             }
-            Event::InitDone => self.finish_list(namespace),
-        }
+            Event::InitDone => {
+                let gone = self.remove_unlisted(&namespace);
+                if self.unlisted.remove(&namespace) && self.unlisted.is_empty() { self.open() } else { gone }
+            }
+        };
+        if self.unlisted.is_empty() { changed } else { Vec::new() }
     }
 
-    fn finish_list(&mut self, namespace: Option<String>) -> Vec<K> {
-        let listed = self.listing.remove(&namespace).unwrap_or_default();
-        let present: HashSet<_> = listed.iter().map(reference).collect();
-        let store = self.writer.as_reader();
-        let known = store.state_filter(|object| namespace.is_none() || object.namespace() == namespace);
-        let gone =
-            known.iter().map(|object| ObjectRef::from_obj(&**object)).filter(|key| !present.contains(key));
-        let mut changed: Vec<_> = gone.filter_map(|key| self.remove(&key)).collect();
-        changed.extend(listed.into_iter().filter_map(|object| self.put(object)));
+    fn remove_unlisted(&mut self, namespace: &Option<String>) -> Vec<Arc<K>> {
+        let listed = self.listing.remove(namespace).unwrap_or_default();
+        let gone = self.writer.as_reader().state_filter(|object| {
+            (namespace.is_none() || object.namespace() == *namespace)
+                && !listed.contains(&ObjectRef::from_obj(object))
+        });
+        gone.iter().filter_map(|object| self.remove(&ObjectRef::from_obj(&**object))).collect()
+    }
 
-        // A store becomes ready only by a list, so it is given its own contents as one.
-        if self.unlisted.remove(&namespace) && self.unlisted.is_empty() {
-            let contents = store.state().into_iter().map(|object| Event::InitApply(K::clone(&object)));
-            for event in [Event::Init].into_iter().chain(contents).chain([Event::InitDone]) {
-                self.writer.apply_watcher_event(&event);
-            }
+    /// A store becomes ready only by a list, so it is given its own contents as one. They move one at a
+    /// time, or thousands of objects would be held twice.
+    fn open(&mut self) -> Vec<Arc<K>> {
+        self.writer.apply_watcher_event(&Event::Init);
+        for object in self.writer.as_reader().state() {
+            self.remove(&ObjectRef::from_obj(&*object));
+            self.writer.apply_watcher_event(&Event::InitApply(Arc::unwrap_or_clone(object)));
         }
-        changed
+        self.writer.apply_watcher_event(&Event::InitDone);
+        self.writer.as_reader().state()
     }
 
     /// An object that cannot be read keeps its last good version, so that it never looks deleted.
-    fn put(&mut self, object: DeserializeGuard<K>) -> Option<K> {
+    fn put(&mut self, object: DeserializeGuard<K>) -> Option<Arc<K>> {
         match object.0 {
             Ok(mut object) => {
                 object.meta_mut().managed_fields = None;
-                self.writer.apply_watcher_event(&Event::Apply(object.clone()));
-                Some(object)
+                let key = ObjectRef::from_obj(&object);
+                self.writer.apply_watcher_event(&Event::Apply(object));
+                self.writer.as_reader().get(&key)
             }
             Err(invalid) => {
                 let (namespace, name) = (&invalid.metadata.namespace, &invalid.metadata.name);
@@ -183,10 +193,10 @@ impl<K: Watchable> Merger<K> {
         }
     }
 
-    fn remove(&mut self, key: &ObjectRef<K>) -> Option<K> {
+    fn remove(&mut self, key: &ObjectRef<K>) -> Option<Arc<K>> {
         let object = self.writer.as_reader().get(key)?;
         self.writer.apply_watcher_event(&Event::Delete(K::clone(&object)));
-        Some(K::clone(&object))
+        Some(object)
     }
 }
 
@@ -203,29 +213,34 @@ mod tests {
 
     use super::*;
 
-    fn list(merger: &mut Merger<ConfigMap>, namespace: &str, names: &[&str]) {
+    /// Returns the names of the objects that changed.
+    fn list(merger: &mut Merger<ConfigMap>, namespace: &str, names: &[&str]) -> Vec<String> {
         let scope = Some(namespace.to_owned());
-        merger.handle(scope.clone(), Event::Init);
-        for name in names {
+        let objects = names.iter().map(|name| {
             let mut object = ConfigMap::default();
             (object.metadata.namespace, object.metadata.name) = (scope.clone(), Some((*name).to_owned()));
-            merger.handle(scope.clone(), Event::InitApply(DeserializeGuard(Ok(object))));
-        }
-        merger.handle(scope, Event::InitDone);
+            Event::InitApply(DeserializeGuard(Ok(object)))
+        });
+        let events = [Event::Init].into_iter().chain(objects).chain([Event::InitDone]);
+        sorted_names(events.flat_map(|event| merger.handle(scope.clone(), event)).collect())
+    }
+
+    fn sorted_names(objects: Vec<Arc<ConfigMap>>) -> Vec<String> {
+        let mut names: Vec<_> = objects.iter().map(|object| object.name_any()).collect();
+        names.sort();
+        names
     }
 
     #[test]
     fn a_list_replaces_only_its_own_namespace_and_the_store_waits_for_all() {
         let mut merger = Merger::new(["a", "b"].into_iter().map(|name| Some(name.to_owned())));
         let store = merger.writer.as_reader();
-        list(&mut merger, "a", &["old"]);
+        assert_eq!(list(&mut merger, "a", &["old"]), [""; 0]);
         assert!(store.wait_until_ready().now_or_never().is_none());
-        list(&mut merger, "b", &["other"]);
+        assert_eq!(list(&mut merger, "b", &["other"]), ["old", "other"]);
         assert!(store.wait_until_ready().now_or_never().is_some());
 
-        list(&mut merger, "a", &["new"]);
-        let mut names: Vec<_> = store.state().iter().map(|object| object.name_any()).collect();
-        names.sort();
-        assert_eq!(names, ["new", "other"]);
+        assert_eq!(list(&mut merger, "a", &["new"]), ["new", "old"]);
+        assert_eq!(sorted_names(store.state()), ["new", "other"]);
     }
 }

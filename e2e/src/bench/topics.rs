@@ -41,8 +41,11 @@ pub fn run(options: &Options, rounds: usize) -> Result<()> {
         let managed = in_sandbox(&kafka, |sandbox| Ok(operated(sandbox, count)?.0))?.as_secs_f64();
         println!("| {round} | {bare:.2} | {managed:.2} | {:.2}× |", managed / bare);
     }
-    let (_, peak) = in_sandbox(&kafka, |sandbox| operated(sandbox, options.held.get()))?;
+    let (peak, restarted) = in_sandbox(&kafka, |sandbox| {
+        Ok((operated(sandbox, options.held.get())?.1, peak_after_restart(sandbox, options.held.get())?))
+    })?;
     println!("\nThe operator's peak memory with {} topics: {peak:.1} MiB", options.held);
+    println!("That of the next operator, which finds them there: {restarted:.1} MiB");
     Ok(())
 }
 
@@ -109,6 +112,15 @@ fn operated(sandbox: &Sandbox, count: usize) -> Result<(Duration, f64)> {
     ensure!(sandbox.kafka.topics(&sandbox.name)?.len() == count, "a topic is Ready but is not in Kafka");
     let process = operator.process.quiet();
     Ok((elapsed, process.peak_resident_mib()?))
+}
+
+fn peak_after_restart(sandbox: &Sandbox, count: usize) -> Result<f64> {
+    let operator = sandbox.operator(&[])?;
+    within(LIMIT, "it to have checked every topic", || {
+        ensure!(operator.metric("weir_topic_checks_total")? >= count as f64, "it has not");
+        Ok(())
+    })?;
+    operator.process.quiet().peak_resident_mib()
 }
 
 fn create_objects(sandbox: &Sandbox, count: usize) -> Result<()> {
