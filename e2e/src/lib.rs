@@ -6,6 +6,7 @@
 pub mod broker;
 pub mod check;
 pub mod cluster;
+pub mod footprint;
 pub mod java;
 pub mod kafka;
 pub mod load;

@@ -46,6 +46,10 @@ struct Settings {
     #[arg(long, default_value_t = 10)]
     minutes: u32,
 
+    /// Rounds go on past --minutes until there have been this many faults.
+    #[arg(long, default_value_t = 0)]
+    faults: usize,
+
     /// The longest that a fault lasts, in seconds. The default is past every timeout of a hand-over.
     #[arg(long, default_value_t = 20)]
     longest: u16,
@@ -138,20 +142,22 @@ fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<(
 
 impl World<'_> {
     fn do_rounds(&self) -> Result<()> {
-        let Settings { seed, minutes, longest, skip, .. } = self.settings;
+        let Settings { seed, minutes, faults, longest, skip, .. } = self.settings;
         let kinds: Vec<_> =
             Kind::value_variants().iter().copied().filter(|kind| !skip.contains(kind)).collect();
-        let start = Instant::now();
+        let (start, mut done) = (Instant::now(), 0);
         for round in schedule::rounds(*seed, &kinds, Duration::from_secs((*longest).into())) {
+            done += round.len();
             for fault in round {
                 self.inflict(&fault)?;
                 sleep(fault.calm);
             }
             self.await_health()?;
-            if start.elapsed().as_secs() >= u64::from(*minutes) * 60 {
+            if start.elapsed().as_secs() >= u64::from(*minutes) * 60 && done >= *faults {
                 break;
             }
         }
+        self.timeline.note(format!("{done} faults"));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use weir_e2e::{eventually, holds_for};
+use weir_e2e::{eventually, footprint::Footprint, holds_for};
 
 use super::{APP, Counter};
 
@@ -98,4 +98,25 @@ fn the_late_clean_up_of_an_app_spares_the_topics_of_its_successor() -> Result<()
         ensure!(ids()? == fresh, "they were replaced");
         Ok(())
     })
+}
+
+#[test]
+#[ignore = "soak"]
+fn apps_that_come_and_go_leave_the_operators_memory_threads_and_files_flat() -> Result<()> {
+    let app = Counter::new("churn", 2, &[])?;
+    app.sandbox.apply_connection(&json!({"reaper": {"grace": "1s", "deletesPerMinute": 6000}}))?;
+    let churn = |numbers: std::ops::Range<usize>| {
+        for number in numbers {
+            let id = format!("{}-{number}", app.id());
+            app.apply(
+                &json!({"applicationId": id, "deletionPolicy": "Delete", "storage": {"ephemeral": true}}),
+            )?;
+            app.settled()?;
+            app.delete()?;
+        }
+        Footprint::of(&app.operator.process)
+    };
+    let early = churn(0..5)?;
+    churn(5..25)?;
+    early.await_same(&app.operator.process)
 }

@@ -1,10 +1,11 @@
-//! A node is cut off from the API server, and its pod lives on.
+//! Nodes are cut off, drained and lost.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
     cluster::{Node, Sandbox},
     eventually,
+    wait::{PATIENCE, within},
 };
 
 use super::Counter;
@@ -56,4 +57,60 @@ fn a_force_deleted_pod_that_lives_on_stops_for_good_and_its_successor_gets_a_new
     assert!(!report.ready && report.tasks.is_empty());
     drop(isolated);
     Ok(())
+}
+
+#[test]
+fn a_drain_hands_the_tasks_over_and_the_budget_keeps_the_last_pod() -> Result<()> {
+    let rule = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"drained": "yes"}}});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}});
+    let pod = json!({"labels": {"drained": "yes"}, "affinity": affinity});
+    let app = Counter::running("drain", 2, &json!({"replicas": 2, "standbys": 1, "pod": pod}))?;
+    let (load, survivor) = (app.load(10, 200)?, app.incarnation(1)?);
+    let nodes = Cordoned(&app.sandbox, [app.pod(0)?.node(), app.pod(1)?.node()]);
+    let drain = |node: &Node, timeout: &str| {
+        let flags = ["--pod-selector=drained=yes", "--delete-emptydir-data", timeout];
+        app.sandbox.kubectl(&[&["drain", &node.name], &flags[..]].concat())
+    };
+
+    drain(&nodes.1[0], "--timeout=80s")?;
+    app.await_tasks(1, &["0_0", "0_1"])?;
+    let refusal = drain(&nodes.1[1], "--timeout=4s").unwrap_err();
+    assert!(format!("{refusal:#}").contains("disruption budget"), "{refusal:#}");
+    drop(nodes);
+
+    app.await_tasks(0, &["0_0"])?;
+    app.settled()?;
+    load.finish()?;
+    assert_eq!(app.incarnation(1)?, survivor);
+    app.counts_on()
+}
+
+/// Lets the nodes take pods again on drop.
+struct Cordoned<'a>(&'a Sandbox, [Node; 2]);
+
+impl Drop for Cordoned<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.kubectl(&["uncordon", &self.1[0].name, &self.1[1].name]) {
+            eprintln!("{:?} may stay cordoned: {error:#}", self.1);
+        }
+    }
+}
+
+/// Kubernetes takes most of a minute to call a node lost.
+#[test]
+#[ignore = "soak"]
+fn the_only_pod_leaves_a_node_that_is_lost_for_a_new_volume_on_another() -> Result<()> {
+    let app = Counter::new("lost", 2, &["--lost-node-timeout", "2s"])?;
+    app.apply(&json!({}))?;
+    app.settled()?;
+    app.counts_on()?;
+    let (node, claims) = (app.pod(0)?.node(), app.uids("persistentvolumeclaim")?);
+
+    let _outage = node.switch_off()?;
+    within(3 * PATIENCE, "a successor on another node", || {
+        ensure!(app.pod(0)?.node() != node, "there is none");
+        app.pod(0)?.ensure_ready()
+    })?;
+    assert_ne!(app.uids("persistentvolumeclaim")?, claims);
+    app.counts_on()
 }

@@ -149,3 +149,64 @@ fn an_app_goes_on_after_its_control_topic_is_lost() -> Result<()> {
     assert_eq!(app.events("ResetStarted")?, [""; 0]);
     Ok(())
 }
+
+#[test]
+fn two_operators_that_both_believe_they_lead_change_no_count() -> Result<()> {
+    let app = Counter::running("rivals", 4, &json!({"replicas": 2, "standbys": 1}))?;
+    let load = app.load(100, 500)?;
+    // It has the first one's identity, so the Lease stops neither.
+    let rival = app.sandbox.operator(&[])?;
+    eventually("each operator to have been fenced by the other", || {
+        app.edit(&json!({"commitInterval": format!("{}ms", fastrand::u8(50..100))}))?;
+        for operator in [&app.operator, &rival] {
+            ensure!(operator.process.log()?.contains("the control topic cannot be used"), "one has not");
+        }
+        Ok(())
+    })?;
+
+    app.edit(&json!({"replicas": 3}))?;
+    app.pod(0)?.signal(ENGINE, "KILL")?;
+    eventually("the new pod to get a task", || {
+        ensure!(!app.running_tasks(2)?.is_empty(), "it has none");
+        Ok(())
+    })?;
+    drop(rival);
+    app.settled()?;
+    load.finish()?;
+    app.counts_on()
+}
+
+#[test]
+fn an_autoscaler_sets_the_replicas() -> Result<()> {
+    let app = Counter::running("autoscaled", 2, &json!({}))?;
+    let target = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "StreamApp", "name": APP});
+    app.sandbox.apply(&json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": APP},
+        "spec": {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4},
+    }))?;
+    app.await_count("pod", 2)?;
+    app.settled()?;
+    assert_eq!([app.running_tasks(0)?.len(), app.running_tasks(1)?.len()], [1, 1]);
+    // The autoscaler finds the pods' metrics by this selector.
+    let selector = app.settled()?.text("/status/selector").to_owned();
+    let pods = app.sandbox.kubectl(&["get", "pods", "--selector", &selector, "--output", "name"])?;
+    assert_eq!(pods, "pod/count-0\npod/count-1\n");
+    app.counts_on()
+}
+
+#[test]
+fn a_damaged_store_is_rebuilt_and_an_event_says_why() -> Result<()> {
+    let app = Counter::running("damaged", 1, &json!({}))?;
+    app.counts_on()?;
+    let (node, volume) = (app.pod(0)?.node(), app.pod(0)?.volume_path()?);
+    app.suspend()?;
+    node.run(&[
+        "sh",
+        "-ec",
+        r#"find "$0" -name '*.sst' | while read -r file; do echo >"$file"; done"#,
+        &volume,
+    ])?;
+    app.resume()?;
+    assert!(app.sandbox.await_event(APP, "StoreCorrupt")?.starts_with("count-0 rebuilds task 0_0: "));
+    app.counts_on()
+}

@@ -6,7 +6,7 @@ use rdkafka::{
     consumer::{BaseConsumer, CommitMode, Consumer},
 };
 use serde_json::json;
-use weir_e2e::{eventually, load::records, wait::PATIENCE};
+use weir_e2e::{eventually, load::records, process::output_of, sidecar::Launch, wait::PATIENCE};
 
 use super::{APP, Counter};
 
@@ -116,16 +116,34 @@ fn a_takeover_names_what_does_not_fit_and_then_keeps_the_offsets() -> Result<()>
     assert_eq!(kafka.committed_offsets(app.id(), &app.input)?, [Some(7), Some(0)]);
 
     // Even without pods, the group has the member that keeps its offsets from expiring.
-    let observer: BaseConsumer = kafka.client_config().create()?;
     eventually("the keeper to join", || {
-        let listed = observer.fetch_group_list(Some(app.id()), PATIENCE)?;
-        let members = listed
-            .groups()
-            .iter()
-            .filter(|group| group.state() == "Stable")
-            .flat_map(|group| group.members());
-        let clients: Vec<_> = members.map(|member| member.client_id()).collect();
+        let clients = kafka.members(app.id())?;
         ensure!(clients == ["weir-group-keeper"], "the members are {clients:?}");
         Ok(())
     })
+}
+
+#[test]
+fn an_app_that_ran_on_a_laptop_moves_into_pods_only_when_it_is_adopted() -> Result<()> {
+    let (app, dir) = (Counter::new("laptop", 2, &[])?, tempfile::tempdir()?);
+    let (mut manifest, file) = (app.manifest(&json!({})), dir.path().join("app.yaml"));
+    manifest["apiVersion"] = "weir.dev/v1alpha1".into();
+    std::fs::write(&file, manifest.to_string())?;
+    let launch = || Launch::standalone(&file, app.kafka().bootstrap(), &dir.path().join("state"));
+    let mut laptop = launch().start()?;
+    laptop.await_ready()?;
+    app.counts_on()?;
+    laptop.stop()?;
+
+    app.apply(&json!({}))?;
+    assert!(app.stopped_by("TopicExists")?.contains("weir-control"));
+    let mut adopting = app.manifest(&json!({"internalTopics": {"adopt": true}}));
+    adopting["spec"]["pipelines"][0]["to"]["create"].take();
+    app.sandbox.apply(&adopting)?;
+    app.settled()?;
+    app.counts_on()?;
+
+    let refusal = output_of(&mut launch().command()?).unwrap_err();
+    assert!(format!("{refusal:#}").contains("an operator runs the application"), "{refusal:#}");
+    app.counts_on()
 }

@@ -114,9 +114,8 @@ fn a_clear_reset_starts_over_after_a_lost_changelog_and_after_new_partitions() -
     Ok(())
 }
 
-#[test]
-fn a_reset_resumes_after_the_operator_dies_halfway() -> Result<()> {
-    let mut app = Counter::running("halfway", 2, &json!({}))?;
+/// Returns the name of the topic that holds the reset up.
+fn begin_a_reset_that_cannot_end(app: &Counter) -> Result<String> {
     app.counts_on()?;
     let old = app.kafka().topic(&app.changelog())?.id;
 
@@ -134,10 +133,32 @@ fn a_reset_resumes_after_the_operator_dies_halfway() -> Result<()> {
     })?;
     app.await_tasks(0, &[])?;
     assert_eq!(app.events("ResetDone")?, [""; 0]);
+    Ok(obstacle)
+}
 
+#[test]
+fn a_reset_resumes_after_the_operator_dies_halfway() -> Result<()> {
+    let mut app = Counter::running("halfway", 2, &json!({}))?;
+    let obstacle = begin_a_reset_that_cannot_end(&app)?;
     app.operator.process.kill()?;
     app.kafka().delete_topic(&obstacle)?;
     app.operator = app.sandbox.operator(&[])?;
     assert_eq!(app.settled()?["status"]["resetSequence"], 1);
+    app.state_counts_the_input_once()
+}
+
+#[test]
+fn a_clear_reset_that_is_withdrawn_halfway_never_counts_from_zero_in_silence() -> Result<()> {
+    let app = Counter::running("withdrawn", 2, &json!({}))?;
+    begin_a_reset_that_cannot_end(&app)?;
+    app.edit(&json!({"pipelines": [app.pipeline(&json!([{"count": {"store": "counts"}}]))], "reset": null}))?;
+    assert!(app.sandbox.await_event(super::APP, "ResetWithdrawn")?.contains("no offset has moved"));
+    assert!(app.stopped_by("TopicLost")?.contains("Clear"));
+    app.sandbox.await_object("streamapp", super::APP, |now| {
+        ensure!(now.text("/status/problems/0/reason") == "ChangelogLost", "its status is {}", now["status"]);
+        Ok(())
+    })?;
+
+    app.reset(&json!({"sequence": 2, "state": "Clear"}))?;
     app.state_counts_the_input_once()
 }

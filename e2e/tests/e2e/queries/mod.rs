@@ -15,6 +15,7 @@ use weir_e2e::{
 };
 
 const APP: &str = "app";
+const FLAGS: &[&str] = &["--app-status-interval=2s"];
 
 /// An app with one attachable pipeline of JSON. Its application id is the sandbox's name.
 struct Host {
@@ -36,7 +37,7 @@ impl Host {
         )?;
         let input = format!("{}-in", sandbox.name);
         sandbox.kafka.create_topic(&input, partitions, &[])?;
-        let host = Self { operator: sandbox.operator(&["--app-status-interval=2s"])?, sandbox, input };
+        let host = Self { operator: sandbox.operator(FLAGS)?, sandbox, input };
         let mut spec = json!({"applicationId": host.sandbox.name, "storage": {"ephemeral": true}, "pipelines": [host.events()]});
         for (field, value) in fields.as_object().into_iter().flatten() {
             spec[field] = value.clone();

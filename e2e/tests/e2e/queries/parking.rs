@@ -1,10 +1,15 @@
 //! A query that fails, costs too much or cannot write stops alone.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use weir_e2e::{Record, cluster::Sandbox, secured::SecuredKafka};
+use weir_e2e::{
+    Record,
+    cluster::Sandbox,
+    secured::{Scram, SecuredKafka},
+};
 
-use super::{APP, Host};
+use super::{APP, FLAGS, Host};
+use crate::security::{Mechanism, Secured};
 
 #[test]
 fn a_query_that_fails_or_costs_too_much_leaves_the_others_running_in_the_same_session() -> Result<()> {
@@ -71,5 +76,72 @@ fn a_query_writes_to_the_other_cluster_that_its_app_names() -> Result<()> {
     host.send(&["1", "2"])?;
     assert_eq!(other.kafka.await_records(&topic, 1)?[0].value_text(), "2");
     assert_eq!(host.kafka().topics(&topic)?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_query_whose_topic_is_deleted_by_hand_is_parked_alone_until_the_topic_is_made_again() -> Result<()> {
+    let mut host = Host::start(
+        "deleted",
+        1,
+        &json!({"pod": {"env": [{"name": "WEIR_METADATA_INTERVAL", "value": "1s"}]}}),
+    )?;
+    host.add("lost", "true")?;
+    host.add("good", "true")?;
+    host.sandbox.await_queries(2)?;
+    host.send(&["1"])?;
+    host.await_matches("lost", &["1"])?;
+
+    // With no operator, only a careless pod could bring the topic back.
+    host.operator.process.kill()?;
+    let topic = host.sandbox.query_topic("lost");
+    host.kafka().delete_topic(&topic)?;
+    host.send(&["2"])?;
+    host.await_matches("good", &["1", "2"])?;
+    assert_eq!(host.kafka().describe(&topic)?, None);
+
+    host.operator = host.sandbox.operator(FLAGS)?;
+    host.sandbox.await_object("streamquery", "lost", |query| {
+        ensure!(query["status"]["startingOffsets"][0]["offset"] == 2, "its status is {}", query["status"]);
+        query.ensure_ready()
+    })?;
+    host.send(&["3"])?;
+    host.await_matches("lost", &["3"])
+}
+
+#[test]
+fn a_query_that_the_app_may_not_write_is_parked_alone_until_it_may() -> Result<()> {
+    let world = Secured::new("denied")?;
+    let (sandbox, kafka, mechanism) = (&world.sandbox, &world.broker.kafka, Mechanism::Scram(Scram::Sha256));
+    let (input, user) = (world.foreign("in"), world.name("pod"));
+    kafka.create_topic(&input, 1, &[])?;
+    world.connect(mechanism, &world.name("operator"))?;
+    let names =
+        [("<app>", &*world.name("app")), ("<input>", &input), ("<output>", &sandbox.query_topic("good"))];
+    world.broker.grant_documented(&user, "An app's ACLs", &names)?;
+    let mut login = world.login(mechanism, &user, "app")?;
+    login["connection"] = sandbox.name.clone().into();
+    let pipeline = json!({"name": "events", "from": {"topic": input}, "attachable": true});
+    let spec = json!({
+        "applicationId": world.name("app"), "credentials": [login], "storage": {"ephemeral": true}, "pipelines": [pipeline],
+    });
+    sandbox.apply(&json!({"kind": "StreamApp", "metadata": {"name": APP}, "spec": spec}))?;
+    let _operator = sandbox.operator(FLAGS)?;
+    for name in ["denied", "good"] {
+        sandbox.create_query(&sandbox.query(APP, name, "true"))?;
+    }
+    sandbox.await_ready("streamquery", "good")?;
+
+    kafka.produce(&input, [Record::new("key", "1")])?;
+    kafka.await_records(&sandbox.query_topic("good"), 1)?;
+    let parked = sandbox.await_reason("streamquery", "denied", "Ready", "DependencyUnavailable")?;
+    let denied = sandbox.query_topic("denied");
+    assert!(parked.text("/message").contains(&format!("Describe on topic {denied}")), "{}", parked.0);
+    sandbox.await_ready("streamapp", APP)?;
+
+    world.broker.grant_documented(&user, "An app's ACLs", &[("<output>", &denied)])?;
+    sandbox.await_ready("streamquery", "denied")?;
+    kafka.produce(&input, [Record::new("key", "2")])?;
+    assert_eq!(kafka.await_records(&denied, 1)?[0].value_text(), "2");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Queries come and go under load, while pods are killed, on a broker that auto-creates topics.
+//! Queries come and go under load, while pods and the operator are killed, on a broker that auto-creates topics.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use weir_e2e::{
     load::{Load, key},
 };
 
-use super::{APP, Host};
+use super::{APP, FLAGS, Host};
 
 const KEYS: usize = 100;
 
@@ -30,14 +30,19 @@ fn three_hundred_queries_come_and_go_while_pods_are_killed() -> Result<()> {
 /// Each wave is made while the last one is deleted.
 fn run_waves(waves: usize, size: usize) -> Result<()> {
     let mut host = Host::start("waves", 3, &json!({"replicas": 2}))?;
-    let (sandbox, load) = (&host.sandbox, Load::start(host.kafka(), &host.input, KEYS, 200)?);
+    let load = Load::start(host.kafka(), &host.input, KEYS, 200)?;
     let mut queries: Vec<Object> = Vec::new();
     for wave in 0..waves {
+        let sandbox = &host.sandbox;
         for number in 0..size {
             host.add(&format!("{wave}-{number}"), &format!("key in {:?}", keys(number)))?;
             queries.pop().map(|old| sandbox.delete("streamquery", old.name())).transpose()?;
         }
         kill(&host, wave)?;
+        if wave % 2 == 1 {
+            host.operator.process.kill()?;
+            host.operator = sandbox.operator(FLAGS)?;
+        }
         queries = sandbox.await_queries(size)?;
         kill(&host, wave + 1)?;
         await_progress(&host)?;
@@ -47,6 +52,7 @@ fn run_waves(waves: usize, size: usize) -> Result<()> {
         queries.iter().try_for_each(|query| check(&host, query, &input, &committed).map(drop))?;
     }
 
+    let sandbox = &host.sandbox;
     load.finish()?;
     host.kafka().await_consumed(&sandbox.name, &host.input)?;
     let input = host.kafka().read(&host.input)?;

@@ -12,7 +12,7 @@ use weir_e2e::{
 use super::{Mechanism, Secured};
 
 /// It has a changelog and a repartition topic, and it owns neither its input nor its output.
-fn counting_app(world: &Secured, mut login: Value) -> Value {
+pub fn counting_app(world: &Secured, mut login: Value) -> Value {
     login["connection"] = world.sandbox.name.clone().into();
     json!({"kind": "StreamApp", "metadata": {"name": "app"}, "spec": {
         "applicationId": world.name("app"),

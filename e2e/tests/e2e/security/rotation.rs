@@ -1,15 +1,18 @@
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
-    check, load,
+    check,
+    cluster::ENGINE,
+    load,
     secured::{Listener, SECRET_MARK, Scram, SecuredKafka},
     sidecar::Launch,
     unique,
+    wait::{PATIENCE, within},
 };
 
-use super::{Mechanism, Secured};
+use super::{Mechanism, Secured, logins::counting_app};
 use crate::connections::ATTENTIVE;
 
 /// Changes a topic before and after `rotate`, under one operator process.
@@ -108,4 +111,37 @@ fn a_sidecar_follows_a_new_password_and_counts_on_exactly() -> Result<()> {
     sidecar.ensure_running()?;
     assert!(!sidecar.log()?.contains(SECRET_MARK));
     Ok(())
+}
+
+/// kubelet takes up to a minute and a half to show a pod its changed Secret.
+#[test]
+#[ignore = "soak"]
+fn a_pod_follows_its_secret_without_a_restart() -> Result<()> {
+    let (world, mechanism) = (Secured::new("rotation")?, Mechanism::Scram(Scram::Sha512));
+    let (sandbox, kafka, user) = (&world.sandbox, &world.broker.kafka, world.name("pod"));
+    let (input, output) = (world.foreign("in"), world.foreign("out"));
+    for topic in [&input, &output] {
+        kafka.create_topic(topic, 2, &[])?;
+    }
+    world.connect(mechanism, &world.name("operator"))?;
+    world.grant_app(&user)?;
+    sandbox.apply(&counting_app(&world, world.login(mechanism, &user, "app")?))?;
+    let _operator = sandbox.operator(&[])?;
+    sandbox.await_ready("streamapp", "app")?;
+    let (engine, load) =
+        (sandbox.pod("app-0")?.container_id(ENGINE)?, load::Load::start(kafka, &input, 10, 100)?);
+
+    let password = format!("{SECRET_MARK}-new");
+    world.broker.set_password(Scram::Sha512, &user, &password)?;
+    sandbox.await_object("streamapp", "app", |app| {
+        ensure!(app.ensure_ready().is_err(), "the old password still works");
+        Ok(())
+    })?;
+    world.secret("app", &json!({"password": password}))?;
+    load.finish()?;
+    kafka.produce(&input, load::records(10, 10))?;
+
+    within(3 * PATIENCE, "the counts", || check::exact_counts(&kafka.read(&input)?, &kafka.read(&output)?))?;
+    assert_eq!(sandbox.pod("app-0")?.container_id(ENGINE)?, engine);
+    world.ensure_no_leak([sandbox.pod("app-0")?.logs(ENGINE)?])
 }

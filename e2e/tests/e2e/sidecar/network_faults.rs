@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use kafka_protocol::messages::EndTxnResponse;
 use rstest::rstest;
 use weir_e2e::{
+    footprint::Footprint,
     holds_for,
     load::Load,
     proxy::{Action, ApiKey, Proxy, ResponseError},
@@ -228,4 +229,40 @@ fn a_process_that_starts_or_idles_without_kafka_is_not_ready_until_it_returns() 
         proxy.cut();
     }
     Ok(())
+}
+
+/// Each failed commit ends a session, with its clients, threads and open stores.
+#[test]
+#[ignore = "soak"]
+fn hundreds_of_sessions_leave_memory_threads_files_and_disk_flat() -> Result<()> {
+    let app = App::count(2)?;
+    let proxy = Proxy::start(&app.kafka)?;
+    let mut sidecar = flushing_often(app.launch_behind(&proxy)?).start()?;
+    let mut survive = |faults: usize| {
+        let (load, seen) =
+            (Load::start(&app.kafka, &app.input, 1_000, 2_000)?, Arc::new(AtomicUsize::new(0)));
+        let counted = seen.clone();
+        proxy.on(ApiKey::EndTxn, move |_| {
+            Ok(if counted.fetch_add(1, Ordering::Relaxed) % 4 == 0 {
+                Action::DropResponse
+            } else {
+                Action::Pass
+            })
+        });
+        within(10 * PATIENCE, "enough faults", || {
+            ensure!(seen.load(Ordering::Relaxed) >= 4 * faults, "there are too few");
+            Ok(())
+        })?;
+        proxy.heal();
+        load.finish()?;
+        app.await_consumed()?;
+        sidecar.await_ready()?;
+        anyhow::Ok((Footprint::of(&sidecar)?, app.volume.bytes()?))
+    };
+    let ((early, early_disk), (_, late_disk)) = (survive(40)?, survive(200)?);
+    assert!(sidecar.log()?.matches("starting over").count() >= 200);
+    early.await_same(&sidecar)?;
+    println!("from {early_disk} to {late_disk} bytes on disk");
+    assert!(late_disk < early_disk + (1 << 20));
+    app.await_exact_counts().map(drop)
 }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use weir_e2e::{Record, binary, process::output_of, sidecar::TEST_BUILD};
+use weir_e2e::{Record, binary, eventually, process::output_of, sidecar::TEST_BUILD};
 
 use super::app::STORE;
 
@@ -60,6 +60,16 @@ impl Volume {
         let mut command = Command::new(binary(program)?);
         command.args(["clean-up", "--application-id", &self.application_id, "--state-dir"]).arg(&self.root);
         Ok(command)
+    }
+
+    /// The size of all its files.
+    pub fn bytes(&self) -> Result<u64> {
+        // A compaction may remove a file under it.
+        eventually("the sizes", || {
+            let sizes =
+                output_of(Command::new("find").arg(&self.root).args(["-type", "f", "-printf", "%s\n"]))?;
+            sizes.lines().map(|size| Ok(size.parse::<u64>()?)).sum()
+        })
     }
 
     /// The sorted paths below the application's directory.
