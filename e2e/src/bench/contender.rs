@@ -3,6 +3,7 @@
 use std::{
     fmt, fs,
     path::PathBuf,
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
@@ -177,7 +178,12 @@ impl App<'_> {
             Some(twin) if self.peer != Contender::Weir => twin.command(self)?,
             _ => Launch::standalone(&self.write_manifest()?, bootstrap, &self.state_dir()).command()?,
         };
-        self.process = Some(Process::spawn("bench", &mut command)?.quiet());
+        self.start_as(&mut command)
+    }
+
+    /// Lets another program do the job, with this app's group and topics.
+    pub fn start_as(&mut self, command: &mut Command) -> Result<()> {
+        self.process = Some(Process::spawn("bench", command)?.quiet());
         Ok(())
     }
 

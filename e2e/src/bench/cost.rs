@@ -2,15 +2,17 @@
 
 use std::{
     num::NonZeroUsize,
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use weir_e2e::binary;
 
 use crate::{
-    contender::{App, Arena, LONGEST_STALL},
+    contender::{App, Arena, Contender, LONGEST_STALL},
     table::Table,
     twin::Goal,
     workload::Workload,
@@ -22,7 +24,7 @@ const SAMPLING: Duration = Duration::from_millis(25);
 #[group(id = "cost")]
 pub struct Options {
     /// The jobs whose cost is measured.
-    #[arg(long, value_delimiter = ',', default_value = "filter,count")]
+    #[arg(long, value_delimiter = ',', default_value = "filter,count,hot-count,window,join,queries")]
     workloads: Vec<Workload>,
     /// Distinct keys in the input.
     #[arg(long, default_value = "1000000")]
@@ -42,25 +44,38 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         let total = warm_up.saturating_add(options.records.unwrap_or(measured));
         let (input, name) = (arena.input()?, workload.name());
         let expected = workload.generate(&arena.kafka, &input, total, options.keys.get())?;
+        let measure = |app: &mut App<'_>| {
+            let (warm_records, warm_cpu) = await_warm(app, warm_up)?;
+            ensure!(
+                warm_records < total,
+                "{} finished within one commit of its warm-up; raise --records",
+                app.peer
+            );
+            app.await_committed(total)?;
+            let process = app.process()?;
+            let (cpu, memory) = (process.cpu_seconds()? - warm_cpu, process.peak_resident_mib()?);
+            expected.check(&arena.kafka, app)?;
+            Ok((cpu * 1e6 / (total - warm_records) as f64, memory))
+        };
         for _ in 0..arena.rounds {
             for &peer in &arena.peers {
                 let mut app = arena.app(peer, workload, &input, Goal::Cost)?;
                 app.start()?;
-                let (warm_records, warm_cpu) = await_warm(&mut app, warm_up)?;
-                ensure!(
-                    warm_records < total,
-                    "{peer} finished within one commit of its warm-up; raise --records"
-                );
-                app.await_committed(total)?;
-                let process = app.process()?;
-                let (cpu, memory) = (process.cpu_seconds()? - warm_cpu, process.peak_resident_mib()?);
-                expected.check(&arena.kafka, &app)?;
-                table.add(
-                    &format!("{name}: CPU per record, µs"),
-                    peer,
-                    cpu * 1e6 / (total - warm_records) as f64,
-                );
+                let (micros, memory) = measure(&mut app)?;
+                table.add(&format!("{name}: CPU per record, µs"), peer, micros);
                 table.add(&format!("{name}: peak memory, MiB"), peer, memory);
+            }
+            if workload == Workload::Filter && arena.peers.contains(&Contender::Weir) {
+                let mut app = arena.app(Contender::Weir, workload, &input, Goal::Cost)?;
+                let (mut bare, partitions) =
+                    (Command::new(binary("examples/bare-filter")?), arena.partitions.to_string());
+                bare.args([arena.kafka.bootstrap(), app.id(), &input.stream, &partitions, &app.output(0)]);
+                app.start_as(&mut bare)?;
+                table.add(
+                    "filter, a bare rdkafka loop: CPU per record, µs",
+                    Contender::Weir,
+                    measure(&mut app)?.0,
+                );
             }
         }
     }

@@ -5,8 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use quick_cache::{Weighter, unsync::Cache};
-use weir_engine::Blob;
+use super::packed_cache::PackedCache;
 
 /// Divides a number of bytes evenly among the caches that exist.
 pub struct HotKeyPool {
@@ -19,51 +18,36 @@ impl HotKeyPool {
         Arc::new(Self { bytes, caches: AtomicUsize::new(0) })
     }
 
-    fn share(&self) -> u64 {
-        (self.bytes / self.caches.load(Ordering::Relaxed).max(1)) as u64
-    }
-}
-
-#[derive(Clone)]
-struct Bytes;
-
-impl Weighter<Blob, Option<Blob>> for Bytes {
-    fn weight(&self, key: &Blob, value: &Option<Blob>) -> u64 {
-        const BOOKKEEPING: usize = 32;
-        let heap = |blob: &Blob| if blob.spilled() { blob.capacity() } else { 0 };
-        (BOOKKEEPING + size_of::<(Blob, Option<Blob>)>() + heap(key) + value.as_ref().map_or(0, heap)) as u64
+    fn share(&self) -> usize {
+        self.bytes / self.caches.load(Ordering::Relaxed).max(1)
     }
 }
 
 /// It sees every write to its store, so an entry is never stale. `None` records an absent key.
 pub struct HotKeys {
-    cache: Cache<Blob, Option<Blob>, Bytes, foldhash::quality::RandomState>,
+    cache: PackedCache,
     pool: Arc<HotKeyPool>,
 }
 
 impl HotKeys {
     pub fn new(pool: Arc<HotKeyPool>) -> Self {
         pool.caches.fetch_add(1, Ordering::Relaxed);
-        Self { cache: Cache::with(pool.share(), Bytes, Default::default(), Default::default()), pool }
+        let mut hot = Self { cache: PackedCache::default(), pool };
+        hot.rebalance();
+        hot
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<&Option<Blob>> {
+    pub fn get(&mut self, key: &[u8]) -> Option<Option<&[u8]>> {
         self.cache.get(key)
     }
 
-    pub fn insert(&mut self, key: &[u8], value: Option<Blob>) {
-        self.cache.insert(Blob::from_slice(key), value);
+    pub fn insert(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.cache.insert(key, value);
     }
 
     /// Follows the share as other caches come and go.
     pub fn rebalance(&mut self) {
-        let share = self.pool.share();
-        if self.cache.weight() > share {
-            // Evicting would keep the table at its old size.
-            self.cache = Cache::with(share, Bytes, Default::default(), Default::default());
-        } else if self.cache.capacity() != share {
-            self.cache.set_capacity(share);
-        }
+        self.cache.set_capacity(self.pool.share());
     }
 }
 

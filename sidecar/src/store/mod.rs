@@ -6,6 +6,7 @@ mod disk;
 pub mod dump;
 mod flush_policy;
 mod hot_keys;
+mod packed_cache;
 mod state_store;
 #[cfg(test)]
 mod tests;

@@ -216,7 +216,7 @@ impl Layers {
     fn write(&mut self, writes: &WriteSet) {
         for (key, write) in writes.iter() {
             if let Some(hot) = &mut self.hot {
-                hot.insert(key, write.cloned());
+                hot.insert(key, write.map(Blob::as_slice));
             }
             self.unflushed.insert(key, write.cloned());
             // After a reset, stream time can go back and keys below the bound can live again.
@@ -236,13 +236,13 @@ impl Store for StateStore {
         let Layers { hot, unflushed, flushing, failure, .. } = &mut *self.layers.lock();
         let hot = hot.get_or_insert_with(|| HotKeys::new(self.pool.clone()));
         if let Some(value) = hot.get(key) {
-            return Ok(value.clone());
+            return Ok(value.map(Blob::from_slice));
         }
         let value = match unflushed.get(key).or_else(|| flushing.as_ref()?.get(key)) {
             Some(write) => write.cloned(),
             None => self.disk.get(key).inspect_err(|error| *failure = Some(error.clone()))?,
         };
-        hot.insert(key, value.clone());
+        hot.insert(key, value.as_deref());
         Ok(value)
     }
 
