@@ -97,6 +97,7 @@ impl From<TaskError> for Failure {
                 Self::Halt(problem(reason::BAD_RECORD, message))
             }
             TaskError::Mismatch(cause) => Self::Park(problem(reason::PLAN_UNREADABLE, cause)),
+            TaskError::Function(cause) => Self::Park(problem(reason::FUNCTION_FAILED, cause)),
             TaskError::Store(error) => error.into(),
             TaskError::Unavailable(cause) => Self::unavailable(cause),
         }

@@ -5,15 +5,20 @@
     reason = "KubeSchema derives on a private copy of the spec, where skipped fields are unused"
 )]
 
+mod function;
 mod pod;
+mod queryable;
 mod reset;
 mod status;
 mod topology;
 
 use std::collections::BTreeMap;
 
+pub(crate) use function::FUNCTION_NAME;
+pub use function::{Function, PullPolicy};
 use kube::{CustomResource, KubeSchema, ResourceExt};
 pub use pod::{PodSettings, Schemaless, SidecarSettings, Storage};
+pub use queryable::Queryable;
 pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -124,6 +129,11 @@ pub struct StreamAppSpec {
     #[serde(default, skip_serializing_if = "QuerySettings::is_default")]
     pub queries: QuerySettings,
 
+    /// Serves the stores over HTTP, at the Service NAME-stores. Adding, changing or removing it
+    /// replaces the pods one at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queryable: Option<Queryable>,
+
     /// The engine's container.
     #[serde(default)]
     pub sidecar: SidecarSettings,
@@ -131,6 +141,12 @@ pub struct StreamAppSpec {
     /// Resources, scheduling and further containers. A change replaces the pods one at a time.
     #[serde(default)]
     pub pod: PodSettings,
+
+    /// Containers of your own code, which function steps call. A change replaces the pods one at a time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub functions: Vec<Function>,
 
     /// What the app computes. A change reaches the running pods, and restarts none.
     #[schemars(length(min = 1, max = 256))]

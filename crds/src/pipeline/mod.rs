@@ -1,11 +1,13 @@
 //! A pipeline: where its records come from, the steps they pass, and where they go.
 
+mod call;
 mod expression;
 mod step;
 mod window;
 
 use std::collections::BTreeMap;
 
+pub use call::*;
 pub use expression::Expression;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::KubeSchema;

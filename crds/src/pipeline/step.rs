@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Emit, Expression, Format, KAFKA_NAME, Window, Within};
+use super::{Call, Emit, Expression, Format, KAFKA_NAME, Window, Within};
 use crate::Duration;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,8 @@ pub enum Step {
     Join(Join),
     /// Turns a table into the stream of its updates.
     ToStream(ToStream),
+    /// Hands each record to your own code, with the state of its key.
+    Function(Call),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

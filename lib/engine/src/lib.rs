@@ -6,6 +6,7 @@
 mod fault;
 pub mod format;
 mod formula;
+mod function;
 mod memory_store;
 mod message;
 mod outputs;
@@ -22,6 +23,7 @@ mod tests;
 mod wire;
 mod write_set;
 
+pub use function::{Call, printable};
 pub use memory_store::MemoryStore;
 pub use outputs::{Output, Outputs, Partition, Shape};
 pub use program::{Environment, Program, ProgramError};

@@ -36,6 +36,9 @@ pub enum TaskError {
     /// Nothing is wrong with the record. Offer it again later.
     #[error("{0}")]
     Unavailable(String),
+    /// A function has given no usable reply.
+    #[error("{0}")]
+    Function(String),
     /// The task was given other stores or inputs than its plan has.
     #[error("{0}")]
     Mismatch(String),

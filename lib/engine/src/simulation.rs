@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use weir_plan::{SubTopology, TopicRef, TopicRole};
 
 use crate::{
-    Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError, WriteSet,
+    Call, Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError, WriteSet,
 };
 
 /// Topics can feed each other in a circle, so a record may never come to rest.
@@ -52,6 +53,9 @@ impl Produced {
     }
 }
 
+/// Gives a function's encoded reply, or the reason why there is none.
+type Caller = Box<dyn FnMut(&Call) -> Result<Bytes, String>>;
+
 pub struct Simulation {
     pub(crate) program: Arc<Program>,
     pub(crate) stores: BTreeMap<String, Arc<MemoryStore>>,
@@ -60,6 +64,7 @@ pub struct Simulation {
     next_offsets: BTreeMap<String, i64>,
     now_ms: i64,
     notices: Vec<String>,
+    caller: Caller,
 }
 
 impl Simulation {
@@ -72,12 +77,17 @@ impl Simulation {
             next_offsets: BTreeMap::new(),
             now_ms: 0,
             notices: Vec::new(),
+            caller: Box::new(|_| Err("there is no way to call it".to_owned())),
         };
         for subtopology in &program.plan().subtopologies {
             let positions = vec![Some(Position::default()); subtopology.sources.len()];
             simulation.tasks.push((simulation.start(subtopology, positions.clone())?, positions));
         }
         Ok(simulation)
+    }
+
+    pub fn call_functions_with(&mut self, caller: impl FnMut(&Call) -> Result<Bytes, String> + 'static) {
+        self.caller = Box::new(caller);
     }
 
     /// Why records have left the flow since the last call.
@@ -165,7 +175,7 @@ impl Simulation {
 
     fn commit(&mut self, index: usize, produced: &mut Vec<Produced>) -> Result<(), TaskError> {
         let (task, positions) = &mut self.tasks[index];
-        task.tick(self.now_ms)?;
+        advance(task, &mut self.caller, self.now_ms)?;
         while task.has_uncommitted() {
             let batch = task.seal();
             for (store, changes) in self.program.plan().subtopologies[index].stores.iter().zip(&batch.changes)
@@ -182,8 +192,20 @@ impl Simulation {
             );
             *positions = batch.positions;
             task.confirm();
-            task.tick(self.now_ms)?;
+            advance(task, &mut self.caller, self.now_ms)?;
         }
         Ok(())
     }
+}
+
+/// Lets a task do all that it can before a commit.
+fn advance(task: &mut Task, caller: &mut Caller, now_ms: i64) -> Result<(), TaskError> {
+    task.tick(now_ms)?;
+    while let Some(call) = task.next_call(now_ms) {
+        let reply = caller(&call).inspect_err(|_| task.abandon_call());
+        let taken = reply.and_then(|reply| task.take_reply(reply, now_ms).map_err(|error| error.to_string()));
+        taken.map_err(|cause| TaskError::Function(format!("function {}: {cause}", call.function)))?;
+        task.tick(now_ms)?;
+    }
+    Ok(())
 }

@@ -140,6 +140,10 @@ pub mod reason {
     pub const STORE_FAILED: &str = "StoreFailed";
     pub const DEPENDENCY_UNAVAILABLE: &str = "DependencyUnavailable";
 
+    pub const FUNCTION_UNAVAILABLE: &str = "FunctionUnavailable";
+    pub const FUNCTION_TIMED_OUT: &str = "FunctionTimedOut";
+    pub const FUNCTION_FAILED: &str = "FunctionFailed";
+
     pub const TOO_COSTLY: &str = "TooCostly";
 
     pub const STORE_CORRUPT: &str = "StoreCorrupt";

@@ -299,6 +299,96 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              functions:
+                description: >-
+                  Containers of your own code, which function steps call. A change replaces the
+                  pods one at a time.
+                items:
+                  properties:
+                    args:
+                      description: As in a container.
+                      items:
+                        type: string
+                      type: array
+                    command:
+                      description: As in a container.
+                      items:
+                        type: string
+                      type: array
+                    env:
+                      description: As in a container.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    envFrom:
+                      description: As in a container.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    image:
+                      description: >-
+                        An image that serves Weir's function protocol at the address in
+                        WEIR_FUNCTION_ADDRESS.
+                      minLength: 1
+                      type: string
+                    imagePullPolicy:
+                      description: As in a container.
+                      enum:
+                      - Always
+                      - IfNotPresent
+                      - Never
+                      - null
+                      nullable: true
+                      type: string
+                    livenessProbe:
+                      description: As in a container. Without one, a function that hangs is not restarted.
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Steps call the function by this name, which its container has too.
+                      maxLength: 40
+                      minLength: 1
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    resources:
+                      description: As in a container.
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    securityContext:
+                      description: |-
+                        Fields of the container's security context, on top of Weir's, which meet the restricted Pod
+                        Security Standard.
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    timeout:
+                      description: |-
+                        How long one call may take before the task gives it up and tries again. Defaults to 30s.
+                        A change restarts no pod.
+                      maxLength: 64
+                      minLength: 2
+                      nullable: true
+                      pattern: ^([0-9]{1,10}d)?([0-9]{1,10}h)?([0-9]{1,10}m)?([0-9]{1,12}s)?([0-9]{1,15}ms)?$
+                      type: string
+                    volumeMounts:
+                      description: As in a container. The volumes are those of pod.volumes.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  required:
+                  - image
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               internalTopics:
                 default:
                   adopt: false
@@ -634,6 +724,8 @@ spec:
                           - join
                         - required:
                           - toStream
+                        - required:
+                          - function
                         properties:
                           aggregate:
                             description: Folds the values of each key into an initial one.
@@ -969,6 +1061,96 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
                             - items
+                            type: object
+                          function:
+                            description: Hands each record to your own code, with the state of its key.
+                            properties:
+                              handler:
+                                description: >-
+                                  Which of the function's handlers gets the records. Defaults to the function's
+                                  name.
+                                maxLength: 249
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[a-zA-Z0-9._-]+$
+                                type: string
+                              keyFormat:
+                                description: |-
+                                  Lets the handler give its outputs new keys, in this format; a later step that goes by key then
+                                  repartitions. Without it, an output has the key of its record. It cannot be avro.
+                                enum:
+                                - string
+                                - long
+                                - int
+                                - double
+                                - bytes
+                                - json
+                                - avro
+                                - null
+                                nullable: true
+                                type: string
+                              name:
+                                description: One of spec.functions.
+                                maxLength: 40
+                                minLength: 1
+                                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              stores:
+                                description: The handler's state. Each store holds one value for each key.
+                                items:
+                                  properties:
+                                    store:
+                                      description: "Names the store, and its changelog topic: APPLICATION_ID-STORE-changelog."
+                                      maxLength: 249
+                                      minLength: 1
+                                      pattern: ^[a-zA-Z0-9._-]+$
+                                      type: string
+                                    valueFormat:
+                                      description: How values are stored. Defaults to json. It cannot be avro.
+                                      enum:
+                                      - string
+                                      - long
+                                      - int
+                                      - double
+                                      - bytes
+                                      - json
+                                      - avro
+                                      - null
+                                      nullable: true
+                                      type: string
+                                  required:
+                                  - store
+                                  type: object
+                                maxItems: 16
+                                type: array
+                              timers:
+                                description: Lets the handler set timers.
+                                nullable: true
+                                properties:
+                                  store:
+                                    description: "Names the store of the timers, and its changelog topic: APPLICATION_ID-STORE-changelog."
+                                    maxLength: 249
+                                    minLength: 1
+                                    pattern: ^[a-zA-Z0-9._-]+$
+                                    type: string
+                                required:
+                                - store
+                                type: object
+                              valueFormat:
+                                description: The format of the outputs' values. Defaults to json. It cannot be avro.
+                                enum:
+                                - string
+                                - long
+                                - int
+                                - double
+                                - bytes
+                                - json
+                                - avro
+                                - null
+                                nullable: true
+                                type: string
+                            required:
+                            - name
                             type: object
                           groupBy:
                             description: Sets the key that the next aggregate or join goes by.
@@ -1612,6 +1794,40 @@ spec:
                     maxItems: 16
                     type: array
                 type: object
+              queryable:
+                description: |-
+                  Serves the stores over HTTP, at the Service NAME-stores. Adding, changing or removing it
+                  replaces the pods one at a time.
+                nullable: true
+                properties:
+                  open:
+                    default: false
+                    description: Lets anybody who reaches the pods read the stores, with no token.
+                    type: boolean
+                  tokenSecret:
+                    description: |-
+                      Holds the bearer token that readers must send, in the app's namespace. With one token on
+                      each line, any of them is accepted. A change of its content restarts no pod.
+                    nullable: true
+                    properties:
+                      key:
+                        description: Key within the Secret.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      secret:
+                        description: Name of the Secret.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - key
+                    - secret
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: "give either tokenSecret or open: true"
+                  rule: has(self.tokenSecret) != self.open
               reassignAfter:
                 description: |-
                   How long a task with no current copy elsewhere waits for its pod to return with its volume,

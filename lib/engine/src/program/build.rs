@@ -50,6 +50,7 @@ impl Builder<'_> {
                 .iter()
                 .map(|source| self.input(&source.topic))
                 .collect::<Result<_>>()?,
+            calling: self.calling().collect(),
             json: self.plain(Format::Json)?,
         };
         needs::work_out(&mut graph);
@@ -153,6 +154,7 @@ impl Builder<'_> {
                 value: formula("value", value, SIDES)?,
             }),
             Op::StreamJoin(join) => Step::StreamJoin(self.stream_join(join)?),
+            Op::Function(call) => Step::Function(Box::new(self.function(index, call)?)),
             Op::Attach(plan::Attachment { store, key, value, .. }) => {
                 // Queries come and go, and may read any field. Text they decode themselves.
                 let usage = |encoding: &Option<Encoding>| match encoding.as_ref().map(|known| known.format) {
@@ -168,6 +170,30 @@ impl Builder<'_> {
                 value: write.value.as_ref().map(|value| self.coder(value, Part::Value)).transpose()?,
                 window: write.window,
             }),
+        })
+    }
+
+    fn calling(&self) -> impl Iterator<Item = usize> {
+        let nodes = self.subtopology.nodes.iter().enumerate();
+        nodes.filter(|(_, node)| matches!(node.op, Op::Function(_))).map(|(index, _)| index)
+    }
+
+    fn function(&self, index: usize, call: &plan::FunctionCall) -> Result<Function> {
+        let store = |name: &String, kind| {
+            Some(self.store(name)?).filter(|store| self.kind(*store) == kind).ok_or_else(|| lacks(name))
+        };
+        let stores = call.stores.iter().map(|name| store(name, StoreKind::KeyValue { ttl: None }));
+        Ok(Function {
+            index: self.calling().take_while(|earlier| *earlier < index).count(),
+            name: call.function.clone(),
+            handler: call.handler.clone(),
+            timeout_ms: call.timeout_ms,
+            key: self.coder(&call.key, Part::Key)?,
+            value: self.coder(&call.value, Part::Value)?,
+            output_key: call.output_key.as_ref().map(|key| self.coder(key, Part::Key)).transpose()?,
+            output_value: self.coder(&call.output_value, Part::Value)?,
+            stores: stores.collect::<Result<_>>()?,
+            timers: call.timers.as_ref().map(|name| store(name, StoreKind::Timers)).transpose()?,
         })
     }
 

@@ -16,11 +16,21 @@ pub(crate) struct Graph {
     pub stores: Vec<StoreSpec>,
     pub globals: Vec<StoreSpec>,
     pub policies: Vec<Policy>,
+    /// The nodes that call a function.
+    pub calling: Vec<usize>,
     /// For a sink whose format follows the data.
     pub json: Coder,
 }
 
 impl Graph {
+    #[inline]
+    pub fn functions(&self) -> impl Iterator<Item = (&Node, &Function)> {
+        self.calling.iter().filter_map(|index| match &self.nodes[*index] {
+            node @ Node { step: Step::Function(step), .. } => Some((node, &**step)),
+            _ => None,
+        })
+    }
+
     #[inline]
     pub fn topic(&self, input: usize) -> &str {
         self.inputs.get(input).map_or("", |input| &input.topic)
@@ -82,6 +92,7 @@ pub(crate) enum Step {
     Lookup(Lookup),
     TableJoin(TableJoin),
     StreamJoin(StreamJoin),
+    Function(Box<Function>),
     Write(Write),
     Attach { pipeline: String, store: usize, needs: Needs },
 }
@@ -98,6 +109,21 @@ pub(crate) struct Map {
     pub value: Option<Formula>,
     pub headers: Option<Formula>,
     pub table: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Function {
+    /// Among the graph's functions.
+    pub index: usize,
+    pub name: String,
+    pub handler: String,
+    pub timeout_ms: u64,
+    pub key: Coder,
+    pub value: Coder,
+    pub output_key: Option<Coder>,
+    pub output_value: Coder,
+    pub stores: Vec<usize>,
+    pub timers: Option<usize>,
 }
 
 #[derive(Debug)]

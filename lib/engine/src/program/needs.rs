@@ -105,6 +105,7 @@ fn needs_of(step: &mut Step, wanted: &Needs) -> Needs {
             join.right.usage = join.value.reads(RIGHT_SLOT, &wanted.value).clone();
             if join.side == Side::Left { left } else { Needs { value: join.right.usage.clone(), ..left } }
         }
+        Step::Function(_) => Needs { key: same.key, ..Needs::default() },
         Step::Attach { needs, .. } => needs.clone(),
         Step::Write(_) => Needs::default(),
     }

@@ -5,6 +5,7 @@ mod due;
 mod emit;
 mod failure;
 mod fold;
+mod function;
 mod query;
 mod sessions;
 mod sliding;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub(crate) use source::{Decoded, ordering_time};
 
 use crate::fault::{Fault, Result};
+use crate::function::Calls;
 use crate::message::Message;
 use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Graph, Node, Step};
@@ -52,6 +54,7 @@ pub(crate) struct Effects {
     pub held: Outputs,
     pub stats: Stats,
     pub queries: Rolls,
+    pub calls: Calls,
     /// A timer has due entries left, which must leave before the next record is taken.
     pub backlog: bool,
     /// The last failure that a policy dealt with, for the log.
@@ -139,6 +142,9 @@ impl Run<'_> {
             Step::Lookup(join) => self.look_up(node, join, message),
             Step::TableJoin(join) => self.join_tables(node, join, message),
             Step::StreamJoin(join) => self.join_streams(node, join, message),
+            Step::Function(function) => self.function(node, function, message),
+            // What a query notes of a failure cannot be taken back.
+            Step::Attach { .. } if self.effects.calls.is_rehearsing => Ok(()),
             Step::Attach { store, .. } => self.attach(*store, message),
             Step::Write(write) => self.write(write, message),
         });

@@ -131,6 +131,10 @@ impl StoreCodec {
                 let (timestamp, side) = (valid(key.long()?)?, key.byte().filter(|side| *side <= 1)?);
                 Some(keys::queued(side, timestamp, key.0))
             }
+            StoreKind::Timers => {
+                let (lane, time, _) = keys::split_queued(logged)?;
+                (lane <= 1 && valid(time).is_some()).then(|| logged.into())
+            }
         }
     }
 
@@ -138,7 +142,7 @@ impl StoreCodec {
     #[inline]
     pub(super) fn changelog_key(&self, stored: &[u8]) -> Option<KeyBuf> {
         Some(match self.kind {
-            StoreKind::KeyValue { ttl: None } => stored.into(),
+            StoreKind::KeyValue { ttl: None } | StoreKind::Timers => stored.into(),
             StoreKind::KeyValue { .. } => stored.strip_prefix(&[ROWS])?.into(),
             StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. }) => {
                 let (start, key) = stored.split_at_checked(8)?;

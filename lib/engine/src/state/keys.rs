@@ -10,6 +10,7 @@
 //! | join side | segment, length, key, timestamp, sequence |
 //! | final results | lane 0, end, the key as a sink writes it |
 //! | unmatched records | the side as the lane, timestamp, key |
+//! | timers | the clock as the lane, time, key |
 //!
 //! Times are never negative, so their bytes sort as they do.
 

@@ -1,4 +1,4 @@
-//! Entries that wait in a store for stream time to pass: final results, unmatched records, and expiries.
+//! Entries that wait in a store for stream time to pass: final results, unmatched records, expiries, timers.
 
 use std::ops::ControlFlow;
 
@@ -37,7 +37,7 @@ impl Timer {
             StoreKind::Unmatched(window) => {
                 (Register::Counter, vec![window.before + window.grace + 1, window.after + window.grace + 1])
             }
-            StoreKind::Windowed(_) | StoreKind::JoinSide(_) => return None,
+            StoreKind::Windowed(_) | StoreKind::JoinSide(_) | StoreKind::Timers => return None,
         };
         Some(Self { queue, clock, register, delays, close_after_idle })
     }
@@ -83,11 +83,11 @@ impl State {
     /// Whether an entry may be due when the timer's register is at `now`.
     #[inline]
     pub fn may_be_due(&self, timer: &Timer, now: i64) -> bool {
-        timer.deadlines(now).any(|(lane, deadline)| self.lane_may_be_due(timer, lane, deadline))
+        timer.deadlines(now).any(|(lane, deadline)| self.lane_may_be_due(timer.queue, lane, deadline))
     }
 
-    fn lane_may_be_due(&self, timer: &Timer, lane: usize, deadline: i64) -> bool {
-        let floor = &self.stores[timer.queue].floors[lane];
+    pub fn lane_may_be_due(&self, store: usize, lane: usize, deadline: i64) -> bool {
+        let floor = &self.stores[store].floors[lane];
         match keys::split_queued(floor) {
             Some((_, time, _)) => time <= deadline,
             // Either the start of the lane, which has not been looked at, or its end.
@@ -99,7 +99,7 @@ impl State {
     pub fn take_due(&mut self, timer: &Timer, budget: usize) -> Result<Vec<Due>> {
         let mut due = Vec::new();
         for (lane, deadline) in timer.deadlines(self.get(timer.clock, timer.register)) {
-            if self.lane_may_be_due(timer, lane, deadline) {
+            if self.lane_may_be_due(timer.queue, lane, deadline) {
                 let floor = self.peek(timer.queue, lane, deadline, budget, &mut due)?;
                 self.set_floor(timer.queue, lane, &floor);
             }
@@ -118,6 +118,14 @@ impl State {
             self.write(timer.queue, &entry.key, None);
         }
         Ok(due)
+    }
+
+    /// Removes a lane's first entry, if its time is not after `deadline`.
+    pub fn take_first(&mut self, store: usize, lane: u8, deadline: i64) -> Result<Option<Due>> {
+        let mut due = Vec::new();
+        let floor = self.peek(store, lane.into(), deadline, 1, &mut due)?;
+        self.set_floor(store, lane.into(), &floor);
+        Ok(due.pop().inspect(|entry| self.write(store, &entry.key, None)))
     }
 
     /// Collects a lane's first due entries, and returns the key that follows them.

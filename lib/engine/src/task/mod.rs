@@ -3,19 +3,22 @@
 //! Invariant: a batch holds all effects of the records below its positions, and none of any other. Work is
 //! done in units, and a unit that fails is rolled back before its error is returned.
 
+mod calls;
 mod clocks;
 mod input;
 mod metadata;
 
 use std::sync::Arc;
 
+use calls::Wall;
 use clocks::Idling;
-use input::Input;
+use input::{Input, Queued};
 use metadata::Metadata;
 use weir_plan::report::QueryProgress;
 use weir_plan::{QueryId, TaskId};
 
 use crate::fault::{self, Fault};
+use crate::function::{Calls, Questions, Tape};
 use crate::program::graph::{Graph, Node};
 use crate::run::{Decoded, Effects, Run, Spent, Stats, ordering_time};
 use crate::state::values::Origin;
@@ -43,6 +46,7 @@ pub struct Batch {
 
 pub struct Task {
     graph: Arc<Graph>,
+    name: String,
     partition: u32,
     globals: Vec<Arc<dyn Store>>,
     inputs: Vec<Option<Input>>,
@@ -53,6 +57,9 @@ pub struct Task {
     /// The input and the offset of the last record, which work that has no record is blamed on.
     last_record: (usize, i64),
     now: i64,
+    wall: Wall,
+    /// The call that is under way, and when it began.
+    asked: Option<(Questions, i64)>,
     is_dirty: bool,
     sealed_positions: Vec<Option<Position>>,
     /// Why the last seal gave nothing. Unless the cause is one that passes, only a new task can go on.
@@ -85,6 +92,7 @@ impl Task {
             Some(Input::new(position.as_ref()?.offset, metadata.time))
         };
         let mut task = Self {
+            name: id.to_string(),
             partition: id.partition,
             globals,
             inputs: inputs.iter().zip(&metadata).map(input).collect(),
@@ -94,6 +102,7 @@ impl Task {
                 held: Outputs::default(),
                 stats: Stats::default(),
                 queries: Default::default(),
+                calls: Calls { tapes: graph.functions().map(|_| Tape::new()).collect(), ..Calls::default() },
                 // The last owner may have left one.
                 backlog: true,
                 last_handled: None,
@@ -106,6 +115,8 @@ impl Task {
                 .find_map(|(input, at)| Some((input, at.as_ref()?.offset - 1)))
                 .unwrap_or_default(),
             now: 0,
+            wall: Wall::default(),
+            asked: None,
             is_dirty: false,
             sealed_positions: inputs,
             broken: None,
@@ -128,11 +139,15 @@ impl Task {
         let waits_for = |(index, other): (usize, &Option<Input>)| {
             index != input && other.as_ref().is_some_and(|other| !other.is_drained())
         };
-        if is_first && !self.effects.backlog && !self.inputs.iter().enumerate().any(waits_for) {
+        let may_wait = self.effects.backlog || !self.graph.calling.is_empty();
+        if is_first && !may_wait && !self.inputs.iter().enumerate().any(waits_for) {
             return self.process(input, record);
         }
-        let turn = ordering_time(&self.graph, &self.graph.inputs[input], record, now_ms)
-            .map_err(|fault| self.error(*fault, (input, record.offset)))?;
+        let turn = match self.inputs.len() {
+            1 => 0,
+            _ => ordering_time(&self.graph, &self.graph.inputs[input], record, now_ms)
+                .map_err(|fault| self.error(*fault, (input, record.offset)))?,
+        };
         self.begin(input, now_ms)?.push(record, turn);
         self.work_off()
     }
@@ -152,6 +167,7 @@ impl Task {
         self.report_failed_seal()?;
         self.now = now_ms;
         self.work_off()?;
+        self.move_wall();
         let is_drained = !self.effects.backlog && self.inputs.iter().flatten().all(Input::is_drained);
         for (node, idling) in self.graph.nodes.iter().zip(&mut self.idling) {
             if node
@@ -263,19 +279,33 @@ impl Task {
 
     /// Releases what is due, and takes queued records in the order of their times.
     fn work_off(&mut self) -> Result<(), TaskError> {
-        while self.effects.bytes() < BUFFER_LIMIT {
-            if self.effects.backlog {
-                self.release_backlog()?;
-                continue;
-            }
-            let Some(input) = self.next_input() else { break };
-            let Some(queued) = self.inputs[input].as_mut().and_then(Input::pop) else { break };
-            if let Err(error) = queued.with_record(|record| self.process(input, record)) {
-                self.begin(input, self.now)?.unpop(queued);
-                return Err(error);
+        while !self.effects.calls.is_waiting && self.effects.bytes() < BUFFER_LIMIT {
+            match self.work_once(|_, _| ()) {
+                Ok(true) => {}
+                Err(error) if !self.effects.calls.is_waiting => return Err(error),
+                Ok(false) | Err(_) => break,
             }
         }
         Ok(())
+    }
+
+    /// Tells whether there was anything to do. A record that it takes from a queue goes to `taken`.
+    #[inline]
+    fn work_once(&mut self, taken: impl FnOnce(usize, Queued)) -> Result<bool, TaskError> {
+        if self.effects.backlog {
+            return self.release_backlog().map(|()| true);
+        }
+        if self.fire_timer()? {
+            return Ok(true);
+        }
+        let Some(input) = self.next_input() else { return Ok(false) };
+        let Some(queued) = self.inputs[input].as_mut().and_then(Input::pop) else { return Ok(false) };
+        if let Err(error) = queued.with_record(|record| self.process(input, record)) {
+            self.begin(input, self.now)?.unpop(queued);
+            return Err(error);
+        }
+        taken(input, queued);
+        Ok(true)
     }
 
     /// The input whose record is earliest. None while an input that has none could still bring an earlier one.
@@ -311,14 +341,17 @@ impl Task {
     #[inline]
     fn process(&mut self, input: usize, record: &Record<'_>) -> Result<(), TaskError> {
         let time = self.unit((input, record.offset), record, |run, decoded| {
-            run.read(&run.graph.inputs[input], decoded)
+            run.effects.calls.record = Some((input, record.offset));
+            let time = run.read(&run.graph.inputs[input], decoded)?;
+            run.effects.calls.tapes.iter_mut().for_each(|tape| tape.leave_record((input, record.offset)));
+            Ok(time)
         })?;
         if let Some(own) = &mut self.inputs[input] {
             own.fetched = own.fetched.max(record.offset.saturating_add(1));
             own.time = own.time.max(time.unwrap_or(UNSET));
             own.catch_up();
         }
-        (self.last_record, self.is_dirty) = ((input, record.offset), true);
+        (self.last_record, self.is_dirty, self.wall.is_fresh) = ((input, record.offset), true, false);
         Ok(())
     }
 
@@ -341,10 +374,15 @@ impl Task {
             spent: Spent::default(),
         };
         let result = work(&mut run, &mut self.decoded);
+        self.effects.calls.record = None;
         if result.is_err() {
             self.effects.roll_back(&savepoint);
+            self.effects.calls.tapes.iter_mut().for_each(Tape::rewind);
         }
-        self.effects.state.settle();
+        if !self.effects.calls.is_rehearsing {
+            self.effects.state.settle();
+            self.effects.calls.tapes.iter_mut().for_each(Tape::settle);
+        }
         result.map_err(|fault| self.error(*fault, (input, offset)))
     }
 

@@ -128,9 +128,13 @@ impl<'a> Graph<'a> {
         Ok(store)
     }
 
+    pub fn repartition_topic(&self, name: &str) -> String {
+        format!("{}-{name}-repartition", self.application_id)
+    }
+
     /// Adds a repartition topic for the flow's keys and values.
     pub fn channel(&mut self, path: &Path, flow: &Flow, asked: &Repartition, name: &str) -> Result<Channel> {
-        let topic = format!("{}-{}-repartition", self.application_id, asked.name.as_deref().unwrap_or(name));
+        let topic = self.repartition_topic(asked.name.as_deref().unwrap_or(name));
         self.topics.repartition(path, &topic)?;
         if asked.partitions == Some(0) {
             return Err(path.invalid("a repartition needs at least one partition"));
@@ -223,6 +227,7 @@ fn breaking_change(before: &StorePlan, after: &StorePlan) -> Option<String> {
         (StoreKind::KeyValue { ttl: before }, StoreKind::KeyValue { ttl: after }) => {
             (before.is_some() != after.is_some()).then_some("expiry")
         }
+        (before, after) if (before == StoreKind::Timers) != (after == StoreKind::Timers) => Some("use"),
         (before, after) => (before != after).then_some("window"),
     };
     let shape = shape.map(str::to_owned);

@@ -6,6 +6,7 @@
 mod aggregate;
 mod error;
 mod flow;
+mod function;
 mod graph;
 mod join;
 mod query;
@@ -62,6 +63,7 @@ fn compile_part(
             return Err(path.invalid(format!("another pipeline is named {:?} too", pipeline.name)));
         }
     }
+    function::check(spec)?;
     let prefix = topology.map_or_else(|| outer_id.to_owned(), |name| format!("{outer_id}-{name}"));
     let graph = Graph::new(spec, &prefix, topology, previous);
     let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };

@@ -65,22 +65,23 @@ impl Graph<'_> {
     /// Settles what depends on the steps that follow a node.
     fn look_downstream(&mut self) {
         let count = self.vertices.len();
-        let (mut takes_null_keys, mut joins_tables) = (vec![false; count], vec![false; count]);
+        let (mut takes_null_keys, mut needs_every) = (vec![false; count], vec![false; count]);
         for index in (0..count).rev() {
             let node = &mut self.vertices[index].node;
             takes_null_keys[index] = node.next.iter().any(|next| takes_null_keys[*next]);
-            joins_tables[index] = node.next.iter().any(|next| joins_tables[*next]);
+            needs_every[index] = node.next.iter().any(|next| needs_every[*next]);
             match &mut node.op {
                 Op::Lookup { optional: true, .. } => takes_null_keys[index] = true,
                 Op::StreamJoin(join) => takes_null_keys[index] |= join.unmatched.is_some(),
-                Op::TableJoin { .. } => joins_tables[index] = true,
+                // A join reads the store, so it must have been told of every row in there. And held updates
+                // leave at a commit, which cannot wait for a function.
+                Op::TableJoin { .. } | Op::Function(_) => needs_every[index] = true,
                 // The reader of a repartition is the node after its writer.
                 Op::Repartition { keep_null_keys, .. } => {
                     takes_null_keys[index] = takes_null_keys[index + 1];
                     *keep_null_keys |= takes_null_keys[index];
                 }
-                // A join reads the store, so it must have been told of every row in there.
-                Op::Aggregate { emit: emit @ Emission::Latest, .. } if joins_tables[index] => {
+                Op::Aggregate { emit: emit @ Emission::Latest, .. } if needs_every[index] => {
                     *emit = Emission::Every
                 }
                 _ => {}
@@ -209,6 +210,7 @@ fn ties(op: &Op) -> Vec<Tie<'_>> {
         | Op::Dedupe { store, .. }
         | Op::Lookup { store, global: false, .. } => vec![store],
         Op::Attach(attachment) => vec![&attachment.store],
+        Op::Function(call) => call.stores.iter().chain(&call.timers).collect(),
         Op::TableJoin { other, .. } => other.stores().collect(),
         Op::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
         _ => Vec::new(),

@@ -25,6 +25,7 @@ impl Compiler<'_> {
             Step::Dedupe(dedupe) => self.dedupe(&path.field("dedupe"), dedupe, flow),
             Step::Table(table) => self.table(&path.field("table"), table, flow),
             Step::Join(join) => self.join(&path.field("join"), join, flow),
+            Step::Function(call) => self.function(&path.field("function"), call, flow),
             Step::ToStream(_) => {
                 Ok(Flow { kind: Kind::Stream, ..flow.into_stream(&path.field("toStream"))? })
             }

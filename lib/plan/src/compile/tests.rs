@@ -6,8 +6,8 @@ use super::*;
 use crate::TopicRole;
 
 fn plan_after(previous: Option<&Plan>, pipelines: &[&str]) -> Result<Plan> {
-    let spec = serde_saphyr::from_str(&format!("pipelines: [{}]", pipelines.join(", "))).unwrap();
-    compile(&spec, "app", previous)
+    let spec = format!("functions: [{{name: f, image: i}}]\npipelines: [{}]", pipelines.join(", "));
+    compile(&serde_saphyr::from_str(&spec).unwrap(), "app", previous)
 }
 
 fn plan(pipelines: &[&str]) -> Plan {
@@ -35,6 +35,13 @@ fn readers(plan: &Plan) -> Vec<(&str, u32)> {
 
 #[rstest]
 #[case("{filter: valeu.a}", "steps[0].filter", "valeu")]
+#[case("{function: {name: g}}", "steps[0].function.name", "spec.functions has no")]
+#[case("{function: {name: f, keyFormat: avro}}", "steps[0].function.keyFormat", "use json")]
+#[case(
+    "{function: {name: f, stores: [{store: s}], timers: {store: s}}}",
+    "steps[0].function.timers.store",
+    "another step"
+)]
 #[case("{filter: 1}", "steps[0].filter", "bool")]
 #[case("{map: {value: window.start}}", "steps[0].map.value", "window")]
 #[case("{map: {value: null}}", "steps[0].map", "in quotes")]
@@ -299,4 +306,35 @@ fn inputs_that_meet_by_key_need_equal_counts(#[case] pipeline: &str, #[case] fit
 #[test]
 fn a_layout_names_a_missing_input() {
     assert_eq!(plan(&[TABLE]).layout(&counts(&[])), Err(PlanError::MissingInput("rows".into())));
+}
+
+#[rstest]
+#[case::stateless("{map: {key: value.a}}, {function: {name: f}}", &[])]
+#[case::same_key("{function: {name: f, stores: [{store: s}]}}, {count: {store: n}}", &[])]
+#[case::state("{map: {key: value.a}}, {function: {name: f, stores: [{store: s}]}}", &["app-s-repartition"])]
+#[case::timers("{map: {key: value.a}}, {function: {name: f, timers: {store: t}}}", &["app-t-repartition"])]
+#[case::new_keys("{function: {name: f, keyFormat: long}}, {count: {store: n}}", &["app-n-repartition"])]
+fn a_function_repartitions_only_when_state_follows_a_new_key(#[case] steps: &str, #[case] topics: &[&str]) {
+    let plan = plan(&[&main(steps)]);
+    assert_eq!(plan.channels().map(|channel| channel.topic.as_str()).collect::<Vec<_>>(), topics);
+}
+
+#[test]
+fn a_store_that_is_added_to_a_function_renames_no_topic() {
+    let with =
+        |stores| main(&format!("{{map: {{key: value.a}}}}, {{function: {{name: f, stores: {stores}}}}}"));
+    let before = plan(&[&with("[{store: b}]")]);
+    let after = plan_after(Some(&before), &[&with("[{store: a}, {store: b}]")]).unwrap();
+    assert_eq!(readers(&after), readers(&before));
+}
+
+#[rstest]
+#[case("functions: [{name: weir, image: i}]", "spec.functions[0].name")]
+#[case("functions: [{name: f, image: i}, {name: f, image: i}]", "spec.functions[1].name")]
+#[case("functions: [{name: f, image: i}], pod: {containers: [{name: f}]}", "spec.functions[0].name")]
+#[case("functions: [{name: f, image: i, timeout: 0s}]", "spec.functions[0].timeout")]
+fn a_wrong_function_is_refused_by_its_path(#[case] fields: &str, #[case] path: &str) {
+    let spec = serde_saphyr::from_str(&format!("{{{fields}, pipelines: [{STREAM}]}}")).unwrap();
+    let error = compile(&spec, "app", None).unwrap_err().to_string();
+    assert!(error.starts_with(path), "{error}");
 }

@@ -51,7 +51,10 @@ impl Topics {
         let policy = match kind {
             StoreKind::Windowed(_) => "compact,delete",
             StoreKind::JoinSide(_) => "delete",
-            StoreKind::KeyValue { .. } | StoreKind::Final(_) | StoreKind::Unmatched(_) => "compact",
+            StoreKind::KeyValue { .. }
+            | StoreKind::Final(_)
+            | StoreKind::Unmatched(_)
+            | StoreKind::Timers => "compact",
         };
         let retention = kind.retention().map(|retention| (retention + EXTRA_RETENTION).to_string());
         let mut config = vec![("cleanup.policy", policy)];

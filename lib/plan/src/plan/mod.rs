@@ -46,6 +46,11 @@ impl Plan {
         self.subtopologies.iter().flat_map(|subtopology| &subtopology.stores).chain(&self.globals)
     }
 
+    pub fn function_calls(&self) -> impl Iterator<Item = &FunctionCall> {
+        let nodes = self.subtopologies.iter().flat_map(|subtopology| &subtopology.nodes);
+        nodes.filter_map(|node| if let Op::Function(call) = &node.op { Some(call) } else { None })
+    }
+
     /// The repartition topics, as their writers declare them.
     pub fn channels(&self) -> impl Iterator<Item = &Channel> {
         let nodes = self.subtopologies.iter().flat_map(|subtopology| &subtopology.nodes);

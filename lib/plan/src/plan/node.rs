@@ -112,6 +112,7 @@ pub enum Op {
     },
     /// One side of a join of two streams.
     StreamJoin(StreamJoin),
+    Function(FunctionCall),
     Write(Write),
     /// Hands each record to the queries of its pipeline.
     Attach(Attachment),
@@ -139,6 +140,25 @@ pub struct Read {
     pub max_ahead: Option<i64>,
     /// Each value holds a table's old row, its new row, or both.
     pub changes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct FunctionCall {
+    pub function: String,
+    pub handler: String,
+    pub timeout_ms: u64,
+    /// How the function gets keys.
+    pub key: Encoding,
+    pub value: Encoding,
+    /// With none, an output keeps its record's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_key: Option<Encoding>,
+    pub output_value: Encoding,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stores: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timers: Option<String>,
 }
 
 /// A repartition topic.

@@ -27,7 +27,7 @@ impl StorePlan {
     pub(crate) fn clocks(&self) -> usize {
         match self.kind {
             StoreKind::KeyValue { ttl: None } | StoreKind::Final(_) => 0,
-            StoreKind::KeyValue { .. } | StoreKind::Windowed(_) => 1,
+            StoreKind::KeyValue { .. } | StoreKind::Windowed(_) | StoreKind::Timers => 1,
             StoreKind::JoinSide(_) | StoreKind::Unmatched(_) => 2,
         }
     }
@@ -46,6 +46,8 @@ pub enum StoreKind {
     JoinSide(JoinWindow),
     /// The records of a stream join that wait for a match.
     Unmatched(JoinWindow),
+    /// The timers that a function has set.
+    Timers,
 }
 
 impl StoreKind {
@@ -53,6 +55,7 @@ impl StoreKind {
     pub fn is_valid(self) -> bool {
         let lasts = |least, length| (least..=MAX_DURATION_MS + 1).contains(&length);
         match self {
+            Self::Timers => true,
             Self::KeyValue { ttl } => ttl.is_none_or(|ttl| lasts(1, ttl)),
             Self::Windowed(Windows { kind, grace }) | Self::Final(Windows { kind, grace }) => {
                 lasts(0, grace)
@@ -74,7 +77,7 @@ impl StoreKind {
         match self {
             Self::Windowed(windows) => Some(windows.retention()),
             Self::JoinSide(window) => Some(window.retention()),
-            Self::KeyValue { .. } | Self::Final(_) | Self::Unmatched(_) => None,
+            Self::KeyValue { .. } | Self::Final(_) | Self::Unmatched(_) | Self::Timers => None,
         }
     }
 }

@@ -1,0 +1,74 @@
+//! Calls to a user's function, which is slow to reach and so gets its events in batches.
+//!
+//! A record never waits half done. When it comes to a function that has not answered for it, it is taken
+//! back. The task then rehearses its next records, notes what each would ask, and takes them back as well.
+//! The reply goes on the step's tape, and the records run for real, with the tape in the function's place.
+//!
+//! So a task can commit at any moment of a call, and `onError` and the order of records are as for any step.
+//!
+//! Invariant: an answer is used only for the very event and state that it was given for. Whatever a
+//! rehearsal could not foresee, such as a later step's failure or a new timer, only costs another call.
+
+mod questions;
+mod reply;
+mod tape;
+
+use bytes::Bytes;
+pub(crate) use questions::Questions;
+pub(crate) use tape::{Answer, Emitted, Event, Tape};
+
+use crate::Header;
+
+/// The messages of `sdk/proto`.
+pub(crate) mod protocol {
+    include!(concat!(env!("OUT_DIR"), "/weir.function.v1.rs"));
+}
+
+const MAX_MESSAGE_BYTES: usize = 500;
+
+/// The lanes of a store of timers.
+pub(crate) const EVENT_TIME: u8 = 0;
+pub(crate) const WALL_CLOCK: u8 = 1;
+
+/// A batch that a task needs answered.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub function: String,
+    pub timeout_ms: u64,
+    /// The step, and the record at which the task stands, for messages.
+    pub place: String,
+    /// An encoded `Batch`.
+    pub request: Bytes,
+}
+
+/// An event that has reached a function's step.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival<'a> {
+    /// As the step's stores have it.
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub timestamp: i64,
+    pub headers: &'a [Header<'a>],
+    /// Its lane and its time.
+    pub timer: Option<(u8, i64)>,
+}
+
+/// Where a task stands with its functions.
+#[derive(Default)]
+pub(crate) struct Calls {
+    /// For each of the graph's functions.
+    pub tapes: Vec<Tape>,
+    /// The next piece of work needs an answer.
+    pub is_waiting: bool,
+    pub is_rehearsing: bool,
+    /// The input and the offset of the record that is being processed, if the work is a record's.
+    pub record: Option<(usize, i64)>,
+    /// Those of the first step that has lacked an answer in this rehearsal.
+    pub questions: Option<Questions>,
+}
+
+/// A function's own words, made fit for one line of a log or a status.
+pub fn printable(message: &str) -> String {
+    let clipped = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+    clipped.trim().replace(char::is_control, " ")
+}

@@ -1,0 +1,134 @@
+//! The `function` step: plays an event's answer, or notes that it needs one.
+
+use super::Run;
+use crate::fault::{Fault, Result};
+use crate::function::protocol::r#override::NewKey;
+use crate::function::{Answer, Arrival, EVENT_TIME, Emitted, Questions};
+use crate::message::{Datum, Held, Message};
+use crate::program::graph::{Function, Node};
+use crate::state::{Register, Row, UNSET, keys};
+use crate::{Header, Record};
+
+impl Run<'_> {
+    pub(super) fn function(&mut self, node: &Node, step: &Function, message: &Message<'_>) -> Result {
+        let graph = self.graph;
+        let stored = step.stores.first().or(step.timers.as_ref()).map(|store| &graph.stores[*store].key);
+        let key = stored.unwrap_or(&step.key).encode(message.key).map_err(|fault| fault.within("key"))?;
+        if key.is_none() && stored.is_some() {
+            return self.drop_record();
+        }
+        let value = step.value.encode(message.value).map_err(|fault| fault.within("value"))?;
+        let Message { timestamp, headers, .. } = *message;
+        let arrival =
+            Arrival { key: key.as_deref(), value: value.as_deref(), timestamp, headers, timer: None };
+        self.arrive(node, step, &arrival, message.key)?;
+        if let Some(timers) = step.timers {
+            self.effects.state.raise(timers, Register::Clock, timestamp);
+        }
+        Ok(())
+    }
+
+    /// Fires the first timer of a lane, if it is due at `now`.
+    pub fn fire_timer(&mut self, node: &Node, step: &Function, lane: u8, now: i64) -> Result {
+        let (Some(store), state) = (step.timers, &mut self.effects.state) else { return Ok(()) };
+        let Some(due) = state.take_first(store, lane, now)? else { return Ok(()) };
+        // The wall clock must not move the stream time of the steps that follow.
+        let timestamp = match state.get(store, Register::Clock) {
+            _ if lane == EVENT_TIME => due.time,
+            UNSET => due.row.timestamp(),
+            stream_time => stream_time,
+        };
+        let (spec, key) = (&self.graph.stores[store], Some(due.rest()));
+        let arrival = Arrival { key, value: None, timestamp, headers: &[], timer: Some((lane, due.time)) };
+        self.guard_stored(node, (&Record { timestamp, key, ..Record::default() }, spec.shape()), |run| {
+            let key = spec.key.decode(key, &node.wanted.key)?;
+            run.arrive(node, step, &arrival, key.datum())
+                .map_err(|fault| fault.within(&format!("the timer at {}", due.time)))
+        })
+    }
+
+    fn arrive(&mut self, node: &Node, step: &Function, arrival: &Arrival<'_>, key: Datum<'_>) -> Result {
+        let shown_key = step.key.encode(key).map_err(|fault| fault.within("key"))?;
+        let calls = &self.effects.calls;
+        let is_asking = calls.questions.as_ref().is_some_and(|asked| asked.function == step.index);
+        if !is_asking {
+            let (answers, next) = calls.tapes[step.index].peek();
+            if let Some(answer) = answers.get(next)
+                && self.fits(step, answer, arrival)?
+            {
+                self.effects.calls.tapes[step.index].advance();
+                return self.play(node, step, answer, arrival, key);
+            }
+        }
+        let (calls, state) = (&mut self.effects.calls, &self.effects.state);
+        if !calls.is_rehearsing {
+            calls.is_waiting = true;
+            return Err(Box::new(Fault::Unavailable(String::new())));
+        }
+        let begin = || Questions::new(self.graph, step, state, calls.tapes[step.index].cut());
+        let questions = calls.questions.get_or_insert_with(begin);
+        if questions.function != step.index {
+            return Ok(());
+        }
+        questions.add(step, state, arrival, shown_key.as_deref(), calls.record)
+    }
+
+    fn fits(&self, step: &Function, answer: &Answer, arrival: &Arrival<'_>) -> Result<bool> {
+        if !answer.event.is(arrival) {
+            return Ok(false);
+        }
+        for (store, seen) in step.stores.iter().zip(&answer.before) {
+            let row = self.effects.state.store(*store).get(arrival.key.unwrap_or_default())?;
+            if row.as_ref().map(Row::value) != seen.as_deref() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn play(
+        &mut self,
+        node: &Node,
+        step: &Function,
+        answer: &Answer,
+        arrival: &Arrival<'_>,
+        key: Datum<'_>,
+    ) -> Result {
+        if let Some(failure) = &answer.failure {
+            return Err(Fault::bad(format!("function {}: {failure}", step.name)));
+        }
+        let Arrival { timestamp, headers, .. } = *arrival;
+        let stored_key = arrival.key.unwrap_or_default();
+        for (position, value) in &answer.writes {
+            self.put(step.stores[*position], stored_key, timestamp, value.as_deref())?;
+        }
+        if let Some(store) = step.timers {
+            for (lane, time, is_set) in &answer.timers {
+                let entry = keys::queued(*lane, *time, stored_key);
+                if *is_set {
+                    self.effects.state.enqueued(store, *lane, &entry);
+                }
+                self.put(store, &entry, timestamp, is_set.then_some(&[]))?;
+            }
+        }
+        let event = Message::new(key, Datum::Null, timestamp, headers);
+        answer.outputs.iter().try_for_each(|output| self.emit(node, step, output, &event))
+    }
+
+    fn emit(&mut self, node: &Node, step: &Function, output: &Emitted, event: &Message<'_>) -> Result {
+        let value = step.output_value.decode(output.value.as_deref(), &node.wanted.value)?;
+        let Some(changes) = &output.changes else {
+            return self.forward(node, &event.with_value(value.datum()));
+        };
+        let key = match (&changes.new_key, &step.output_key) {
+            (Some(NewKey::Key(key)), Some(coder)) => coder.decode(Some(key), &node.wanted.key)?,
+            (Some(_), _) => Held::NULL,
+            (None, _) => Held::Kept(event.key),
+        };
+        let headers: Option<Vec<Header<'_>>> = (changes.headers.as_ref())
+            .map(|headers| headers.items.iter().map(|own| (&*own.name, own.value.as_deref())).collect());
+        let timestamp = changes.timestamp.unwrap_or(event.timestamp);
+        let headers = headers.as_deref().unwrap_or(event.headers);
+        self.forward(node, &Message::new(key.datum(), value.datum(), timestamp, headers))
+    }
+}

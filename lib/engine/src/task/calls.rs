@@ -1,0 +1,142 @@
+//! A task's side of its calls: rehearsing for them, taking replies, and firing timers.
+
+use bytes::Bytes;
+
+use super::{BUFFER_LIMIT, Task};
+use crate::function::{EVENT_TIME, Questions, Tape, WALL_CLOCK};
+use crate::program::graph::Function;
+use crate::state::Register;
+use crate::{Call, Record, TaskError};
+
+/// Bounds the work of a rehearsal in which few records reach the function.
+const MAX_REHEARSED: usize = 16_384;
+
+/// After a call that took longer than this, or than a quarter of its timeout, the next is smaller.
+const SLOW_CALL_MS: u64 = 1_000;
+
+/// The time by which wall-clock timers fire. It stands still from a rehearsal to the real run, so that
+/// both have the same timers.
+#[derive(Default)]
+pub(super) struct Wall {
+    time: i64,
+    /// No record has been processed since it moved.
+    pub is_fresh: bool,
+}
+
+impl Task {
+    /// The call to make now, if any. There is no other until `take_reply` or `abandon_call`.
+    pub fn next_call(&mut self, now_ms: i64) -> Option<Call> {
+        if self.asked.is_some() || self.broken.is_some() {
+            return None;
+        }
+        self.now = now_ms;
+        let graph = self.graph.clone();
+        let is_stranger = |step: &&Function| !self.effects.calls.tapes[step.index].is_greeted;
+        // An empty batch shows a function that is missing, or lacks the handler, before any record does.
+        let mut questions = match graph.functions().map(|(_, step)| step).find(is_stranger) {
+            Some(step) => Questions::new(&graph, step, &self.effects.state, 0),
+            None if self.effects.calls.is_waiting => self.rehearse()?,
+            None => return None,
+        };
+        let (node, step) = graph.functions().nth(questions.function)?;
+        let record = self.next_input().filter(|_| questions.len() > 0).and_then(|input| {
+            let offset = self.inputs[input].as_ref()?.offset;
+            Some(format!(", at offset {offset} of {} partition {}", graph.topic(input), self.partition))
+        });
+        let call = Call {
+            function: step.name.clone(),
+            timeout_ms: step.timeout_ms,
+            place: format!("{}{}", node.place, record.unwrap_or_default()),
+            request: questions.send(self.name.clone(), now_ms),
+        };
+        self.asked = Some((questions, now_ms));
+        Some(call)
+    }
+
+    /// Takes an encoded `Reply`, which the next `tick` acts on, and tells how many events it has handled.
+    /// One that is refused counts as an abandoned call.
+    pub fn take_reply(&mut self, reply: Bytes, now_ms: i64) -> Result<usize, TaskError> {
+        let Some((questions, asked_at)) = self.asked.take() else { return Ok(0) };
+        let Some((_, step)) = self.graph.functions().nth(questions.function) else { return Ok(0) };
+        let (tape, asked) = (&mut self.effects.calls.tapes[step.index], questions.len());
+        let answers = questions.answers(&self.graph, step, reply).map_err(|cause| {
+            tape.note_failed_call();
+            TaskError::Function(format!("its reply is refused: {cause}"))
+        })?;
+        let handled = answers.len();
+        tape.extend(answers, asked, now_ms.abs_diff(asked_at) > SLOW_CALL_MS.min(step.timeout_ms / 4));
+        self.effects.calls.is_waiting = false;
+        Ok(handled)
+    }
+
+    /// The call has failed. The next one begins with the same event.
+    pub fn abandon_call(&mut self) {
+        if let Some((questions, _)) = self.asked.take() {
+            self.effects.calls.tapes[questions.function].note_failed_call();
+        }
+    }
+
+    /// Does the next work, as far as one call can cover it, and takes all of it back.
+    fn rehearse(&mut self) -> Option<Questions> {
+        let savepoint = self.effects.savepoint();
+        let own = (self.last_record, self.is_dirty, self.wall.is_fresh);
+        let effects = (self.effects.backlog, self.effects.last_handled.take());
+        let inputs: Vec<_> = self.inputs.iter().flatten().map(|input| (input.offset, input.time)).collect();
+        let (limit, mut taken) = (self.effects.bytes() + BUFFER_LIMIT, Vec::new());
+
+        self.effects.calls.is_rehearsing = true;
+        for _ in 0..MAX_REHEARSED {
+            // The real run will meet an error too, unless an answer spares it.
+            let has_worked = self.work_once(|input, record| taken.push((input, record))).unwrap_or(false);
+            let is_full = self.effects.calls.questions.as_ref().is_some_and(|questions| questions.is_full);
+            if !has_worked || is_full || self.effects.bytes() >= limit {
+                break;
+            }
+        }
+        self.effects.calls.is_rehearsing = false;
+
+        self.effects.roll_back(&savepoint);
+        self.effects.calls.tapes.iter_mut().for_each(Tape::rewind);
+        (self.effects.backlog, self.effects.last_handled) = effects;
+        (self.last_record, self.is_dirty, self.wall.is_fresh) = own;
+        for (input, record) in taken.into_iter().rev() {
+            if let Some(input) = &mut self.inputs[input] {
+                input.unpop(record);
+            }
+        }
+        for (input, before) in self.inputs.iter_mut().flatten().zip(inputs) {
+            (input.offset, input.time) = before;
+        }
+        // There are none if a global table or the clock has changed what the record does.
+        let questions = self.effects.calls.questions.take().filter(|questions| questions.len() > 0);
+        self.effects.calls.is_waiting = questions.is_some();
+        questions
+    }
+
+    /// While records wait, it moves only once one of them has had its turn, so timers cannot starve them.
+    pub(super) fn move_wall(&mut self) {
+        let calls = &self.effects.calls;
+        let is_playing = !calls.is_waiting && !calls.tapes.iter().all(Tape::is_used_up);
+        if self.asked.is_none() && !is_playing && (!self.wall.is_fresh || self.next_input().is_none()) {
+            self.wall = Wall { time: self.now, is_fresh: true };
+        }
+    }
+
+    /// Tells whether there may have been one to fire.
+    pub(super) fn fire_timer(&mut self) -> Result<bool, TaskError> {
+        let state = &self.effects.state;
+        let due = self.graph.functions().find_map(|(_, step)| {
+            let store = step.timers?;
+            let clocks = [(EVENT_TIME, state.get(store, Register::Clock)), (WALL_CLOCK, self.wall.time)];
+            let is_due = |(lane, now): &(u8, i64)| state.lane_may_be_due(store, (*lane).into(), *now);
+            Some((step.index, clocks.into_iter().find(is_due)?))
+        });
+        let Some((function, (lane, now))) = due else { return Ok(false) };
+        self.unit(self.last_record, &Record::default(), |run, _| {
+            let function = run.graph.functions().nth(function);
+            function.map_or(Ok(()), |(node, step)| run.fire_timer(node, step, lane, now))
+        })?;
+        self.is_dirty |= self.effects.bytes() > 0;
+        Ok(true)
+    }
+}
