@@ -10,6 +10,7 @@ mod install;
 mod kind_driver;
 mod pipelines;
 mod queries;
+mod reasons;
 mod security;
 mod sidecar;
 mod testbed;

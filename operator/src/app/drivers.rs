@@ -127,17 +127,28 @@ impl Drivers {
         }
     }
 
-    /// Each app's deployment and grants, by `<namespace>/<name>`.
+    /// Each app's deployment and grants, with its named topologies folded in.
     pub fn inspect(&self) -> Value {
-        let show = |(app, entry): (&ObjectRef<StreamApp>, &Entry)| {
-            let (name, outlook) =
-                (format!("{}/{}", app.namespace.as_deref().unwrap_or_default(), app.name), entry.outlook());
-            (name, outlook)
-        };
-        let outlooks: Vec<_> = self.entries.lock().iter().map(show).collect();
         let shown =
             |outlook: &Outlook| json!({"deployment": outlook.deployment, "assignments": outlook.assignments});
-        outlooks.into_iter().map(|(name, outlook)| (name, shown(&outlook))).collect()
+        self.of_each(Entry::outlook).into_iter().map(|(name, outlook)| (name, shown(&outlook))).collect()
+    }
+
+    /// Each app's deployments, as its control topics hold them.
+    pub fn plans(&self) -> Value {
+        let deployments = |entry: &Entry| -> Vec<_> {
+            let outlooks = [entry.driver.outlook()].into_iter().chain(entry.topologies.outlooks());
+            outlooks.filter_map(|outlook| outlook.deployment.clone()).collect()
+        };
+        self.of_each(deployments).into_iter().map(|(name, deployments)| (name, json!(deployments))).collect()
+    }
+
+    /// By `<namespace>/<name>`.
+    fn of_each<T>(&self, read: impl Fn(&Entry) -> T) -> Vec<(String, T)> {
+        let name = |app: &ObjectRef<StreamApp>| {
+            format!("{}/{}", app.namespace.as_deref().unwrap_or_default(), app.name)
+        };
+        self.entries.lock().iter().map(|(app, entry)| (name(app), read(entry))).collect()
     }
 }
 

@@ -115,8 +115,10 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         drivers,
         admitted: Mutex::default(),
     });
-    let (for_apps, for_pods, for_inspect) = (apps.clone(), apps.clone(), apps.clone());
-    context.inspect.register("apps", move || for_inspect.drivers.inspect());
+    let (for_apps, for_pods, for_grants, for_plans) =
+        (apps.clone(), apps.clone(), apps.clone(), apps.clone());
+    context.inspect.register("apps", move || for_grants.drivers.inspect());
+    context.inspect.register("plans", move || for_plans.drivers.plans());
 
     // A driver learns of its queries, and of their topics, with its next orders.
     let wake = |app: Option<_>, apps: &mpsc::UnboundedSender<_>| {

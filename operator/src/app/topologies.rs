@@ -63,6 +63,11 @@ impl Topologies {
         self.named.values_mut().for_each(|named| named.driver.set_pod(ordinal, facts.cloned()));
     }
 
+    /// Of the topologies that are in the spec.
+    pub fn outlooks(&self) -> impl Iterator<Item = Arc<Outlook>> {
+        self.named.values().filter(|named| !named.removed).map(|named| named.driver.outlook())
+    }
+
     pub fn add_to(&self, mut outlook: Arc<Outlook>) -> Arc<Outlook> {
         let mut resets = Vec::from_iter(self.resets_unnamed.then_some(outlook.reset_sequence));
         for (name, Named { driver, orders, removed }) in &self.named {

@@ -1,5 +1,7 @@
 //! Health and metrics for the cluster, and full lists for whoever can port-forward to the pod.
 
+mod kafka_topics;
+
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use anyhow::Context as _;
@@ -15,6 +17,7 @@ use tokio::net::TcpListener;
 
 use crate::context::Context;
 
+type Refusal = (StatusCode, String);
 type View = Arc<dyn Fn() -> Value + Send + Sync>;
 
 /// The lists that are too long for a status.
@@ -28,12 +31,30 @@ impl Inspect {
     pub fn register(&self, name: &'static str, view: impl Fn() -> Value + Send + Sync + 'static) {
         self.views.write().insert(name, Arc::new(view));
     }
+
+    fn read(&self, name: &str) -> Result<Value, Refusal> {
+        let views = self.views.read().clone();
+        match views.get(name) {
+            Some(view) => Ok(view()),
+            None if views.is_empty() => {
+                Err((StatusCode::SERVICE_UNAVAILABLE, "this replica is not the leader\n".to_owned()))
+            }
+            None => {
+                let names = views.into_keys().collect::<Vec<_>>().join(", ");
+                Err((StatusCode::NOT_FOUND, format!("no such list; there are: {names}\n")))
+            }
+        }
+    }
 }
 
 /// Returns only if a listener fails.
 pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
     let (listen, inspect_listen) = (context.settings.listen, context.settings.inspect_listen);
-    let inspect = Router::new().route("/v1/{name}", get(view)).with_state(context.inspect.clone());
+    let inspect = Router::new()
+        .route("/v1/{name}", get(list))
+        .route("/v1/plans/{namespace}/{name}", get(plans_of_app))
+        .route("/v1/connections/{name}/topics", get(kafka_topics::list))
+        .with_state(context.clone());
     // A replica that waits for the Lease is ready too, or a rolling update would never finish.
     let public = Router::new()
         .route("/healthz", get(async || "ok\n"))
@@ -57,19 +78,15 @@ async fn metrics(State(context): State<Arc<Context>>) -> Result<String, (StatusC
     context.metrics.render().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
-async fn view(
-    State(inspect): State<Inspect>,
-    Path(name): Path<String>,
-) -> Result<Json<Value>, (StatusCode, String)> {
-    let views = inspect.views.read().clone();
-    match views.get(name.as_str()) {
-        Some(view) => Ok(Json(view())),
-        None if views.is_empty() => {
-            Err((StatusCode::SERVICE_UNAVAILABLE, "this replica is not the leader\n".to_owned()))
-        }
-        None => {
-            let names = views.into_keys().collect::<Vec<_>>().join(", ");
-            Err((StatusCode::NOT_FOUND, format!("no such list; there are: {names}\n")))
-        }
-    }
+async fn list(State(context): State<Arc<Context>>, Path(name): Path<String>) -> Result<Json<Value>, Refusal> {
+    context.inspect.read(&name).map(Json)
+}
+
+async fn plans_of_app(
+    State(context): State<Arc<Context>>,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Json<Value>, Refusal> {
+    let app = format!("{namespace}/{name}");
+    let plans = context.inspect.read("plans")?.get_mut(&app).map(Value::take);
+    plans.map(Json).ok_or_else(|| (StatusCode::NOT_FOUND, format!("this operator runs no app {app}\n")))
 }
