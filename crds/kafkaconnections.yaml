@@ -494,6 +494,8 @@ spec:
             - message: "auth.mtls needs tls; write `tls: {}` to trust the system's roots"
               rule: "!has(self.auth) || !has(self.auth.mtls) || has(self.tls)"
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               brokers:

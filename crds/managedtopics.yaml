@@ -168,6 +168,8 @@ spec:
                 has(self.topicName) == has(oldSelf.topicName) && (!has(self.topicName) ||
                 self.topicName == oldSelf.topicName)
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               bytesOnDisk:

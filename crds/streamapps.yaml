@@ -1993,6 +1993,8 @@ spec:
             - message: applicationId cannot be added or removed later
               rule: has(self.applicationId) == has(oldSelf.applicationId)
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               conditions:

@@ -248,6 +248,8 @@ spec:
             - to
             type: object
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               conditions:

@@ -4,6 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
   name: kafkaconnections.weir.dev
 spec:
@@ -497,6 +498,8 @@ spec:
             - message: "auth.mtls needs tls; write `tls: {}` to trust the system's roots"
               rule: "!has(self.auth) || !has(self.auth.mtls) || has(self.tls)"
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               brokers:

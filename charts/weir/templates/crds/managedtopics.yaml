@@ -4,6 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
   name: managedtopics.weir.dev
 spec:
@@ -171,6 +172,8 @@ spec:
                 has(self.topicName) == has(oldSelf.topicName) && (!has(self.topicName) ||
                 self.topicName == oldSelf.topicName)
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               bytesOnDisk:

@@ -4,6 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
   name: streamapps.weir.dev
 spec:
@@ -1996,6 +1997,8 @@ spec:
             - message: applicationId cannot be added or removed later
               rule: has(self.applicationId) == has(oldSelf.applicationId)
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               conditions:

@@ -4,6 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
   name: streamqueries.weir.dev
 spec:
@@ -251,6 +252,8 @@ spec:
             - to
             type: object
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               conditions:
