@@ -46,9 +46,10 @@ impl Events {
 
     fn publish(&self, object: ObjectReference, type_: EventType, reason: &str, note: &str) {
         let (kind, namespace, name) = (&object.kind, &object.namespace, &object.name);
+        let app = name.as_ref().filter(|_| kind.as_deref() == Some("StreamApp"));
         match type_ {
-            EventType::Normal => tracing::info!(kind, namespace, name, reason, note),
-            EventType::Warning => tracing::warn!(kind, namespace, name, reason, note),
+            EventType::Normal => tracing::info!(kind, namespace, name, app, reason, "{note}"),
+            EventType::Warning => tracing::warn!(kind, namespace, name, app, reason, "{note}"),
         }
         let event = Event {
             type_,

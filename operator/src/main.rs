@@ -13,9 +13,10 @@ mod query;
 mod reaper;
 mod scope;
 mod settings;
+mod stalled;
 mod topic;
 
-use std::{io::IsTerminal, process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context as _;
 use clap::Parser;
@@ -23,13 +24,12 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
-use tracing_subscriber::EnvFilter;
 
 use crate::{context::Context, settings::Settings};
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
-    start_logging(settings.log_json);
+    weir_logs::init(settings.log_json);
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(settings));
         // A blocking Kafka call must not keep a former leader alive.
@@ -71,14 +71,4 @@ async fn run_controllers(context: Arc<Context>) -> anyhow::Result<()> {
         ended??;
     }
     anyhow::bail!("a controller stopped")
-}
-
-fn start_logging(json: bool) {
-    let filter = EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if json {
-        logs.json().init();
-    } else {
-        logs.with_ansi(std::io::stderr().is_terminal()).init();
-    }
 }

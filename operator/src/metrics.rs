@@ -28,6 +28,8 @@ impl Metrics {
                 &["controller"],
             )?,
         };
+        let build = opts!("weir_build_info", "Always 1").const_label("version", env!("CARGO_PKG_VERSION"));
+        metrics.register(IntGauge::with_opts(build)?)?.set(1);
         metrics.register(metrics.leader.clone())?;
         metrics.register(metrics.reconciles.clone())?;
         metrics.register(metrics.reconcile_seconds.clone())?;
@@ -50,9 +52,15 @@ impl Metrics {
     ) -> Result<T, E> {
         let started = Instant::now();
         let result = reconcile.await;
-        self.reconcile_seconds.with_label_values(&[controller]).observe(started.elapsed().as_secs_f64());
-        self.reconciles.with_label_values(&[controller, if result.is_ok() { "ok" } else { "error" }]).inc();
+        self.reconciled(controller, started, result.is_ok());
         result
+    }
+
+    pub fn reconciled(&self, controller: &str, started: Instant, succeeded: bool) {
+        self.reconcile_seconds.with_label_values(&[controller]).observe(started.elapsed().as_secs_f64());
+        for (result, applies) in [("ok", succeeded), ("error", !succeeded)] {
+            self.reconciles.with_label_values(&[controller, result]).inc_by(applies.into());
+        }
     }
 
     pub fn render(&self) -> prometheus::Result<String> {

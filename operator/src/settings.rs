@@ -69,7 +69,7 @@ pub struct Settings {
     #[command(flatten)]
     pub topics: crate::topic::TopicSettings,
 
-    /// Log lines as JSON.
+    /// Log lines as JSON, here and in the apps' pods.
     #[arg(long, env = "WEIR_LOG_JSON")]
     pub log_json: bool,
 

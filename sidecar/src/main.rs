@@ -71,7 +71,7 @@ fn main() -> ExitCode {
     match run(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            logging::last_words(cli.log_format, &error);
             ExitCode::FAILURE
         }
     }

@@ -1,15 +1,18 @@
 //! Prometheus metrics. Labels hold only task ids and fixed words, so their number is bounded.
 
+use std::path::PathBuf;
+
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
-use weir_plan::report::SidecarReport;
+use weir_plan::report::{SidecarReport, reason};
 
 use crate::store::Stores;
 
 pub struct Metrics {
     registry: Registry,
+    state_dir: PathBuf,
     /// By task and outcome.
     pub records: IntCounterVec,
     pub written_records: IntCounter,
@@ -23,7 +26,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new(state_dir: PathBuf) -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name: &str, help: &str| register(&registry, IntCounter::new(name, help)?);
         let counters = |name: &str, help: &str, labels: &[&str]| {
@@ -34,6 +37,18 @@ impl Metrics {
                 .buckets(prometheus::exponential_buckets(0.002, 2.0, 13)?);
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let build =
+            Opts::new("weir_build_info", "Always 1.").const_label("version", env!("CARGO_PKG_VERSION"));
+        register(&registry, IntGauge::with_opts(build)?)?.set(1);
+        let rebuilds = counters(
+            "weir_store_rebuilds_total",
+            "Times that a task's stores were thrown away.",
+            &["reason"],
+        )?;
+        // Prometheus sees no increase in a series that begins at 1.
+        for reason in [reason::STORE_CORRUPT, reason::FOREIGN_STORE, reason::STORE_TOO_OLD] {
+            rebuilds.with_label_values(&[reason]);
+        }
         Ok(Self {
             records: counters(
                 "weir_task_records_total",
@@ -47,17 +62,14 @@ impl Metrics {
             commit_seconds: register(&registry, Histogram::with_opts(commit_seconds)?)?,
             failed_commits: counter("weir_commit_failures_total", "Transactions that failed.")?,
             restored_records: counter("weir_restored_records_total", "Changelog records read into stores.")?,
-            rebuilds: counters(
-                "weir_store_rebuilds_total",
-                "Times that a task's stores were thrown away.",
-                &["reason"],
-            )?,
+            rebuilds,
             initialisations: counter(
                 "weir_initialisations_total",
                 "Times that the transactional id was initialised.",
             )?,
             releases: counter("weir_task_releases_total", "Tasks handed back after a revocation.")?,
             registry,
+            state_dir,
         })
     }
 
@@ -74,6 +86,12 @@ impl Metrics {
         gauge("weir_store_disk_bytes", "Size of the open stores' files.")?.set(number(stores.disk_bytes()));
         gauge("weir_store_unflushed_records", "Changelog records that a restart would replay.")?
             .set(number(stores.unflushed_records()));
+        if let Ok(volume) = rustix::fs::statvfs(&self.state_dir) {
+            let bytes = |blocks: u64| number(blocks.saturating_mul(volume.f_frsize));
+            gauge("weir_volume_size_bytes", "Size of the file system that holds the state.")?
+                .set(bytes(volume.f_blocks));
+            gauge("weir_volume_free_bytes", "What is left of it.")?.set(bytes(volume.f_bavail));
+        }
         let states = gauges("weir_task_state", "1 for the state that a task is in.", &["task", "state"])?;
         let lags = gauges(
             "weir_task_lag_records",

@@ -108,7 +108,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         // A pod waits for its Secret to arrive. A person would rather be told.
         settings.load_connections()?;
     }
-    let _span = tracing::info_span!("", app = application_id).entered();
+    weir_logs::set_app(&application_id);
+    let _span = tracing::error_span!("", app = application_id).entered();
 
     // The lock comes before all else, so that a second process disturbs nothing.
     let state_dir = StateDir::open(&settings.state_dir, &application_id)?;
@@ -138,7 +139,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         stored_tasks: state_dir.stored_tasks()?,
     });
     let (terminate, terminated) = crossbeam_channel::bounded(0);
-    let metrics = Arc::new(Metrics::new()?);
+    let metrics = Arc::new(Metrics::new(settings.state_dir.clone())?);
     let process = Arc::new(Process {
         settings,
         application_id,

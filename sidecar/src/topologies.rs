@@ -111,7 +111,7 @@ impl Nested {
         let (process, identity) = outer.nested(name, count, terminated)?;
         let (own, name) = (process.clone(), name.to_owned());
         let thread = threads::spawn("topology", move || {
-            let _span = tracing::info_span!("", topology = name).entered();
+            let _span = tracing::error_span!("", topology = name).entered();
             if let Err(error) = supervisor::run(&own, identity, standalone) {
                 tracing::error!("stopped for good: {error:#}");
                 own.status.pod().problem = Some(problem(reason::TOPOLOGY_STOPPED, format_args!("{error:#}")));

@@ -251,15 +251,6 @@ impl Applier<'_> {
         if settling && previous.conditions != status.conditions {
             return Ok(());
         }
-        let (namespace, name) = (app.namespace().unwrap_or_default(), app.name_any());
-        self.apps
-            .drivers
-            .services
-            .metrics
-            .ready
-            .with_label_values(&[&namespace, &name])
-            .set((ready.status == "True").into());
-
         let figures_due =
             written.is_none_or(|(_, at)| at.elapsed() >= context.settings.app.app_status_interval);
         let but_for_figures =
@@ -268,7 +259,7 @@ impl Applier<'_> {
             return Ok(());
         }
         let patch = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "StreamApp", "metadata": {"uid": app.uid()}, "status": status});
-        self.api::<StreamApp>().patch_status(&name, &apply_params(), &Patch::Apply(patch)).await?;
+        self.api::<StreamApp>().patch_status(&app.name_any(), &apply_params(), &Patch::Apply(patch)).await?;
 
         if condition::find(&previous.conditions, READY).is_none_or(|before| before.reason != ready.reason)
             && status::is_fault(&ready.reason)

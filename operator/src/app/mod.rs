@@ -5,6 +5,7 @@
 
 mod apply;
 mod drivers;
+mod metrics;
 mod objects;
 mod observe;
 mod plan;
@@ -35,6 +36,7 @@ pub use self::settings::Settings;
 use self::{
     apply::Applier,
     drivers::{Drivers, owner},
+    metrics::StatusGauges,
     template::APP_LABEL,
 };
 use crate::{
@@ -108,6 +110,10 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         changed,
         query_changed,
     };
+    for why in rollout::Why::ALL {
+        shared.metrics.pods_deleted.with_label_values(&[why.label()]);
+    }
+    context.metrics.register(StatusGauges::new(caches.apps.clone(), caches.queries.queries.clone())?)?;
     let drivers = Drivers::new(shared, caches.clone());
     let apps = Arc::new(Apps {
         context: context.clone(),

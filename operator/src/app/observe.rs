@@ -179,6 +179,7 @@ impl Apps {
             connections: connections
                 .map_err(|error| Unavailable::new("InvalidCredentials", error.to_string()))?,
             secrets,
+            log_json: settings.log_json,
         })
     }
 }

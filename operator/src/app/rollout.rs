@@ -20,6 +20,9 @@ pub enum Why {
 }
 
 impl Why {
+    pub const ALL: [Self; 5] =
+        [Self::Outdated, Self::Killed, Self::Retired, Self::NodeLost, Self::VolumeLost];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Outdated => "outdated",

@@ -15,6 +15,7 @@ use super::{
     plan::Plan,
     template::APP_LABEL,
 };
+use crate::stalled;
 
 const BALANCED: &str = "Balanced";
 const VOLUMES_SIZED: &str = "VolumesSized";
@@ -77,6 +78,7 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
     set(BALANCED, "Balanced", (outlook.may_start && seen.replicas() > 0).then(|| balance(seen)));
     set(VOLUMES_SIZED, "Sized", objects::wanted_claim(app).map(|claim| volumes(seen, claim.size, refusals)));
     set(UPGRADED, "", seen.upgrade_queued.then_some(Err(queued)));
+    stalled::follow_ready(&mut status.conditions, seen.now);
     status
 }
 

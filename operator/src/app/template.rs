@@ -32,6 +32,7 @@ pub struct Engine {
     /// The connections file. It names secrets, and holds none.
     pub connections: String,
     pub secrets: BTreeSet<SecretKeyRef>,
+    pub log_json: bool,
 }
 
 /// The app's own labels are never among them: a tool that tracks by label would take what Weir
@@ -112,6 +113,8 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         field("WEIR_POD_UID", "metadata.uid"),
         json!({"name": "WEIR_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}),
     ];
+    let log_format = engine.log_json.then(|| json!({"name": "WEIR_LOG_FORMAT", "value": "json"}));
+    let env = env.into_iter().chain(log_format.filter(|_| !sets(&app.spec.pod, "WEIR_LOG_FORMAT")));
     let mut mounts = vec![
         json!({"name": STATE_VOLUME, "mountPath": STATE_DIR}),
         json!({"name": "weir-config", "mountPath": CONFIG_DIR, "readOnly": true}),
@@ -137,6 +140,11 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": over(restricted(), json!({"readOnlyRootFilesystem": true}).as_object()),
     })
+}
+
+/// The API server refuses a variable that is there twice.
+fn sets(pod: &PodSettings, variable: &str) -> bool {
+    pod.env.iter().any(|own| own.0.get("name").is_some_and(|name| name == variable))
 }
 
 /// Without a memory limit, the engine would size its caches by the node.

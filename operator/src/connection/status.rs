@@ -9,7 +9,7 @@ use weir_crds::{
 use weir_kafka::{Admin, KafkaError, admin::Cluster};
 
 use super::Unavailable;
-use crate::metrics::Metrics;
+use crate::{metrics::Metrics, stalled};
 
 const AUTO_CREATE_KEY: &str = "auto.create.topics.enable";
 
@@ -66,6 +66,7 @@ pub fn decide(
         Err(problem) => condition::new(READY, false, problem.reason, &problem.message, generation, now),
     };
     condition::set(&mut status.conditions, ready);
+    stalled::follow_ready(&mut status.conditions, now);
     (status, seen.map(|seen| seen.cluster))
 }
 

@@ -35,6 +35,8 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 4] = [Self::Balance, Self::PodLeaving, Self::PodFailed, Self::StateElsewhere];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Balance => "balance",

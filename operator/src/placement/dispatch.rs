@@ -243,7 +243,7 @@ impl Dispatcher {
             let releases = round.session.fence(ordinal)?;
             round.session.commit(&releases)?;
             round.services.metrics.fences.inc();
-            tracing::info!(app = round.session.application_id, %ordinal, "fenced a pod that may still write a deleted query's topic");
+            tracing::info!(%ordinal, "fenced a pod that may still write a deleted query's topic");
             for leaving in self.leaving.values_mut() {
                 leaving.writers.remove(&ordinal);
             }

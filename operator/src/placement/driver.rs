@@ -105,7 +105,7 @@ impl<'a> Driver<'a> {
     }
 
     fn fail(&mut self, blocker: Blocker) {
-        tracing::warn!(blocker.reason, blocker.message, "the control topic cannot be used");
+        tracing::warn!(reason = blocker.reason, "the control topic cannot be used: {}", blocker.message);
         self.close();
         let pause = if self.failed_before {
             self.shared.services.settings.app_retry_interval

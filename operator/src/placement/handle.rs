@@ -81,6 +81,8 @@ impl Driver {
         for (ordinal, facts) in &pods {
             fleet.set_pod(*ordinal, Some(facts.clone()), Instant::now());
         }
+        let (metadata, topology) = (&orders.app.metadata, &orders.app.spec.selected_topology);
+        let span = tracing::error_span!(parent: None, "", namespace = metadata.namespace, app = metadata.name, topology);
         let shared = Arc::new(Shared {
             services,
             orders: Mutex::new(Some(Arc::new(orders))),
@@ -92,8 +94,9 @@ impl Driver {
             thread: OnceLock::new(),
         });
         let for_thread = shared.clone();
-        let thread =
-            thread::Builder::new().name("placement".to_owned()).spawn(move || driver::run(&for_thread))?;
+        let thread = thread::Builder::new()
+            .name("placement".to_owned())
+            .spawn(move || span.in_scope(|| driver::run(&for_thread)))?;
         shared.thread.get_or_init(|| thread.thread().clone());
         let mut driver = Self { shared, pollers: BTreeMap::new(), thread };
         for (ordinal, facts) in pods {

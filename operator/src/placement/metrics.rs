@@ -2,7 +2,7 @@
 
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec, histogram_opts, opts};
 
-use super::orders::Outlook;
+use super::{assign::Cause, orders::Outlook};
 use crate::metrics::Metrics;
 
 const STATES: [&str; 6] = ["running", "restoring", "parked", "halted", "pending", "standby"];
@@ -12,7 +12,6 @@ pub struct PlacementMetrics {
     pub moves: IntCounterVec,
     pub fences: IntCounter,
     pub handover_seconds: Histogram,
-    pub ready: IntGaugeVec,
     pub pods_deleted: IntCounterVec,
     tasks: IntGaugeVec,
     lag: IntGaugeVec,
@@ -25,12 +24,16 @@ impl PlacementMetrics {
         let counter = |name, help| metrics.register(IntCounterVec::new(opts!(name, help), &["cause"])?);
         let handover =
             histogram_opts!("weir_handover_seconds", "Time from a task's revocation to its next grant");
+        let moves = counter("weir_task_moves_total", "Tasks that went to another pod")?;
+        // Prometheus sees no increase in a series that begins at 1.
+        for cause in Cause::ALL {
+            moves.with_label_values(&[cause.label()]);
+        }
         Ok(Self {
-            moves: counter("weir_task_moves_total", "Tasks that went to another pod")?,
+            moves,
             fences: metrics
                 .register(IntCounter::new("weir_pod_fences_total", "Pods fenced for want of a release")?)?,
             handover_seconds: metrics.register(Histogram::with_opts(handover)?)?,
-            ready: gauge("weir_app_ready", "1 while the app is Ready", &["namespace", "app"])?,
             pods_deleted: counter("weir_pods_replaced_total", "Pods that the operator deleted")?,
             tasks: gauge("weir_app_tasks", "An app's tasks, by state", &["namespace", "app", "state"])?,
             lag: gauge("weir_app_lag", "Input offsets that are not yet committed", &["namespace", "app"])?,
@@ -54,8 +57,6 @@ impl PlacementMetrics {
         for state in STATES {
             let _ = self.tasks.remove_label_values(&[namespace, app, state]);
         }
-        for gauge in [&self.lag, &self.ready] {
-            let _ = gauge.remove_label_values(&[namespace, app]);
-        }
+        let _ = self.lag.remove_label_values(&[namespace, app]);
     }
 }

@@ -85,7 +85,7 @@ impl Mover {
         for ordinal in self.overdue(round) {
             releases.extend(round.session.fence(ordinal)?);
             round.services.metrics.fences.inc();
-            tracing::info!(app = round.session.application_id, %ordinal, "fenced a pod");
+            tracing::info!(%ordinal, "fenced a pod");
         }
         // The commit above may have brought a release in as well.
         self.step(round, &places, &planned, releases)?;

@@ -13,6 +13,7 @@ use weir_kafka::deploy::Blocker;
 use crate::{
     placement::{QueryOutlook, STARTING, digest, owned_by},
     scope::SHARD_LABEL,
+    stalled,
 };
 
 /// On a query's `ManagedTopic`, with the name of the app.
@@ -113,6 +114,7 @@ impl Seen<'_> {
                 condition::new(kind, verdict.is_ok(), &reason, message, generation, self.now),
             );
         }
+        stalled::follow_ready(&mut status.conditions, self.now);
         status
     }
 

@@ -51,7 +51,8 @@ pub fn run(site: &Site, reports: &Reports, signals: &Receiver<Signal>) {
     let (mut reaper, mut reporter) = (Reaper::default(), Reporter::new(site, reports));
     let (mut next_scan, mut watched) = (Instant::now(), Duration::ZERO);
     loop {
-        let full_scan = next_scan <= Instant::now();
+        let started = Instant::now();
+        let full_scan = next_scan <= started;
         let result = match site.context.connections.get(&site.connection) {
             Ok(connection) => round(site, &connection, &mut reaper, watched, full_scan).inspect(|_| {
                 let next = Instant::now() + connection.object.spec.reaper.interval.to_std().max(MIN_QUIET);
@@ -60,6 +61,9 @@ pub fn run(site: &Site, reports: &Reports, signals: &Receiver<Signal>) {
             Err(unavailable) if unavailable.is_pending() => Err(Halt::Starting),
             Err(unavailable) => Err(Halt::Failed(unavailable.message)),
         };
+        if !matches!(result, Err(Halt::Starting)) {
+            site.context.metrics.reconciled("reaper", started, result.is_ok());
+        }
         let until_scan = next_scan.saturating_duration_since(Instant::now());
         let mut pause = result
             .as_ref()

@@ -156,6 +156,7 @@ impl<'a> Reporter<'a> {
         for kind in OrphanKind::ALL {
             let count = orphans.iter().filter(|orphan| orphan.kind == kind).count() as u32;
             reports.orphans.with_label_values(&[connection, kind.as_str()]).set(count.into());
+            reports.deletions.with_label_values(&[connection, kind.as_str()]).inc_by(0);
             counts.extend((count > 0).then(|| (kind.as_str().to_owned(), count)));
         }
         reports.pending.with_label_values(&[connection]).set(pending.into());
@@ -210,6 +211,7 @@ impl<'a> Reporter<'a> {
         }
         for kind in OrphanKind::ALL {
             let _ = reports.orphans.remove_label_values(&[connection, kind.as_str()]);
+            let _ = reports.deletions.remove_label_values(&[connection, kind.as_str()]);
         }
     }
 }

@@ -7,6 +7,7 @@ use weir_crds::topic::{Forecast, ManagedTopic, ManagedTopicStatus, OWNED, RETENT
 
 use super::forecast;
 use super::pass::{Finding, Owned};
+use crate::stalled;
 
 pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> ManagedTopicStatus {
     let (old, generation) = (resource.status.clone().unwrap_or_default(), resource.metadata.generation);
@@ -54,6 +55,7 @@ pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> Man
     if !has_retention {
         condition::remove(&mut conditions, RETENTION_EFFECTIVE);
     }
+    stalled::follow_ready(&mut conditions, now);
     let topic_name = Some(resource.topic_name().to_owned());
     ManagedTopicStatus { observed_generation: generation, conditions, topic_name, ..details }
 }

@@ -109,7 +109,7 @@ impl Worker {
     }
 
     fn reconcile_batch(&mut self) {
-        let site = self.site.clone();
+        let (site, started) = (self.site.clone(), Instant::now());
         self.written.retain(|_, (_, at)| at.elapsed() < CACHE_LAG);
         let created = |key: &Key| site.resources.get(key).and_then(|resource| resource.creation_timestamp());
         let keys = self.queue.take(BATCH, Instant::now(), created);
@@ -135,6 +135,7 @@ impl Worker {
             disk::measure(connection, &mut staying, site.settings().topic_resync);
             Ok(())
         });
+        site.context.metrics.reconciled("topic", started, reconciled.is_ok());
         if let Err(problem) = reconciled {
             for item in staying.iter_mut().filter(|item| !item.settled) {
                 item.finding = Finding::Unknown(problem.clone());
