@@ -27,11 +27,37 @@ crds:
   install: true
 
 # One replica leads; the others wait to take over.
-replicas: 1
+replicas: 2
+
+rbac:
+  # Adds Weir's resources to Kubernetes' own roles view, edit and admin.
+  aggregate: true
+
+networkPolicy:
+  # Closes the operator's pods to all but metricsFrom.
+  enabled: false
+  # NetworkPolicy peers that may reach port 8080, such as Prometheus.
+  metricsFrom: []
+  # Namespaces whose apps' pods are closed too, except for port 8080 to the operator, metricsFrom and
+  # the namespace's own pods. They must exist.
+  appNamespaces: []
+
+monitoring:
+  # PodMonitors for the operator and for all apps. They need the Prometheus Operator.
+  podMonitors: false
+  # A PrometheusRule with files/alerts.yaml. It needs the Prometheus Operator.
+  alerts: false
+  # A ConfigMap with files/dashboard.json, labelled for Grafana's sidecar.
+  dashboard: false
+  # For all of these, such as the label by which your Prometheus selects them.
+  labels: {}
+  # Where your copy of Weir's docs/ can be read. The alerts' runbook_url starts with it.
+  docsUrl: docs
 
 log:
   # A level, or a filter such as info,weir_operator=debug.
   level: info
+  # JSON lines, from the operator and the apps. A change replaces the apps' pods, one at a time.
   json: false
 
 # More flags for weir-operator, such as --lease-duration=30s.

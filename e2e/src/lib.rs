@@ -19,5 +19,5 @@ pub mod sidecar;
 pub mod wait;
 
 pub use kafka::{Kafka, Record};
-pub use places::{binary, free_port, repository, unique};
+pub use places::{binary, free_port, release, repository, unique};
 pub use wait::{eventually, holds_for, wait_until};

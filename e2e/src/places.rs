@@ -12,8 +12,16 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
 }
 
-/// A built program, from `WEIR_BIN_DIR` or else from `target/release`.
+/// The directory that `scripts/dist` has filled, if the tests are to use one, as under `make test`.
+pub fn release() -> Option<PathBuf> {
+    env::var_os("WEIR_DIST").map(PathBuf::from)
+}
+
+/// A built program: the release's, or else from `WEIR_BIN_DIR` or `target/release`.
 pub fn binary(name: &str) -> Result<PathBuf> {
+    if let Some(released) = release().map(|dir| dir.join("bin").join(name)).filter(|path| path.is_file()) {
+        return Ok(released);
+    }
     let dir = env::var_os("WEIR_BIN_DIR").unwrap_or_else(|| "target/release".into());
     let path = repository().join(dir).join(name);
     ensure!(path.is_file(), "{} is missing; run `make test-binaries`, or set WEIR_BIN_DIR", path.display());

@@ -25,6 +25,19 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "weir.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Takes a dict of root, name and, optionally, more labels. */}}
+{{- define "weir.monitoringMetadata" -}}
+name: {{ .root.Release.Name }}-{{ .name }}
+namespace: {{ .root.Release.Namespace | quote }}
+{{- $labels := merge dict (.root.Values.monitoring.labels | default dict) (.labels | default dict) }}
+labels: {{- merge (include "weir.labels" .root | fromYaml) $labels | toYaml | nindent 2 }}
+{{- end }}
+
+{{- define "weir.appSelector" -}}
+matchLabels: {app.kubernetes.io/managed-by: weir}
+matchExpressions: [{key: weir.dev/app, operator: Exists}]
+{{- end }}
+
 {{/* Takes the root context and the image's name. */}}
 {{- define "weir.image" -}}
 {{- $root := first . -}}

@@ -72,6 +72,13 @@ impl Api {
         Ok(Object(serde_json::from_str(&text.with_context(|| format!("{kind} is not served"))?)?))
     }
 
+    /// Fails as `create` would, and stores nothing.
+    pub fn dry_run(&self, kind: &str, object: &Value) -> Result<()> {
+        let text =
+            send(self.request(Method::POST, kind, "?fieldValidation=Strict&dryRun=All")?.json(object))?;
+        text.map(drop).with_context(|| format!("{kind} is not served"))
+    }
+
     pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<Object> {
         let request = self.request(Method::PATCH, kind, &format!("/{name}?fieldValidation=Strict"))?;
         let request = request.header("content-type", "application/merge-patch+json").body(patch.to_string());

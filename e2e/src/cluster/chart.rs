@@ -6,13 +6,15 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Pod, Sandbox, image_repository, image_tag, run};
-use crate::{eventually, repository};
+use crate::{eventually, release, repository};
 
 const RELEASE: &str = "weir";
 const DEPLOYMENT: &str = "weir-operator";
 
+/// The release's package, or else the source.
 pub fn chart() -> PathBuf {
-    repository().join("charts/weir")
+    let package = concat!("weir-", env!("CARGO_PKG_VERSION"), ".tgz");
+    release().map_or_else(|| repository().join("charts/weir"), |dir| dir.join(package))
 }
 
 /// Uninstalled on drop.
@@ -23,27 +25,40 @@ pub struct Release<'a> {
 impl Sandbox {
     /// Installs the chart for this shard, with `values` on top, and waits for a leader.
     pub fn install_chart(&self, values: &Value) -> Result<Release<'_>> {
-        let own = json!({
+        let mut all = json!({
             "crds": {"install": false},
+            "rbac": {"aggregate": false},
+            "replicas": 1,
             "image": {"repository": image_repository(), "tag": image_tag()},
             "shard": self.name,
             "installation": self.name,
         });
-        let own =
-            own.as_object().into_iter().flatten().map(|(key, value)| format!("--set-json={key}={value}"));
+        for (key, value) in values.as_object().into_iter().flatten() {
+            all[key] = value.clone();
+        }
         let release = Release { sandbox: self };
-        let mut helm = release.helm("install");
-        run(helm.arg(chart()).args(own).args(["--values", "-"]), &values.to_string())?;
+        run(release.helm("install").arg(chart()).args(["--values", "-"]), &all.to_string())?;
         release.await_leader()?;
         Ok(release)
     }
 }
 
 impl<'a> Release<'a> {
-    fn helm(&self, verb: &str) -> Command {
+    pub fn helm(&self, verb: &str) -> Command {
         let mut command = Command::new("helm");
         command.args([verb, "--namespace", &self.sandbox.name, RELEASE]);
         command
+    }
+
+    /// `helm upgrade` with these flags, keeping the other values.
+    pub fn upgrade(&self, flags: &[&str]) -> Result<()> {
+        run(self.helm("upgrade").arg(chart()).arg("--reset-then-reuse-values").args(flags), "").map(drop)
+    }
+
+    /// Waits until the operator's pods are gone.
+    pub fn uninstall(self) -> Result<()> {
+        run(&mut self.helm("uninstall"), "")?;
+        self.await_pods(0)
     }
 
     pub fn pods(&self) -> Result<Vec<Pod<'a>>> {
@@ -66,6 +81,10 @@ impl<'a> Release<'a> {
     /// Waits until there are that many pods.
     pub fn scale(&self, replicas: usize) -> Result<()> {
         self.sandbox.patch("deployment", DEPLOYMENT, &json!({"spec": {"replicas": replicas}}))?;
+        self.await_pods(replicas)
+    }
+
+    pub fn await_pods(&self, replicas: usize) -> Result<()> {
         eventually("the operator's pods", || {
             let pods = self.pods()?.len();
             ensure!(pods == replicas, "there are {pods}, not {replicas}");
@@ -85,7 +104,7 @@ impl Drop for Release<'_> {
                 lines[lines.len().saturating_sub(60)..].join("\n")
             );
         }
-        if let Err(error) = run(&mut self.helm("uninstall"), "") {
+        if let Err(error) = run(self.helm("uninstall").arg("--ignore-not-found"), "") {
             eprintln!("{error:#}");
         }
     }

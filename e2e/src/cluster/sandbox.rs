@@ -73,6 +73,11 @@ impl Sandbox {
         self.api.create(&object["kind"].as_str().unwrap_or_default().to_lowercase(), &self.complete(object))
     }
 
+    /// Whether the API server would take the object just as it is.
+    pub fn dry_run(&self, object: &Value) -> Result<()> {
+        self.api.dry_run(&object["kind"].as_str().unwrap_or_default().to_lowercase(), object)
+    }
+
     fn complete(&self, object: &Value) -> Value {
         let mut object = object.clone();
         fill(&mut object["apiVersion"], WEIR_API);

@@ -1,3 +1,4 @@
 # The chart's values for the demo.
+replicas: 1
 defaultConnection:
   bootstrapServers: [kafka.kafka:9092]

@@ -1,0 +1,111 @@
+# Prometheus rules. Their tests are in e2e/alerts.yaml.
+groups:
+  - name: weir-apps
+    rules:
+      - alert: WeirAppNotReady
+        expr: >-
+          max by (namespace, app) (weir_app_ready) == 0
+          unless on (namespace, app) weir_app_status{reason=~"Suspended|ScaledToZero"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The app {{ $labels.namespace }}/{{ $labels.app }} is not ready."
+          runbook_url: docs/operations.md#apps
+      - alert: WeirTaskHalted
+        expr: sum by (namespace, app) (weir_app_tasks{state="halted"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A task of {{ $labels.namespace }}/{{ $labels.app }} has halted, and waits for a person."
+          runbook_url: docs/operations.md#tasks
+      - alert: WeirTaskParked
+        expr: sum by (namespace, app) (weir_app_tasks{state="parked"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A task of {{ $labels.namespace }}/{{ $labels.app }} keeps retrying, and processes nothing."
+          runbook_url: docs/operations.md#tasks
+      - alert: WeirLagGrowing
+        expr: max by (namespace, app) (weir_app_lag > 10000 and deriv(weir_app_lag[10m]) > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The app {{ $labels.namespace }}/{{ $labels.app }} falls further and further behind."
+          runbook_url: docs/operations.md#finding-the-reason
+      - alert: WeirCommitsFailing
+        expr: sum by (namespace, app) (increase(weir_commit_failures_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Transactions of {{ $labels.namespace }}/{{ $labels.app }} keep failing."
+          runbook_url: docs/operations.md#tasks
+      - alert: WeirRecordsRejected
+        expr: sum by (namespace, app) (increase(weir_task_records_total{outcome=~"skipped|dead_letter"}[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "The app {{ $labels.namespace }}/{{ $labels.app }} skips records, or writes dead letters."
+          runbook_url: docs/operations.md#finding-the-reason
+      - alert: WeirVolumeAlmostFull
+        expr: min by (namespace, app, pod) (weir_volume_free_bytes / weir_volume_size_bytes) < 0.15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The volume of {{ $labels.namespace }}/{{ $labels.pod }} is almost full. Raise storage.size."
+          runbook_url: docs/operations.md#tasks
+      - alert: WeirQueriesNotReady
+        expr: sum by (namespace, app, reason) (weir_app_queries{reason!~"Running|Starting|CreatingTopics|Deleting"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queries in {{ $labels.namespace }} are not ready: {{ $labels.reason }}."
+          runbook_url: docs/operations.md#queries
+
+  - name: weir-operator
+    rules:
+      - alert: WeirOperatorHasNoLeader
+        expr: absent(weir_operator_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the operator leads. Apps keep processing, but no task moves.
+          runbook_url: docs/operations.md#finding-the-reason
+      - alert: WeirReconcilesFailing
+        expr: >-
+          sum by (controller) (rate(weir_operator_reconciles_total{controller=~"app|query", result="error"}[5m]))
+          / sum by (controller) (rate(weir_operator_reconciles_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operator's {{ $labels.controller }} controller keeps failing. Read its log."
+          runbook_url: docs/operations.md#finding-the-reason
+      - alert: WeirConnectionNotReady
+        expr: max by (connection) (weir_connection_ready) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The operator cannot use the KafkaConnection {{ $labels.connection }}."
+          runbook_url: docs/operations.md#connections
+      - alert: WeirTopicsNotReady
+        expr: >-
+          max by (connection) (weir_topics{ready="false"}) > 0
+          unless on (connection) weir_connection_ready == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Topics on {{ $labels.connection }} are not as declared."
+          runbook_url: docs/operations.md#topics
+      - alert: WeirReaperHalted
+        expr: >-
+          max by (connection) (weir_reaper_halted) == 1
+          unless on (connection) weir_connection_ready == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The reaper of {{ $labels.connection }} is paused or halted, or its breaker is open."
+          runbook_url: docs/operations.md#orphans
+      - alert: WeirDeletionHeld
+        expr: max by (connection) (weir_reaper_longest_hold_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A topic on {{ $labels.connection }} is due for deletion, and still in use."
+          runbook_url: docs/operations.md#orphans
