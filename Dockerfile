@@ -1,4 +1,5 @@
-# Targets: operator and sidecar are Weir; tools and kafka serve the demo; hub runs the tests on kind.
+# Targets: operator and sidecar are Weir, and binaries its programs alone; tools and kafka serve the demo;
+# hub runs the tests on kind.
 # Each step is a script that also runs without Docker. It builds for amd64 and for arm64:
 #
 #   docker buildx build --platform linux/amd64,linux/arm64 --target sidecar .
@@ -19,7 +20,8 @@ ARG TARGETARCH
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,id=weir-target-$TARGETARCH,sharing=locked \
-    scripts/cargo build --locked -p weir-operator -p weir-sidecar && \
+    scripts/cargo build --locked -p weir-operator -p weir-sidecar -p kubectl-weir && \
+    install -Dt /out/bin target/release/weir-operator target/release/weir-sidecar target/release/kubectl-weir && \
     scripts/rootfs operator /out/operator && \
     scripts/rootfs sidecar /out/sidecar
 
@@ -32,6 +34,9 @@ FROM toolchain AS hub
 ENV WEIR_TOOLS=/usr/local/bin
 COPY --from=docker /usr/local/bin/docker /usr/local/bin/
 RUN scripts/install kafka killable registry kind test
+
+FROM scratch AS binaries
+COPY --from=build /out/bin /
 
 # scripts/pack-image gives the launcher's images the same settings.
 FROM scratch AS image

@@ -8,8 +8,10 @@ EVERYTHING := --workspace --examples
 NEXTEST := scripts/cargo nextest run --workspace
 ON_TESTBED := WEIR_CLUSTER=$(or $(WEIR_CLUSTER),test) scripts/testbed once
 MINUTES ?= 10
+DIST ?= out/dist
+export DIST
 
-.PHONY: help demo build check lint test soak chaos bench gaps bench-topics bench-queries down test-binaries
+.PHONY: help demo build dist push check lint test soak chaos bench gaps bench-topics bench-queries down test-binaries
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 15
@@ -17,16 +19,22 @@ help:
 demo: ## Watch a count survive kill -9, on a cluster that stays up
 	@scripts/demo
 
-build: ## Build weir-operator and weir-sidecar into target/release
+build: ## Build weir-operator, weir-sidecar and kubectl-weir into target/release
 	@scripts/install build
-	$(CARGO) build $(EVERYTHING) --bin weir-operator --bin weir-sidecar
+	$(CARGO) build $(EVERYTHING) --bin weir-operator --bin weir-sidecar --bin kubectl-weir
+
+dist: ## Put the images, the chart's package and the binaries in out/dist
+	@scripts/dist --build "$$DIST"
+
+push: ## Push those images and the chart; takes REGISTRY=host/path
+	@scripts/push "$$DIST" "$$REGISTRY"
 
 check: ## Run the tests that need neither Kafka nor a cluster
-	@scripts/install build test
+	@scripts/install build runner
 	$(NEXTEST) --lib --bins --filterset 'not test(/(^|::)integration::/)' $(ARGS)
 
-lint: ## Run rustfmt, shellcheck, helm lint and clippy
-	@scripts/install build test
+lint: ## Check the code, the scripts, the chart, the alerts and the licences
+	@scripts/install build lint
 	CARGO=$(CARGO) scripts/lint
 
 test: ## Run every test but the long ones, on a cluster of their own

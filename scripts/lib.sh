@@ -23,6 +23,8 @@ die() {
 
 has() { command -v "$1" >/dev/null; }
 
+sha256() { if has sha256sum; then sha256sum "$@"; else shasum -a 256 "$@"; fi; }
+
 # Prints the comment at the top of the calling script.
 usage() {
     sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
@@ -61,4 +63,21 @@ driver() {
     else
         echo launcher
     fi
+}
+
+# make_image NAME REFERENCE ARCHIVE: with Docker the Dockerfile builds it; without, it holds the
+# binaries that `make build` last made.
+make_image() {
+    say "Making $2"
+    if [[ $(driver) == kind ]]; then
+        docker build --target "$1" --tag "$2" "$ROOT"
+        docker save --output "$3" "$2"
+    else
+        "$ROOT/scripts/pack-image" "$@"
+    fi
+}
+
+# Puts Helm and the programs that scripts/install gets on the PATH, after the host's own.
+use_tools() {
+    export PATH=$PATH:$TOOLS:$CACHE/cluster/bin:$CACHE/checks/bin:$CACHE/prometheus/bin:$CACHE/unpacked/usr/bin
 }
