@@ -1,5 +1,5 @@
 # Targets: operator and sidecar are Weir, and binaries its programs alone; tools and kafka serve the demo;
-# hub runs the tests on kind.
+# python runs an example function; hub runs the tests on kind.
 # Each step is a script that also runs without Docker. It builds for amd64 and for arm64:
 #
 #   docker buildx build --platform linux/amd64,linux/arm64 --target sidecar .
@@ -30,10 +30,21 @@ RUN scripts/install images kafka
 COPY scripts/rootfs scripts/
 RUN for image in tools kafka streams; do scripts/rootfs $image /out/$image || exit; done
 
+FROM base AS sdk
+COPY sdk/python/requirements-dev.txt sdk/python/
+RUN scripts/install python
+COPY scripts/rootfs scripts/
+COPY sdk/python sdk/python
+COPY examples/fraud-detection/fraud.py examples/fraud-detection/
+RUN scripts/rootfs python /out/python
+
 FROM toolchain AS hub
 ENV WEIR_TOOLS=/usr/local/bin
 COPY --from=docker /usr/local/bin/docker /usr/local/bin/
-RUN scripts/install kafka killable registry kind test
+COPY sdk/python/requirements-dev.txt sdk/python/
+COPY sdk/proto sdk/proto
+COPY examples/java-processor/pom.xml examples/java-processor/
+RUN scripts/install kafka killable registry python java kind test
 
 FROM scratch AS binaries
 COPY --from=build /out/bin /
@@ -45,6 +56,9 @@ USER 65532:65532
 
 FROM image AS tools
 COPY --from=extras /out/tools /
+
+FROM image AS python
+COPY --from=sdk /out/python /
 
 FROM image AS kafka
 COPY --from=extras /out/kafka /

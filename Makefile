@@ -30,11 +30,12 @@ push: ## Push those images and the chart; takes REGISTRY=host/path
 	@scripts/push "$$DIST" "$$REGISTRY"
 
 check: ## Run the tests that need neither Kafka nor a cluster
-	@scripts/install build runner
+	@scripts/install build runner python
 	$(NEXTEST) --lib --bins --filterset 'not test(/(^|::)integration::/)' $(ARGS)
+	scripts/python test
 
 lint: ## Check the code, the scripts, the chart, the alerts and the licences
-	@scripts/install build lint
+	@scripts/install build lint python
 	CARGO=$(CARGO) scripts/lint
 
 test: ## Run every test but the long ones, on a cluster of their own

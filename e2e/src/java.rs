@@ -26,10 +26,18 @@ pub fn kafka_jars() -> Result<PathBuf> {
 }
 
 /// Favours a quick start over throughput.
-fn java() -> Command {
+pub fn java() -> Command {
     let mut java = Command::new("java");
     java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]);
     java
+}
+
+/// Maven, with what `scripts/install java` has fetched. It takes a goal next.
+pub fn offline_maven() -> Result<Command> {
+    let mut maven = Command::new("mvn");
+    maven.args(["--batch-mode", "--offline", "--quiet"]).env("MAVEN_OPTS", "-XX:TieredStopAtLevel=1");
+    maven.arg(format!("-Dmaven.repo.local={}", installed("maven/repository", "java")?.display()));
+    Ok(maven)
 }
 
 /// Takes a class or a source file next. RocksDB unpacks its library in `temporary`.

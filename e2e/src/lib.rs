@@ -7,6 +7,7 @@ pub mod broker;
 pub mod check;
 pub mod cluster;
 pub mod footprint;
+pub mod function;
 pub mod java;
 pub mod kafka;
 pub mod load;

@@ -13,6 +13,7 @@ mod crash;
 mod dry_run;
 mod facts;
 mod failure;
+mod function;
 mod http;
 mod logging;
 mod metrics;

@@ -1,10 +1,10 @@
-//! Prometheus metrics. Labels hold only task ids and fixed words, so their number is bounded.
+//! Prometheus metrics. Labels hold only task ids, functions' names and fixed words, so their number is bounded.
 
 use std::path::PathBuf;
 
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-    core::Collector,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector,
 };
 use weir_plan::report::{SidecarReport, reason};
 
@@ -23,6 +23,15 @@ pub struct Metrics {
     pub rebuilds: IntCounterVec,
     pub initialisations: IntCounter,
     pub releases: IntCounter,
+    pub functions: FunctionMetrics,
+}
+
+/// By function.
+pub struct FunctionMetrics {
+    /// And by outcome.
+    pub calls: IntCounterVec,
+    pub seconds: HistogramVec,
+    pub events: IntCounterVec,
 }
 
 impl Metrics {
@@ -35,6 +44,11 @@ impl Metrics {
         let commit_seconds =
             HistogramOpts::new("weir_commit_duration_seconds", "Time to write and commit one transaction.")
                 .buckets(prometheus::exponential_buckets(0.002, 2.0, 13)?);
+        let call_seconds = HistogramOpts::new(
+            "weir_function_call_duration_seconds",
+            "Time that one call to a function took.",
+        )
+        .buckets(prometheus::exponential_buckets(0.001, 4.0, 9)?);
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let build =
@@ -68,6 +82,19 @@ impl Metrics {
                 "Times that the transactional id was initialised.",
             )?,
             releases: counter("weir_task_releases_total", "Tasks handed back after a revocation.")?,
+            functions: FunctionMetrics {
+                calls: counters(
+                    "weir_function_calls_total",
+                    "Calls to a function.",
+                    &["function", "outcome"],
+                )?,
+                seconds: register(&registry, HistogramVec::new(call_seconds, &["function"])?)?,
+                events: counters(
+                    "weir_function_events_total",
+                    "Records and timers that a function has handled, repeats included.",
+                    &["function"],
+                )?,
+            },
             registry,
             state_dir,
         })

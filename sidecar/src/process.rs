@@ -13,6 +13,7 @@ use weir_plan::{
 use crate::{
     budget::Budget,
     failure::problem,
+    function::Functions,
     http,
     metrics::Metrics,
     settings::Settings,
@@ -34,6 +35,7 @@ pub struct Process {
     pub stores: Arc<Stores>,
     pub status: Status,
     pub metrics: Arc<Metrics>,
+    pub functions: Arc<Functions>,
     /// Empty in the `Process` of a named topology.
     pub topologies: Topologies,
     /// Disconnects on SIGTERM or SIGINT.
@@ -87,6 +89,7 @@ impl Process {
             stores: self.stores.clone(),
             status,
             metrics: self.metrics.clone(),
+            functions: self.functions.clone(),
             topologies: Topologies::default(),
             terminated,
         };
@@ -141,6 +144,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let (terminate, terminated) = crossbeam_channel::bounded(0);
     let metrics = Arc::new(Metrics::new(settings.state_dir.clone())?);
     let process = Arc::new(Process {
+        functions: Arc::new(Functions::new(settings.functions.clone())),
         settings,
         application_id,
         ordinal,

@@ -36,6 +36,8 @@ pub struct Settings {
     #[arg(long, env = "WEIR_WORKERS")]
     workers: Option<NonZeroUsize>,
     #[command(flatten)]
+    pub functions: crate::function::Addresses,
+    #[command(flatten)]
     pub pod: PodSettings,
     #[command(flatten)]
     pub timers: Timers,

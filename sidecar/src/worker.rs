@@ -15,6 +15,8 @@ use crate::{
     clock::now_ms,
     commit::Pace,
     failure::Failure,
+    function::Line,
+    process::Process,
     running::RunningTask,
     supervisor::Event,
     threads::{Done, Poller},
@@ -26,6 +28,9 @@ const TICK: Duration = Duration::from_millis(100);
 /// Below this, an input would be stopped and started for every fetch.
 const MIN_QUEUE_BYTES: usize = 256 << 10;
 
+/// How long a worker may leave its consumer alone, so that a function can catch up.
+const MAX_HOLD: Duration = Duration::from_millis(20);
+
 pub enum Command {
     Add(Arc<RunningTask>),
     /// Once this is done, the task gets no more records.
@@ -34,13 +39,22 @@ pub enum Command {
 
 /// `queue_bytes` is for all the records that its tasks hold back to take them in timestamp order.
 pub fn start(
+    process: Arc<Process>,
     consumer: BatchConsumer,
     pace: Arc<Pace>,
     queue_bytes: usize,
     events: Sender<Event>,
 ) -> std::io::Result<Poller<Command>> {
     let waker = consumer.waker();
+    let ((answer, answered), consumer_waker) = (crossbeam_channel::bounded(1), waker.clone());
     let worker = Worker {
+        process,
+        wake: Arc::new(move || {
+            let _ = answer.try_send(());
+            consumer_waker.wake();
+        }),
+        answered,
+        hold: None,
         consumer,
         pace,
         queue_bytes,
@@ -53,6 +67,12 @@ pub fn start(
 }
 
 struct Worker {
+    process: Arc<Process>,
+    /// Called when a call to a function has ended. It ends a poll, and a wait on `answered`.
+    wake: Arc<dyn Fn() + Send + Sync>,
+    answered: Receiver<()>,
+    /// A task that has just got records, and until when its function may keep the next ones waiting.
+    hold: Option<(TaskId, Instant)>,
     consumer: BatchConsumer,
     pace: Arc<Pace>,
     queue_bytes: usize,
@@ -67,6 +87,9 @@ struct Fed {
     inputs: Vec<Input>,
     /// The engine holds records that it has not processed.
     has_queue: bool,
+    /// Its queue is halfway to where an input is stopped.
+    is_crowded: bool,
+    line: Line,
 }
 
 struct Input {
@@ -104,7 +127,16 @@ impl Worker {
             })
         });
         let id = task.id.clone();
-        self.tasks.insert(id.clone(), Fed { inputs: inputs.collect(), task, has_queue: false });
+        self.tasks.insert(
+            id.clone(),
+            Fed {
+                inputs: inputs.collect(),
+                task,
+                has_queue: false,
+                is_crowded: false,
+                line: Line::default(),
+            },
+        );
         self.tend(&id);
     }
 
@@ -121,30 +153,44 @@ impl Worker {
         }
     }
 
+    /// To stop an input throws away what was fetched ahead. So while only functions are behind, and briefly,
+    /// the worker waits for a reply instead, and the consumer's own full queue holds the fetches back.
     fn poll(&mut self) {
-        let has_queue = self.tasks.values().any(|fed| fed.has_queue);
-        let batch = self.consumer.poll(if has_queue { TICK / 10 } else { TICK }, BATCH_RECORDS);
-        let (now_ms, mut failures) = (now_ms(), BTreeMap::new());
-        for (key, run) in batch.runs() {
-            let Some((id, input)) = self.routes.get(&key).filter(|(id, _)| !failures.contains_key(id)) else {
-                continue;
-            };
-            if let Some(Err(failure)) =
-                self.tasks.get_mut(id).map(|fed| fed.take(*input, run, &self.pace, now_ms))
-            {
-                failures.insert(id.clone(), failure);
-            }
+        let is_behind =
+            |id: &TaskId| self.tasks.get(id).is_some_and(|fed| fed.is_crowded && fed.line.is_calling());
+        match self.hold.as_ref().filter(|(id, until)| is_behind(id) && Instant::now() < *until) {
+            Some((_, until)) => drop(self.answered.recv_deadline(*until)),
+            None => self.fetch(),
         }
-        drop(batch);
-        failures.into_iter().for_each(|(id, failure)| self.fail(&id, failure));
-
         let tick = self.ticked.elapsed() >= TICK;
         if tick {
             self.ticked = Instant::now();
         }
+        let is_due = |fed: &Fed| tick || fed.has_queue || fed.line.has_news();
         let due: Vec<_> =
-            self.tasks.iter().filter(|(_, fed)| tick || fed.has_queue).map(|(id, _)| id.clone()).collect();
+            self.tasks.iter().filter(|(_, fed)| is_due(fed)).map(|(id, _)| id.clone()).collect();
         due.iter().for_each(|id| self.tend(id));
+    }
+
+    fn fetch(&mut self) {
+        let has_queue = self.tasks.values().any(|fed| fed.has_queue);
+        let batch = self.consumer.poll(if has_queue { TICK / 10 } else { TICK }, BATCH_RECORDS);
+        let (now_ms, mut failures) = (now_ms(), BTreeMap::new());
+        let (mut all_queued, mut to_hold) = (true, None);
+        for (key, run) in batch.runs() {
+            let Some((id, input)) = self.routes.get(&key).filter(|(id, _)| !failures.contains_key(id)) else {
+                continue;
+            };
+            let Some(fed) = self.tasks.get_mut(id) else { continue };
+            if let Err(failure) = fed.take(*input, run, &self.pace, now_ms) {
+                failures.insert(id.clone(), failure);
+            }
+            all_queued &= fed.has_queue;
+            to_hold = to_hold.filter(|_| !fed.is_crowded).or(Some(id));
+        }
+        self.hold = to_hold.filter(|_| all_queued).map(|id| (id.clone(), Instant::now() + MAX_HOLD));
+        drop(batch);
+        failures.into_iter().for_each(|(id, failure)| self.fail(&id, failure));
     }
 
     fn tend(&mut self, id: &TaskId) {
@@ -158,11 +204,15 @@ impl Worker {
         let most = (self.queue_bytes / self.tasks.len().max(1)).max(MIN_QUEUE_BYTES);
         let Some(fed) = self.tasks.get_mut(id) else { return Ok(()) };
         let engine = &mut *fed.task.engine.lock();
+        fed.line.receive(&self.process, &fed.task, engine);
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
-        fed.has_queue = false;
+        fed.line.send(&self.process, engine, &self.wake);
+        let had_queue = std::mem::take(&mut fed.has_queue);
+        fed.is_crowded = false;
         for (position, input) in fed.inputs.iter_mut().enumerate() {
             let queued = engine.queued_bytes(input.index);
             fed.has_queue |= queued > 0;
+            fed.is_crowded |= queued > most / 2;
             if input.fetching && queued > most {
                 self.consumer.stop(&input.partition);
                 input.fetching = false;
@@ -177,6 +227,9 @@ impl Worker {
                 fed.task.view.set_end(&input.partition, end);
             }
         }
+        if had_queue {
+            fed.note_idleness(now_ms());
+        }
         Ok(())
     }
 }
@@ -190,10 +243,14 @@ impl Fed {
             self.task.view.set_end(&input.partition, input.next);
         }
         self.has_queue = self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
+        self.note_idleness(now_ms);
+        Ok(())
+    }
+
+    fn note_idleness(&self, now_ms: i64) {
         let idle = !self.has_queue && self.inputs.iter().all(|input| input.at_end);
         let idle_since = &mut self.task.view.lock().idle_since;
         *idle_since = idle.then(|| idle_since.unwrap_or(now_ms));
-        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ mod chaos_jvm;
 mod connections;
 mod crash_recovery;
 mod dry_run;
+mod functions;
 mod harness;
 mod install;
 mod kind_driver;

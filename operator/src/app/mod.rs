@@ -5,6 +5,7 @@
 
 mod apply;
 mod drivers;
+mod functions;
 mod metrics;
 mod objects;
 mod observe;

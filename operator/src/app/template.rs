@@ -9,6 +9,7 @@ use weir_crds::{
     app::{PodSettings, Schemaless, StreamApp},
 };
 
+use super::functions;
 use crate::placement::{HTTP_PORT, digest};
 
 pub const APP_LABEL: &str = "weir.dev/app";
@@ -89,12 +90,14 @@ fn pod_spec(app: &StreamApp, engine: &Engine) -> Value {
         "priorityClassName": pod.priority_class_name,
     });
     let mut container = engine_container(app, engine);
-    if pod.containers.is_empty() {
+    let own: Vec<_> =
+        app.spec.functions.iter().map(functions::container).chain(pod.containers.clone()).collect();
+    if own.is_empty() {
         spec["containers"] = json!([container]);
     } else {
         container["restartPolicy"] = "Always".into();
         spec["initContainers"] = json!([container]);
-        spec["containers"] = pod.containers.iter().map(own_container).collect();
+        spec["containers"] = own.iter().map(own_container).collect();
     }
     if let Some(fields) = spec.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
@@ -122,6 +125,8 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
     if !engine.secrets.is_empty() {
         mounts.push(json!({"name": "weir-secrets", "mountPath": SECRETS_DIR, "readOnly": true}));
     }
+    mounts.extend(app.spec.functions.iter().map(functions::mount));
+    let env = env.into_iter().chain(functions::engine_env(&app.spec.functions));
     let probe = |path, period, failures| {
         let request = json!({"path": path, "port": HTTP_PORT});
         json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
@@ -195,6 +200,7 @@ fn volumes(app: &StreamApp, engine: &Engine) -> Vec<Value> {
         volumes
             .push(json!({"name": "weir-secrets", "projected": {"sources": sources, "defaultMode": 0o440}}));
     }
+    volumes.extend(app.spec.functions.iter().map(functions::volume));
     if app.spec.storage.ephemeral {
         let limit = app.spec.storage.size.map_or(json!({}), |size| json!({"sizeLimit": size}));
         volumes.push(json!({"name": STATE_VOLUME, "emptyDir": limit}));

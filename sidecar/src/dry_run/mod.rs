@@ -8,15 +8,19 @@ use std::fs;
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use weir_crds::manifest::{decode_text, read_stream_app};
 use weir_engine::format::SchemaRegistry;
-use weir_engine::{Environment, Produced, Program, Simulation, TaskError};
+use weir_engine::{Call, Environment, Produced, Program, Simulation, TaskError};
 
+use crate::function::{Addresses, CallError, Functions};
 use input::{Event, Inputs};
 use schemas::SchemaFile;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,6 +39,13 @@ pub struct Args {
     /// The wall clock, which only `wait` lines move [default: the present]
     #[arg(long, value_name = "RFC3339")]
     now: Option<Timestamp>,
+
+    #[command(flatten)]
+    functions: Addresses,
+
+    /// How long to wait for a function that is not listening yet, or asks for a retry
+    #[arg(long, value_name = "DURATION", default_value = "10s")]
+    function_wait: weir_crds::Duration,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -54,6 +65,16 @@ pub fn run(args: Args) -> Result<()> {
             Ok(())
         }
         result => result,
+    }
+}
+
+fn call_patiently(functions: &Functions, call: &Call, wait: Duration) -> Result<bytes::Bytes, String> {
+    let began = Instant::now();
+    loop {
+        match functions.call_and_wait(call) {
+            Err(CallError::Unavailable(_)) if began.elapsed() < wait => std::thread::sleep(RETRY_PAUSE),
+            outcome => return outcome.map_err(|error| error.to_string()),
+        }
     }
 }
 
@@ -80,9 +101,16 @@ impl Session {
             eprintln!("note: Avro whose schema is not known is treated as JSON; give schemas with --schema");
         }
         let plan = weir_plan::compile(&app.spec, &application_id, None)?;
+        if let Some(name) =
+            plan.function_calls().map(|call| &call.function).find(|name| !args.functions.has(name))
+        {
+            bail!("start the function {name}, and give its address: --function {name}=127.0.0.1:50051");
+        }
         let program =
             Program::new(&plan, Environment { registry: Some(registry.clone()), ..Environment::default() })?;
         let mut simulation = Simulation::new(Arc::new(program))?;
+        let (functions, wait) = (Functions::new(args.functions.clone()), args.function_wait.to_std());
+        simulation.call_functions_with(move |call| call_patiently(&functions, call, wait));
         let now_ms = args.now.unwrap_or_else(Timestamp::now).as_millisecond();
         simulation.set_time(now_ms)?;
         Ok(Self { simulation, inputs: Inputs::new(&app.spec.pipelines, &registry)?, registry, now_ms })

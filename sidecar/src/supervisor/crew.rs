@@ -65,10 +65,9 @@ impl Crew {
     ) -> Result<Self, End> {
         let (sender, events) = crossbeam_channel::unbounded();
         let (committer, pace) = Committer::start(process.clone(), outlets, sender.clone())?;
-        let workers = consumers
-            .workers
-            .into_iter()
-            .map(|consumer| worker::start(consumer, pace.clone(), share(process), sender.clone()));
+        let workers = consumers.workers.into_iter().map(|consumer| {
+            worker::start(process.clone(), consumer, pace.clone(), share(process), sender.clone())
+        });
         let restorers = consumers
             .restorers
             .into_iter()

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use prost::Message;
 use weir_plan::expr::{Usage, Value};
 
-use super::protocol::r#override::NewKey;
-use super::protocol::{Clock, Column, Failure, Override, Reply, TimerChange, Writes};
+use super::protocol::output_override::NewKey;
+use super::protocol::{Clock, Column, Failure, OutputOverride, Reply, TimerChange, Writes};
 use super::{Answer, EVENT_TIME, Emitted, Questions, WALL_CLOCK, printable};
 use crate::message::Coder;
 use crate::program::graph::{Function, Graph};
@@ -83,7 +83,7 @@ impl Answers {
         step: &Function,
         events: &[u32],
         values: Option<Column>,
-        overrides: Vec<Override>,
+        overrides: Vec<OutputOverride>,
     ) -> Result {
         let values = items(values, events.len(), "output_values")?;
         let mut outputs: Vec<_> = values.into_iter().map(|value| Emitted { value, changes: None }).collect();
@@ -136,7 +136,7 @@ impl Answers {
     }
 }
 
-pub(crate) fn items(column: Option<Column>, count: usize, field: &str) -> Result<Vec<Option<Bytes>>> {
+fn items(column: Option<Column>, count: usize, field: &str) -> Result<Vec<Option<Bytes>>> {
     let Column { items, nulls } = column.unwrap_or_default();
     if items.len() != count {
         return Err(format!("{field} has {} items for {count} events", items.len()));

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::Arrival;
-use super::protocol::Override;
+use super::protocol::OutputOverride;
 use crate::wire::{Reader, put_headers};
 
 const FIRST_BATCH_EVENTS: usize = 16;
@@ -56,7 +56,7 @@ pub(crate) struct Answer {
 #[derive(Clone, Debug)]
 pub(crate) struct Emitted {
     pub value: Option<Bytes>,
-    pub changes: Option<Box<Override>>,
+    pub changes: Option<Box<OutputOverride>>,
 }
 
 pub(crate) struct Tape {

@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::fault::{Fault, Result};
-use crate::function::protocol::r#override::NewKey;
+use crate::function::protocol::output_override::NewKey;
 use crate::function::{Answer, Arrival, EVENT_TIME, Emitted, Questions};
 use crate::message::{Datum, Held, Message};
 use crate::program::graph::{Function, Node};

@@ -2,6 +2,7 @@
 
 mod cases;
 mod failures;
+mod functions;
 mod integration;
 mod restarts;
 mod steps;
@@ -27,7 +28,10 @@ const NOW: i64 = 1_000;
 /// `pipelines` is a YAML list, or a JSON one.
 fn program_in(pipelines: &str, environment: Environment) -> Arc<Program> {
     let pipelines: serde_json::Value = serde_saphyr::from_str(pipelines).unwrap();
-    let spec: StreamAppSpec = serde_json::from_value(serde_json::json!({"pipelines": pipelines})).unwrap();
+    let spec: StreamAppSpec = serde_json::from_value(
+        serde_json::json!({"functions": [{"name": "f", "image": "i"}], "pipelines": pipelines}),
+    )
+    .unwrap();
     let plan = weir_plan::compile(&spec, APP, None).unwrap_or_else(|error| panic!("{error}\n{pipelines}"));
     // A plan reaches the engine through a topic.
     let plan = serde_json::from_str(&serde_json::to_string(&plan).unwrap()).unwrap();

@@ -310,10 +310,10 @@ fn a_layout_names_a_missing_input() {
 
 #[rstest]
 #[case::stateless("{map: {key: value.a}}, {function: {name: f}}", &[])]
-#[case::same_key("{function: {name: f, stores: [{store: s}]}}, {count: {store: n}}", &[])]
+#[case::same_key("{function: {name: f, stores: [{store: s}]}}, {count: {store: c}}", &[])]
 #[case::state("{map: {key: value.a}}, {function: {name: f, stores: [{store: s}]}}", &["app-s-repartition"])]
 #[case::timers("{map: {key: value.a}}, {function: {name: f, timers: {store: t}}}", &["app-t-repartition"])]
-#[case::new_keys("{function: {name: f, keyFormat: long}}, {count: {store: n}}", &["app-n-repartition"])]
+#[case::new_keys("{function: {name: f, keyFormat: long}}, {count: {store: c}}", &["app-c-repartition"])]
 fn a_function_repartitions_only_when_state_follows_a_new_key(#[case] steps: &str, #[case] topics: &[&str]) {
     let plan = plan(&[&main(steps)]);
     assert_eq!(plan.channels().map(|channel| channel.topic.as_str()).collect::<Vec<_>>(), topics);

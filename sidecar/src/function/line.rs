@@ -1,0 +1,110 @@
+//! One running task's calls: at most one is under way, and one that fails is made again after a wait.
+//!
+//! The task stays with its worker and the committer meanwhile. It only shows as parked.
+
+use std::{sync::Arc, time::Instant};
+
+use bytes::Bytes;
+use crossbeam_channel::Receiver;
+use weir_engine::{Call, Task};
+use weir_plan::report::{Problem, TaskState, reason};
+
+use super::{CallError, UnderWay};
+use crate::{clock::now_ms, failure::problem, process::Process, running::RunningTask};
+
+/// A call costs little, so the waits stay short, and a function that is back is soon noticed.
+const MAX_DOUBLINGS: u32 = 3;
+
+#[derive(Default)]
+pub struct Line {
+    pending: Option<Pending>,
+    /// In a row.
+    failures: u32,
+    retry_at: Option<Instant>,
+    shown: Option<Problem>,
+}
+
+struct Pending {
+    call: Call,
+    outcome: Receiver<Result<Bytes, CallError>>,
+    _under_way: UnderWay,
+}
+
+impl Line {
+    pub fn has_news(&self) -> bool {
+        self.pending.as_ref().is_some_and(|pending| !pending.outcome.is_empty())
+    }
+
+    pub fn is_calling(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// Hands the engine the outcome of its call, if that is there.
+    pub fn receive(&mut self, process: &Process, task: &RunningTask, engine: &mut Task) {
+        let Some(outcome) = self.pending.as_ref().and_then(|pending| pending.outcome.try_recv().ok()) else {
+            return;
+        };
+        let Some(Pending { call, .. }) = self.pending.take() else { return };
+        let handled = outcome.and_then(|reply| {
+            engine.take_reply(reply, now_ms()).map_err(|error| CallError::Failed(error.to_string()))
+        });
+        let (metrics, function) = (&process.metrics.functions, call.function.as_str());
+        let error = match handled {
+            Ok(events) => {
+                metrics.calls.with_label_values(&[function, "ok"]).inc();
+                metrics.events.with_label_values(&[function]).inc_by(events as u64);
+                (self.failures, self.retry_at) = (0, None);
+                return self.show(task, None);
+            }
+            Err(error) => error,
+        };
+        engine.abandon_call();
+        let (outcome, reason) = match error {
+            CallError::Unavailable(_) => ("unavailable", reason::FUNCTION_UNAVAILABLE),
+            CallError::TimedOut(_) => ("timed_out", reason::FUNCTION_TIMED_OUT),
+            CallError::Failed(_) => ("failed", reason::FUNCTION_FAILED),
+        };
+        metrics.calls.with_label_values(&[function, outcome]).inc();
+        self.failures = (self.failures + 1).min(2 + MAX_DOUBLINGS);
+        self.retry_at = Some(Instant::now() + process.settings.timers.backoff(self.failures));
+        // The first failure may be only that of a connection from before the function's restart.
+        if self.failures > 1 || !matches!(error, CallError::Unavailable(_)) {
+            let message = format!("function {function} ({}): {error}", call.place);
+            self.show(task, Some(problem(reason, message)));
+        }
+    }
+
+    /// Makes the call that the engine needs, if it needs one. `wake` is called once it has ended.
+    pub fn send(&mut self, process: &Process, engine: &mut Task, wake: &Arc<dyn Fn() + Send + Sync>) {
+        if self.retry_at.is_some_and(|at| at > Instant::now()) {
+            return;
+        }
+        let Some(call) = engine.next_call(now_ms()) else { return };
+        let ((done, outcome), wake) = (crossbeam_channel::bounded(1), wake.clone());
+        let timer = process.metrics.functions.seconds.with_label_values(&[&call.function]).start_timer();
+        let _under_way = process.functions.call(&call, move |reply| {
+            timer.observe_duration();
+            let _ = done.send(reply);
+            wake();
+        });
+        self.pending = Some(Pending { call, outcome, _under_way });
+    }
+
+    fn show(&mut self, task: &RunningTask, problem: Option<Problem>) {
+        let mut report = task.view.lock();
+        match &problem {
+            Some(Problem { reason, message }) => {
+                if self.shown != problem {
+                    tracing::warn!(task = %task.id, reason, "parked: {message}");
+                }
+                (report.state, report.problem) = (TaskState::Parked, problem.clone());
+            }
+            None if self.shown.is_some() => {
+                tracing::info!(task = %task.id, "its function answers again");
+                (report.state, report.problem) = (TaskState::Running, None);
+            }
+            None => {}
+        }
+        self.shown = problem;
+    }
+}
