@@ -22,6 +22,7 @@ demo: ## Watch a count survive kill -9, on a cluster that stays up
 build: ## Build weir-operator, weir-sidecar and kubectl-weir into target/release
 	@scripts/install build
 	$(CARGO) build $(EVERYTHING) --bin weir-operator --bin weir-sidecar --bin kubectl-weir
+	ln -sf kubectl-weir $(BIN)/kubectl_complete-weir
 
 dist: ## Put the images, the chart's package and the binaries in out/dist
 	@scripts/dist --build "$$DIST"

@@ -62,9 +62,13 @@ impl Operator {
         series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
     }
 
+    pub fn inspect_address(&self) -> String {
+        format!("127.0.0.1:{}", self.port + 1)
+    }
+
     /// One of the full lists, such as `topics`.
     pub fn inspect(&self, list: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&fetch(&format!("127.0.0.1:{}", self.port + 1), &format!("/v1/{list}"))?)?)
+        Ok(serde_json::from_str(&fetch(&self.inspect_address(), &format!("/v1/{list}"))?)?)
     }
 }
 

@@ -10,6 +10,7 @@ mod harness;
 mod install;
 mod kind_driver;
 mod pipelines;
+mod plugin;
 mod queries;
 mod reasons;
 mod security;

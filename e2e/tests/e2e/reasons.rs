@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 use anyhow::{Context, Result};
 use weir_e2e::repository;
 
-const SOURCES: [&str; 6] = [
+const SOURCES: &[&str] = &[
     "operator/src",
     "sidecar/src/standalone",
     "lib/kafka/src/deploy",
@@ -18,15 +18,16 @@ const SOURCES: [&str; 6] = [
 ];
 
 /// They hold tests, headings of flags, or only Kubernetes' own words.
-const SKIPPED: [&str; 6] =
-    ["tests.rs", "simulation", "settings.rs", "app/objects.rs", "app/pods.rs", "app/template.rs"];
+const SKIPPED: &[&str] =
+    &["tests.rs", "simulation", "settings.rs", "app/objects.rs", "app/pods.rs", "app/template.rs"];
 
-const NOT_REASONS: [&str; 11] = [
+const NOT_REASONS: &[&str] = &[
     "Bound",
     "False",
     "KafkaConnection",
     "ManagedTopic",
     "Reconcile",
+    "Stalled",
     "StreamApp",
     "StreamQuery",
     "True",
@@ -36,7 +37,7 @@ const NOT_REASONS: [&str; 11] = [
 ];
 
 /// The reaper puts these together from an orphan's kind.
-const COMPOSED: [&str; 3] = ["TopicAbandoned", "TopicResurrected", "TopicUnmanaged"];
+const COMPOSED: &[&str] = &["TopicAbandoned", "TopicResurrected", "TopicUnmanaged"];
 
 fn is_word(text: &&str) -> bool {
     let mut letters = text.chars();
@@ -72,7 +73,7 @@ fn documented(page: &str) -> BTreeSet<String> {
 
 #[test]
 fn the_operations_page_has_exactly_the_reasons_of_the_code() -> Result<()> {
-    let mut in_code = BTreeSet::from(COMPOSED.map(str::to_owned));
+    let mut in_code = BTreeSet::from_iter(COMPOSED.iter().map(|reason| reason.to_string()));
     SOURCES.iter().try_for_each(|source| collect(&repository().join(source), &mut in_code))?;
     in_code.retain(|word| !NOT_REASONS.contains(&word.as_str()));
     let on_page = documented(&fs::read_to_string(repository().join("docs/operations.md"))?);

@@ -1,0 +1,169 @@
+//! `diff`: what applying a manifest would do to an app's topics and state.
+
+mod compare;
+mod foresee;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use kube::{ResourceExt, api::PostParams};
+use serde::Serialize;
+use serde_json::{Value, json};
+use weir_crds::{app::StreamApp, connection::KafkaConnection, topic::ManagedTopic};
+
+use self::{
+    compare::{Action, Change},
+    foresee::{Facts, Refusal},
+};
+use crate::{
+    cli,
+    cluster::{Cluster, Flags, Operator, is_refusal},
+    manifests::{File, applier},
+    output::{self, Output, paragraphs, plain, table},
+};
+
+/// As with `kubectl diff`, 1 only says that something differs.
+const DIFFERS: u8 = 1;
+pub const FAILURE: u8 = 2;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The manifest, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: PathBuf,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, Serialize)]
+struct Diff {
+    namespace: String,
+    name: String,
+    exists: bool,
+    changes: Vec<Change>,
+    refusal: Option<Refusal>,
+}
+
+pub async fn run(flags: &Flags, args: &Args) -> Result<ExitCode> {
+    let file = File::read(&args.filename)?;
+    let written = file.app()?;
+    let name = cli::resource_name(&written.name_any()).context("metadata.name")?;
+    let mut cluster = flags.connect().await?;
+    if let Some(own) = written.namespace() {
+        let fits = flags.namespace.as_ref().is_none_or(|given| *given == own);
+        ensure!(fits, "the manifest is for the namespace {own}; pass that, or none");
+        cluster.namespace = cli::resource_name(&own).context("metadata.namespace")?;
+    }
+    let live: Option<StreamApp> = cluster.ask(cluster.api().get_opt(&name)).await?;
+    let app = match (&live, file.objects("StreamApp")?.first()) {
+        (Some(live), Some(raw)) => as_applied(live, &written, &raw["spec"])?,
+        _ => written,
+    };
+    let foreseen = match try_on_server(&cluster, &app, live.is_some()).await? {
+        Some(refusal) => Err(refusal),
+        None => compare::changes(&app, &facts(&cluster, &app, live.clone(), &file).await?),
+    };
+    let (refusal, changes) = (foreseen.as_ref().err().cloned(), foreseen.unwrap_or_default());
+    let diff = Diff { namespace: cluster.namespace, name, exists: live.is_some(), changes, refusal };
+    args.output.format.print(&diff, text)?;
+    Ok(if diff.refusal.is_some() { FAILURE } else { u8::from(differs(&diff)) * DIFFERS }.into())
+}
+
+fn differs(diff: &Diff) -> bool {
+    diff.changes.iter().any(|change| change.action != Action::Keep)
+}
+
+/// An apply leaves alone the fields that were set by other means, such as a patched `deletionPolicy`.
+fn as_applied(live: &StreamApp, written: &StreamApp, raw_spec: &Value) -> Result<StreamApp> {
+    let (mut spec, now) = (json!(written.spec), json!(live.spec));
+    for (field, value) in now.as_object().into_iter().flatten() {
+        if raw_spec.get(field).is_none() && applier(live, &["spec", field]).is_none() {
+            spec[field] = value.clone();
+        }
+    }
+    Ok(StreamApp { spec: serde_json::from_value(spec)?, ..live.clone() })
+}
+
+/// Only the API server knows all its rules, such as which fields are immutable.
+async fn try_on_server(cluster: &Cluster, app: &StreamApp, exists: bool) -> Result<Option<Refusal>> {
+    let (api, dry_run) = (cluster.api::<StreamApp>(), PostParams { dry_run: true, ..Default::default() });
+    let mut app = app.clone();
+    let tried = loop {
+        if !exists {
+            app.metadata.resource_version = None;
+            break cluster.ask(api.create(&dry_run, &app)).await;
+        }
+        match cluster.ask(api.replace(&app.name_any(), &dry_run, &app)).await {
+            // The operator has written the status meanwhile.
+            Err(error) if is_refusal(&error, 409) => {
+                app.metadata = cluster.app(&app.name_any()).await?.metadata
+            }
+            tried => break tried,
+        }
+    };
+    match tried {
+        Err(error) if is_refusal(&error, 422) => return Ok(Some(Refusal::new("Invalid", error.to_string()))),
+        Err(error) if is_refusal(&error, 403) => {
+            output::warn(format_args!("the API server's rules are not checked: {error}"))
+        }
+        tried => drop(tried?),
+    }
+    Ok(None)
+}
+
+async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file: &File) -> Result<Facts> {
+    let operator = Operator::of(cluster, app).await?;
+    let deployments = match &live {
+        Some(live) => operator.deployments(live).await?,
+        None => Vec::new(),
+    };
+    let connection = cli::resource_name(&app.spec.connection).context("spec.connection")?;
+    let mut partitions = BTreeMap::new();
+    for topic in operator.topics(&connection, &foresee::topic_names(app)).await? {
+        let count = topic
+            .partitions
+            .with_context(|| format!("{}: {}", topic.name, topic.error.unwrap_or_default()))?;
+        partitions.insert(topic.name, count);
+    }
+    let readable = cluster.connection(&connection).await.ok();
+    let default_partitions = readable.map(|KafkaConnection { spec, .. }| spec.topic_defaults.partitions);
+    let mut declared = BTreeMap::new();
+    for topic in file.objects("ManagedTopic")? {
+        let topic: ManagedTopic = serde_json::from_value(topic).context("a ManagedTopic in the manifest")?;
+        declared.extend(
+            (topic.spec.connection == connection)
+                .then(|| (topic.topic_name().to_owned(), topic.spec.partitions)),
+        );
+    }
+    Ok(Facts { live, deployments, partitions, declared, default_partitions })
+}
+
+fn text(diff: &Diff) -> String {
+    let app = format!("{}/{}", diff.namespace, diff.name);
+    if let Some(Refusal { reason, message }) = &diff.refusal {
+        return format!("{app} would be refused: {reason}: {}\n", plain(message));
+    }
+    let row = |change: &Change| {
+        let sign = match change.action {
+            Action::Add => '+',
+            Action::Change => '~',
+            Action::Remove => '-',
+            Action::Clear => '!',
+            Action::Keep => '=',
+        };
+        [format!("{sign} {}", change.kind), change.name.clone(), change.effect.clone()]
+    };
+    let lost: Vec<_> =
+        diff.changes.iter().filter(|change| change.loses_data).map(|change| change.name.as_str()).collect();
+    let verdict = match (differs(diff), diff.exists, lost.as_slice()) {
+        (false, ..) => format!("Nothing changes for the pipelines, topics or state of {app}.\n"),
+        (_, false, []) => format!("{app} is a new app.\n"),
+        (_, _, []) => "No topic is deleted.\n".to_owned(),
+        (_, _, lost) => format!("This deletes the records of {}.\n", lost.join(", ")),
+    };
+    let shown = diff.changes.iter().filter(|change| differs(diff) || change.kind != "store");
+    paragraphs([table([""; 3], shown.map(row)), verdict])
+}
