@@ -17,6 +17,7 @@ pub mod proxy;
 pub mod report;
 pub mod secured;
 pub mod sidecar;
+pub mod stores;
 pub mod wait;
 
 pub use kafka::{Kafka, Record};

@@ -96,6 +96,20 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    /// SIGSTOP. Returns once every thread has stopped, which on a busy machine takes a moment.
+    pub fn freeze(&mut self) -> Result<()> {
+        self.signal(Signal::STOP)?;
+        eventually("the process to stop", || {
+            for thread in fs::read_dir(format!("/proc/{}/task", self.pid()))? {
+                ensure!(
+                    fs::read_to_string(thread?.path().join("status"))?.contains("(stopped)"),
+                    "a thread runs"
+                );
+            }
+            Ok(())
+        })
+    }
+
     pub fn await_exit(&mut self) -> Result<ExitStatus> {
         eventually("the process to exit", || self.exit_status()?.context("it still runs"))
     }

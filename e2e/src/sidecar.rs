@@ -16,6 +16,7 @@ use crate::{
     binary, eventually,
     process::Process,
     report::{Problem, Report, State, Task},
+    stores::StoreClient,
 };
 
 /// The sidecar with the cargo feature `crash-points`. `make test-binaries` builds it.
@@ -72,7 +73,7 @@ impl Launch {
 
     pub fn command(&self) -> Result<Command> {
         let mut command = Command::new(binary(self.program)?);
-        command.args(&self.args).args(["--listen", "127.0.0.1:0"]).envs(self.envs.iter().cloned());
+        command.args(&self.args).env("WEIR_LISTEN", "127.0.0.1:0").envs(self.envs.iter().cloned());
         Ok(command)
     }
 
@@ -96,10 +97,18 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
+    pub fn address(&self) -> Result<String> {
+        let address = fs::read_to_string(self.dir.path().join(ADDRESS_FILE)).ok();
+        address.filter(|address| !address.is_empty()).context("it does not listen yet")
+    }
+
     pub fn get(&self, path: &str) -> Result<Response> {
-        let address =
-            fs::read_to_string(self.dir.path().join(ADDRESS_FILE)).context("it does not listen yet")?;
-        Ok(self.http.get(format!("http://{}{path}", address.trim())).send()?)
+        Ok(self.http.get(format!("http://{}{path}", self.address()?)).send()?)
+    }
+
+    /// Waits until it listens.
+    pub fn stores(&self) -> Result<StoreClient> {
+        StoreClient::new(&eventually("the sidecar to listen", || self.address())?)
     }
 
     /// Whether a probe of this path would pass.

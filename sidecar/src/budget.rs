@@ -22,6 +22,8 @@ pub struct Budget {
     pub open_batch: usize,
     /// Records that are fetched and not yet processed or restored.
     pub prefetch: usize,
+    /// Answers to store queries, until they are sent.
+    pub answers: usize,
 }
 
 impl Budget {
@@ -34,6 +36,7 @@ impl Budget {
             unflushed: 14 * percent,
             open_batch: 2 * percent,
             prefetch: 8 * percent,
+            answers: (3 * percent).max(2 * MIB),
         }
     }
 }
@@ -53,9 +56,9 @@ mod tests {
     #[test]
     fn the_shares_leave_room_below_the_limit() {
         for limit in [64 * MIB, 256 * MIB, 16384 * MIB] {
-            let Budget { hot_keys, blocks, unflushed, open_batch, prefetch } =
+            let Budget { hot_keys, blocks, unflushed, open_batch, prefetch, answers } =
                 Budget::new(Some(limit as u64));
-            let shared = hot_keys + blocks + unflushed + 3 * open_batch + prefetch;
+            let shared = hot_keys + blocks + unflushed + 3 * open_batch + prefetch + answers;
             assert!((limit / 4..=(limit - FIXED) * 3 / 4).contains(&shared), "{shared} of {limit}");
         }
     }

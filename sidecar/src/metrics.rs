@@ -23,6 +23,11 @@ pub struct Metrics {
     pub rebuilds: IntCounterVec,
     pub initialisations: IntCounter,
     pub releases: IntCounter,
+    /// By route and status code.
+    pub store_reads: IntCounterVec,
+    pub store_read_seconds: HistogramVec,
+    /// By outcome.
+    pub store_forwards: IntCounterVec,
     pub functions: FunctionMetrics,
 }
 
@@ -44,6 +49,9 @@ impl Metrics {
         let commit_seconds =
             HistogramOpts::new("weir_commit_duration_seconds", "Time to write and commit one transaction.")
                 .buckets(prometheus::exponential_buckets(0.002, 2.0, 13)?);
+        let read_seconds =
+            HistogramOpts::new("weir_store_read_duration_seconds", "Time to answer a store query.")
+                .buckets(prometheus::exponential_buckets(0.000_25, 3.0, 10)?);
         let call_seconds = HistogramOpts::new(
             "weir_function_call_duration_seconds",
             "Time that one call to a function took.",
@@ -82,6 +90,13 @@ impl Metrics {
                 "Times that the transactional id was initialised.",
             )?,
             releases: counter("weir_task_releases_total", "Tasks handed back after a revocation.")?,
+            store_reads: counters("weir_store_reads_total", "Store queries answered.", &["route", "code"])?,
+            store_read_seconds: register(&registry, HistogramVec::new(read_seconds, &["route"])?)?,
+            store_forwards: counters(
+                "weir_store_forwards_total",
+                "Requests to other pods for a partition of a store.",
+                &["outcome"],
+            )?,
             functions: FunctionMetrics {
                 calls: counters(
                     "weir_function_calls_total",

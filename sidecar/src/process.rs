@@ -1,6 +1,6 @@
 //! `weir-sidecar run`: sets up what lasts as long as the process, and hands over to the supervisor.
 
-use std::{convert::Infallible, net::TcpListener, sync::Arc, thread};
+use std::{convert::Infallible, sync::Arc, thread};
 
 use anyhow::Context;
 use crossbeam_channel::{Receiver, Sender};
@@ -16,6 +16,7 @@ use crate::{
     function::Functions,
     http,
     metrics::Metrics,
+    reads::Catalog,
     settings::Settings,
     standalone::Standalone,
     state_dir::{Identity, StateDir},
@@ -34,6 +35,7 @@ pub struct Process {
     pub state_dir: StateDir,
     pub stores: Arc<Stores>,
     pub status: Status,
+    pub catalog: Catalog,
     pub metrics: Arc<Metrics>,
     pub functions: Arc<Functions>,
     /// Empty in the `Process` of a named topology.
@@ -88,6 +90,7 @@ impl Process {
             state_dir,
             stores: self.stores.clone(),
             status,
+            catalog: Catalog::default(),
             metrics: self.metrics.clone(),
             functions: self.functions.clone(),
             topologies: Topologies::default(),
@@ -101,15 +104,16 @@ impl Process {
     }
 }
 
-pub fn run(settings: Settings) -> anyhow::Result<()> {
+pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let standalone = settings.file.as_deref().map(Standalone::load).transpose()?;
     let (application_id, ordinal) = match &standalone {
         Some(standalone) => (standalone.application_id().to_owned(), Ordinal(0)),
         None => (settings.pod.application_id.clone().context("give --application-id")?, ordinal(&settings)?),
     };
-    if standalone.is_some() {
+    if let Some(standalone) = &standalone {
         // A pod waits for its Secret to arrive. A person would rather be told.
         settings.load_connections()?;
+        settings.reads.follow(standalone.queryable())?;
     }
     weir_logs::set_app(&application_id);
     let _span = tracing::error_span!("", app = application_id).entered();
@@ -153,6 +157,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         state_dir,
         stores,
         status,
+        catalog: Catalog::default(),
         metrics,
         topologies: Topologies::default(),
         terminated,
@@ -175,24 +180,22 @@ fn ordinal(settings: &Settings) -> anyhow::Result<Ordinal> {
 fn serve(process: &Arc<Process>, terminate: Sender<Infallible>) -> anyhow::Result<()> {
     let Settings { listen, address_file, timers, .. } = &process.settings;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let listener = TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
-    let address = listener.local_addr()?;
-    listener.set_nonblocking(true)?;
     let (listener, mut term, mut interrupt) = {
         let _inside = runtime.enter();
         (
-            tokio::net::TcpListener::from_std(listener)?,
+            http::listen(*listen).with_context(|| format!("cannot listen on {listen}"))?,
             signal(SignalKind::terminate())?,
             signal(SignalKind::interrupt())?,
         )
     };
+    let address = listener.local_addr()?;
     if let Some(path) = address_file {
         std::fs::write(path, address.to_string())
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     tracing::info!(%address, process_id = %process.status.pod().process_id, "listening");
 
-    runtime.spawn(axum::serve(listener, http::routes(process.clone())).into_future());
+    runtime.spawn(http::serve(listener, http::routes(process.clone()), process.settings.clone()));
     let (process, patience) = (process.clone(), timers.drain_timeout + 2 * timers.transaction_timeout);
     let wait_for_signal = async move {
         tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }

@@ -4,6 +4,8 @@ use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use weir_kafka::{ClientSettings, Connections, ConnectionsFile, ErrorKind, KafkaError};
 
+use crate::reads::ReadSettings;
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
     /// Run this StreamApp without Kubernetes: make its topics and take all its tasks.
@@ -23,12 +25,15 @@ pub struct Settings {
     /// The directory that holds one directory for each application.
     #[arg(long, env = "WEIR_STATE_DIR", value_name = "DIR")]
     pub state_dir: PathBuf,
-    /// Where to serve /healthz, /readyz, /metrics and /v1/tasks.
+    /// Where to serve /healthz, /readyz, /metrics, /v1/tasks and /v1/stores.
     #[arg(long, env = "WEIR_LISTEN", default_value = "127.0.0.1:0")]
     pub listen: SocketAddr,
     /// Write the address that --listen got to this file.
     #[arg(long, env = "WEIR_ADDRESS_FILE", value_name = "FILE")]
     pub address_file: Option<PathBuf>,
+    /// How many HTTP connections stay open. One more closes the one that has been quiet for longest.
+    #[arg(long, env = "WEIR_MAX_CONNECTIONS", default_value = "256")]
+    pub max_connections: NonZeroUsize,
     /// The memory to stay within [default: the container's limit, or 512Mi]
     #[arg(long, env = "WEIR_MEMORY_LIMIT", value_name = "SIZE")]
     pub memory_limit: Option<weir_crds::Size>,
@@ -39,6 +44,8 @@ pub struct Settings {
     pub functions: crate::function::Addresses,
     #[command(flatten)]
     pub pod: PodSettings,
+    #[command(flatten)]
+    pub reads: ReadSettings,
     #[command(flatten)]
     pub timers: Timers,
 }
@@ -94,6 +101,9 @@ pub struct Timers {
     /// How long a pod goes on after SIGTERM, so that its tasks can be handed over.
     #[arg(long, env = "WEIR_DRAIN_TIMEOUT", default_value = "2s", value_parser = duration)]
     pub drain_timeout: Duration,
+    /// How long an HTTP client may take to read an answer, before its connection is closed.
+    #[arg(long, env = "WEIR_SEND_TIMEOUT", default_value = "10s", value_parser = positive)]
+    pub send_timeout: Duration,
     /// How often a pod that the operator has not recorded may take over its transactional id.
     #[arg(long, env = "WEIR_UNRECORDED_INIT_INTERVAL", default_value = "30s", value_parser = duration)]
     pub unrecorded_init_interval: Duration,
@@ -131,7 +141,7 @@ fn duration(text: &str) -> Result<Duration, String> {
     if duration > LONGEST { Err("it must be at most 365d".to_owned()) } else { Ok(duration) }
 }
 
-fn positive(text: &str) -> Result<Duration, String> {
+pub fn positive(text: &str) -> Result<Duration, String> {
     duration(text).and_then(|duration| {
         if duration.is_zero() { Err("it must be above zero".to_owned()) } else { Ok(duration) }
     })

@@ -80,8 +80,12 @@ impl Topologies {
         running.into_values().for_each(|nested| drop(nested.thread.join()));
     }
 
+    pub fn process(&self, name: &str) -> Option<Arc<Process>> {
+        self.running.lock().get(name).map(|nested| nested.process.clone())
+    }
+
     pub fn report(&self, name: &str) -> Option<SidecarReport> {
-        self.running.lock().get(name).map(|nested| nested.process.status.report())
+        self.process(name).map(|process| process.status.report())
     }
 
     /// Adds the tasks and problems of all topologies to the app's own report.

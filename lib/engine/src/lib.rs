@@ -31,7 +31,7 @@ pub use query::{Query, QueryOrder, QuerySet};
 pub use record::{Header, Position, Record, TaskError};
 pub use run::Stats;
 pub use simulation::{Produced, Simulation};
-pub use state::{RestoreError, StoreChanges, StoreCodec};
+pub use state::{Found, KeyRange, Keys, Lookup, RestoreError, StoreChanges, StoreCodec};
 pub use store::{Blob, Store, StoreError, Visit};
 pub use task::{Batch, Task};
 pub use write_set::WriteSet;

@@ -9,7 +9,7 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::{
         apps::v1::StatefulSet,
-        core::v1::{PersistentVolumeClaim, Pod},
+        core::v1::{PersistentVolumeClaim, Pod, Service},
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
@@ -28,7 +28,7 @@ use weir_kafka::deploy::Blocker;
 
 use super::{
     Apps, objects,
-    observe::Seen,
+    observe::{Seen, of_app},
     plan::{Plan, SetDeletion},
     status::{self, Refusals},
     template::APP_LABEL,
@@ -83,6 +83,7 @@ impl Applier<'_> {
         }
         if let Some(set) = &plan.set {
             self.apply(&caches.services, objects::service(&seen.app)).await?;
+            self.apply_stores_service().await?;
             self.apply(&caches.budgets, objects::disruption_budget(&seen.app)).await?;
             self.apply(&caches.sets, set.clone()).await?;
         }
@@ -107,6 +108,18 @@ impl Applier<'_> {
         }
         if plan.finalizer || !seen.is_deleted() {
             self.write_status(plan).await?;
+        }
+        Ok(())
+    }
+
+    async fn apply_stores_service(&mut self) -> kube::Result<()> {
+        let (app, services) = (&self.seen.app, &self.apps.caches.services);
+        if app.spec.queryable.is_some() {
+            return self.apply(services, objects::stores_service(app)).await;
+        }
+        let name = objects::stores_service_name(app);
+        if let Some(service) = of_app(services, app).iter().find(|service| service.name_any() == name) {
+            self.delete::<Service>(&name, service.uid(), DeleteParams::default()).await?;
         }
         Ok(())
     }

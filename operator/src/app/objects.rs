@@ -35,6 +35,17 @@ pub fn service(app: &StreamApp) -> Value {
     owned(app, "v1", "Service", &app.name_any(), spec)
 }
 
+pub fn stores_service_name(app: &StreamApp) -> String {
+    format!("{}-stores", app.name_any())
+}
+
+/// For readers: one address, that leads to any pod that is ready.
+pub fn stores_service(app: &StreamApp) -> Value {
+    let ports = [json!({"name": "http", "port": 80, "targetPort": HTTP_PORT})];
+    let spec = json!({"selector": selector(app)["matchLabels"], "ports": ports});
+    owned(app, "v1", "Service", &stores_service_name(app), spec)
+}
+
 pub fn disruption_budget(app: &StreamApp) -> Value {
     // A halted app is never ready, and must not block a drain for that.
     let spec =

@@ -22,6 +22,8 @@ pub const SECRETS_DIR: &str = "/run/weir/secrets";
 const CONNECTIONS: &str = "weir.dev/connections";
 const STATE_DIR: &str = "/var/lib/weir";
 const CONFIG_DIR: &str = "/etc/weir";
+const TOKEN_DIR: &str = "/run/weir/stores";
+const TOKEN_VOLUME: &str = "weir-stores-token";
 const USER: u32 = 65532;
 
 /// What the pod needs from outside the app's spec.
@@ -107,7 +109,7 @@ fn pod_spec(app: &StreamApp, engine: &Engine) -> Value {
 
 fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let env = [
+    let mut env = vec![
         json!({"name": "WEIR_APPLICATION_ID", "value": app.application_id()}),
         json!({"name": "WEIR_CONNECTIONS", "value": format!("{CONFIG_DIR}/connections.json")}),
         json!({"name": "WEIR_STATE_DIR", "value": STATE_DIR}),
@@ -117,13 +119,24 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         json!({"name": "WEIR_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}),
     ];
     let log_format = engine.log_json.then(|| json!({"name": "WEIR_LOG_FORMAT", "value": "json"}));
-    let env = env.into_iter().chain(log_format.filter(|_| !sets(&app.spec.pod, "WEIR_LOG_FORMAT")));
+    env.extend(log_format.filter(|_| !sets(&app.spec.pod, "WEIR_LOG_FORMAT")));
     let mut mounts = vec![
         json!({"name": STATE_VOLUME, "mountPath": STATE_DIR}),
         json!({"name": "weir-config", "mountPath": CONFIG_DIR, "readOnly": true}),
     ];
     if !engine.secrets.is_empty() {
         mounts.push(json!({"name": "weir-secrets", "mountPath": SECRETS_DIR, "readOnly": true}));
+    }
+    if let Some(queryable) = &app.spec.queryable {
+        // The headless Service names each pod, also while the operator is away.
+        let peers = format!("{0}-{{ordinal}}.{0}:{HTTP_PORT}", app.name_any());
+        env.push(json!({"name": "WEIR_PEERS", "value": peers}));
+        if queryable.token_secret.is_some() {
+            env.push(json!({"name": "WEIR_STORES_TOKEN_FILE", "value": format!("{TOKEN_DIR}/token")}));
+            mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_DIR, "readOnly": true}));
+        } else {
+            env.push(json!({"name": "WEIR_STORES_OPEN", "value": queryable.open.to_string()}));
+        }
     }
     mounts.extend(app.spec.functions.iter().map(functions::mount));
     let env = env.into_iter().chain(functions::engine_env(&app.spec.functions));
@@ -199,6 +212,14 @@ fn volumes(app: &StreamApp, engine: &Engine) -> Vec<Value> {
         let sources: Vec<_> = engine.secrets.iter().map(source).collect();
         volumes
             .push(json!({"name": "weir-secrets", "projected": {"sources": sources, "defaultMode": 0o440}}));
+    }
+    if let Some(SecretKeyRef { secret, key }) =
+        app.spec.queryable.as_ref().and_then(|on| on.token_secret.as_ref())
+    {
+        // A missing token keeps readers out, and must not keep the pod from processing.
+        let items = [json!({"key": key, "path": "token"})];
+        let source = json!({"secretName": secret, "items": items, "optional": true, "defaultMode": 0o440});
+        volumes.push(json!({"name": TOKEN_VOLUME, "secret": source}));
     }
     volumes.extend(app.spec.functions.iter().map(functions::volume));
     if app.spec.storage.ephemeral {

@@ -59,6 +59,7 @@ enum Command {
     SetQueries(QueryChange),
     Add(Arc<RunningTask>),
     SetInterval(Duration),
+    Prove(Sender<()>),
     /// Answers with the tasks that committed.
     Finish(Farewell, Sender<Vec<TaskId>>),
 }
@@ -104,6 +105,11 @@ impl Committer {
 
     pub fn set_interval(&self, interval: Duration) {
         self.send(Command::SetInterval(interval));
+    }
+
+    /// Commits at once, even with nothing new, and answers if that has reached the broker.
+    pub fn prove(&self, committed: Sender<()>) {
+        self.send(Command::Prove(committed));
     }
 
     /// The tasks of `farewell.commit` that did commit: one whose store has failed cannot.
@@ -182,6 +188,11 @@ impl Rounds {
             }
             Command::SetQueries(change) => self.set_queries(&change)?,
             Command::SetInterval(interval) => self.interval = interval,
+            Command::Prove(committed) => {
+                if !self.commit(|_| true, Offsets::new(), false)?.is_empty() {
+                    let _ = committed.send(());
+                }
+            }
             Command::Finish(Farewell { commit, discard, offsets }, answer) => {
                 let committed = self.commit(|task| commit.contains(&task.id), offsets, true)?;
                 for member in commit.iter().chain(&discard).filter_map(|task| self.members.remove(task)) {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
+pub use output::to_json;
 use weir_crds::manifest::{decode_text, read_stream_app};
 use weir_engine::format::SchemaRegistry;
 use weir_engine::{Call, Environment, Produced, Program, Simulation, TaskError};

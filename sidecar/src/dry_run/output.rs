@@ -75,7 +75,7 @@ fn split_window(key: &[u8], suffix: WindowSuffix) -> Option<(&[u8], Window)> {
     Some((key, Window { start: i64::from_be_bytes(*start), end }))
 }
 
-fn to_json(codec: &Codec, bytes: Option<&[u8]>) -> Result<Box<RawValue>> {
+pub fn to_json(codec: &Codec, bytes: Option<&[u8]>) -> Result<Box<RawValue>> {
     let json = match bytes {
         // Shown as written, so that every digit stays.
         Some(json) if codec.format() == Format::Json => {

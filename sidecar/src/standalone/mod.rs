@@ -6,7 +6,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use topics::TopicMaker;
-use weir_crds::app::{StreamApp, StreamAppSpec};
+use weir_crds::app::{Queryable, StreamApp, StreamAppSpec};
 use weir_kafka::{
     Connections, GroupKeeper, KeeperState,
     control::ControlReader,
@@ -54,6 +54,10 @@ impl Standalone {
 
     pub fn part(&self, topology: &str) -> Self {
         Self::of(self.whole.clone(), Some(topology))
+    }
+
+    pub fn queryable(&self) -> Option<&Queryable> {
+        self.spec.queryable.as_ref()
     }
 
     pub fn application_id(&self) -> &str {

@@ -15,7 +15,7 @@ use rocksdb::{
 };
 use weir_engine::{Blob, StoreError, Visit, WriteSet};
 
-use super::Checkpoint;
+use super::{Checkpoint, excerpt::Step};
 use crate::crash::{self, Point};
 
 /// The first byte of every key of the engine's.
@@ -75,6 +75,10 @@ impl Disk {
         cursor.status().map_err(classify)
     }
 
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot(self.db.snapshot())
+    }
+
     /// Adds `writes`, drops all keys below `expired_below`, and moves the checkpoint, at once.
     pub fn ingest(
         &self,
@@ -113,6 +117,38 @@ impl Disk {
 
     pub fn bytes(&self) -> u64 {
         self.db.property_int_value(rocksdb::properties::TOTAL_SST_FILES_SIZE).ok().flatten().unwrap_or(0)
+    }
+}
+
+/// The files as they were, whatever is ingested later.
+pub struct Snapshot<'a>(rocksdb::Snapshot<'a>);
+
+impl Snapshot<'_> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.get(data_key(key)).map_err(classify)
+    }
+
+    pub fn walk(&self, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Step) -> Result<(), StoreError> {
+        // A scan would push the engine's blocks out of the cache.
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        let mut cursor = self.0.raw_iterator_opt(options);
+        cursor.seek(data_key(from));
+        while let Some(([DATA, key @ ..], value)) = cursor.item() {
+            match visit(key, value) {
+                Step::Next => cursor.next(),
+                Step::Seek(target) => {
+                    // The next entry is often far enough, and costs much less than a seek.
+                    let target = data_key(&target);
+                    cursor.next();
+                    if cursor.key().is_some_and(|key| *key < *target) {
+                        cursor.seek(target);
+                    }
+                }
+                Step::Stop => break,
+            }
+        }
+        cursor.status().map_err(classify)
     }
 }
 

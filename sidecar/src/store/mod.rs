@@ -4,6 +4,7 @@ mod checkpoint;
 mod disk;
 #[cfg(feature = "crash-points")]
 pub mod dump;
+mod excerpt;
 mod flush_policy;
 mod hot_keys;
 mod packed_cache;
@@ -21,6 +22,7 @@ use std::{
 };
 
 pub use checkpoint::{Checkpoint, Mark};
+pub use excerpt::{Excerpt, Extent};
 pub use flush_policy::FlushPolicy;
 use hot_keys::HotKeyPool;
 use parking_lot::{Condvar, Mutex};

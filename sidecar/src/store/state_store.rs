@@ -10,12 +10,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{Blob, Store, StoreError, Visit, WriteSet};
+use weir_engine::{Blob, Lookup, Store, StoreError, Visit, WriteSet};
 use weir_plan::TopicId;
 
 use super::{
-    Checkpoint, Mark,
+    Checkpoint, Excerpt, Extent, Mark,
     disk::Disk,
+    excerpt::Cut,
     hot_keys::{HotKeyPool, HotKeys},
 };
 use crate::crash::{self, Point};
@@ -96,6 +97,37 @@ impl StateStore {
 
     pub fn disk_bytes(&self) -> u64 {
         self.disk.bytes()
+    }
+
+    /// Unlike the engine's reads, it holds no lock while it waits for the disk, and leaves the hot keys alone.
+    pub fn excerpt(&self, lookup: &Lookup, extent: Extent<'_>) -> Result<Excerpt, StoreError> {
+        let layers = self.layers.lock();
+        let locked = Instant::now();
+        layers.check()?;
+        let expired_below = layers.expired_below.clone().unwrap_or_default();
+        let extent = Extent { from: extent.from.max(&expired_below), ..extent };
+        let cut = || Cut::new(lookup, extent);
+        let unflushed = cut().of_memory(&layers.unflushed);
+        // The files may have the writes that are being flushed already, and have none after those.
+        let (flushing, files) = (layers.flushing.clone(), self.disk.snapshot());
+        let (marks, locked_for) = (layers.checkpoint.partitions.clone(), locked.elapsed());
+        drop(layers);
+
+        let flushing = flushing.map_or_else(cut, |writes| cut().of_memory(&writes));
+        let mut flushed = cut();
+        match lookup.exact() {
+            None => files.walk(extent.from, |key, value| flushed.visit(key, Some(value)))?,
+            Some(keys) => {
+                let is_open = |key: &&[u8]| *key >= extent.from && !unflushed.has(key) && !flushing.has(key);
+                for key in keys.iter().map(|key| key.as_slice()).filter(is_open) {
+                    if files.get(key)?.is_some_and(|value| flushed.take(key, Some(&value)).is_break()) {
+                        break;
+                    }
+                }
+            }
+        }
+        let (entries, next) = cut().merge([flushed, flushing, unflushed]);
+        Ok(Excerpt { entries, next, marks, locked_for })
     }
 
     /// Takes in committed writes, which bring `partition` of the changelog up to `mark`.

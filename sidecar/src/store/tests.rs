@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fs, ops::ControlFlow};
 
-use weir_engine::{Blob, Store, WriteSet};
+use weir_engine::{Blob, KeyRange, Keys, Lookup, Store, WriteSet};
+use weir_plan::StoreKind;
 
 use super::*;
 
@@ -119,4 +120,82 @@ fn a_file_that_is_cut_short_or_gone_reads_as_damage() {
         damage(&files.find(|path| path.extension().is_some_and(|extension| extension == "sst")).unwrap());
         assert!(matches!(stores.open(dir.path(), TOPIC, false), Err(StoreError::Corrupt(_))));
     }
+}
+
+/// Follows the excerpts to their end.
+fn excerpts(store: &StateStore, lookup: &Lookup, entries: usize, bytes: usize) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let (mut seen, mut next) = (Vec::new(), Some(Blob::new()));
+    while let Some(from) = next {
+        let excerpt = store.excerpt(lookup, Extent { from: &from, entries, bytes }).unwrap();
+        assert!(excerpt.entries.len() <= entries && excerpt.next.as_ref().is_none_or(|next| *next > from));
+        seen.extend(excerpt.entries.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
+        next = excerpt.next;
+    }
+    seen
+}
+
+#[test]
+fn excerpts_show_each_selected_entry_once_whichever_layer_has_it() {
+    for seed in 0..6 {
+        let (mut random, dir, stores) =
+            (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap(), stores());
+        let (kind, prefix) = match seed % 2 {
+            0 => (StoreKind::KeyValue { ttl: None }, [].as_slice()),
+            _ => (StoreKind::KeyValue { ttl: Some(1) }, [2].as_slice()),
+        };
+        let store = stores.open(dir.path(), TOPIC, !prefix.is_empty()).unwrap();
+        let key =
+            |random: &mut fastrand::Rng| (0..random.usize(0..4)).map(|_| random.u8(0..3)).collect::<Vec<_>>();
+        let commit = |random: &mut fastrand::Rng, model: &mut Contents, round: u8| {
+            let mut writes = WriteSet::new(false);
+            for _ in 0..8 {
+                let (key, kept) = ([prefix, &key(random)].concat(), random.u8(0..3) > 0);
+                writes.insert(&key, kept.then(|| Blob::from_slice(&[round])));
+                drop(if kept { model.insert(key, vec![round]) } else { model.remove(&key) });
+            }
+            store.apply(&writes, None, 0, Mark::at_end(round.into(), 0)).unwrap();
+            for keys in
+                [Keys::One(key(random)), Keys::Within(vec![KeyRange::prefix(key(random))]), everything()]
+            {
+                let want = model.clone().into_iter().filter(|(key, _)| keys.contains(&key[prefix.len()..]));
+                let lookup = Lookup::new(kind, keys.clone(), 0..=0).unwrap();
+                let got = excerpts(&store, &lookup, random.usize(1..5), random.usize(1..30));
+                assert_eq!(got, want.collect::<Vec<_>>(), "seed {seed}, round {round}");
+            }
+        };
+        let mut model = Contents::new();
+        for round in (0..30).step_by(2) {
+            commit(&mut random, &mut model, round);
+            store.flush_then(|| commit(&mut random, &mut model, round + 1)).unwrap();
+        }
+    }
+}
+
+fn everything() -> Keys {
+    Keys::Within(vec![KeyRange::default()])
+}
+
+#[test]
+fn an_excerpt_is_of_the_offset_that_it_names_while_commits_and_flushes_go_on() {
+    const KEYS: u8 = 4;
+    let (dir, stores) = (tempfile::tempdir().unwrap(), stores());
+    let store = stores.open(dir.path(), TOPIC, false).unwrap();
+    let lookup = Lookup::new(StoreKind::KeyValue { ttl: None }, everything(), 0..=0).unwrap();
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for offset in 1..60 {
+                let mut writes = WriteSet::new(false);
+                writes.insert(&[offset % KEYS], Some(Blob::from_slice(&[offset])));
+                store.apply(&writes, None, 0, Mark::at_end(offset.into(), 0)).unwrap();
+                store.flush().unwrap();
+            }
+        });
+        while !writer.is_finished() {
+            let excerpt = store.excerpt(&lookup, Extent { from: &[], entries: 9, bytes: 99 }).unwrap();
+            let offset = excerpt.marks.get(&0).map_or(0, |mark| mark.offset as u8);
+            let mut values: Vec<_> = excerpt.entries.iter().map(|(_, value)| value[0]).collect();
+            values.sort_unstable();
+            assert_eq!(values, Vec::from_iter(offset.saturating_sub(KEYS) + 1..=offset));
+        }
+    });
 }

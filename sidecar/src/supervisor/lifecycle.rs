@@ -226,6 +226,7 @@ impl Session<'_> {
     /// Takes the unit from its worker or restorer. Says whether the committer still has it.
     pub fn detach(&mut self, unit: &Unit) -> bool {
         let Some(slot) = self.slots.get_mut(unit).filter(|slot| !slot.is_stopped()) else { return false };
+        self.process.catalog.withdraw(unit);
         (slot.ticket, slot.stores) = (None, Vec::new());
         match std::mem::replace(&mut slot.phase, Phase::Waiting(Instant::now())) {
             Phase::Running(task) => {

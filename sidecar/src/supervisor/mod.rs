@@ -8,6 +8,7 @@ mod blame;
 mod crew;
 mod housekeeping;
 mod lifecycle;
+mod publish;
 mod queries;
 mod reconcile;
 mod session;
@@ -56,6 +57,8 @@ pub enum Event {
     Failed(Ticket, Failure),
     Closed(Unit),
     CommitterStopped,
+    /// A reader of the stores wants to see a transaction commit.
+    ProofWanted(crossbeam_channel::Sender<()>),
 }
 
 /// Why a session is over, or never began.
@@ -140,6 +143,7 @@ fn run_sessions(process: &Arc<Process>, memory: &mut Memory) -> anyhow::Result<(
             Err(end) => end,
         };
         process.status.hide_all();
+        process.catalog.close();
         process.stores.close_where(|path| process.state_dir.holds(path));
         failures = if began.elapsed() > STEADY { 1 } else { failures + 1 };
 

@@ -149,11 +149,13 @@ impl<'a> Session<'a> {
     }
 
     fn serve(&mut self) -> Result<std::convert::Infallible, End> {
+        self.open_catalog();
         self.announce_basis();
         self.follow_topologies();
         self.obey_control()?;
         self.follow_queries()?;
         self.reconcile()?;
+        self.publish_places();
         self.process.status.pod().problem = None;
         tracing::info!(revision = self.basis.deployment.revision, "initialised");
         let (mut terminated, mut drain_until) = (self.process.terminated.clone(), None);
@@ -168,6 +170,7 @@ impl<'a> Session<'a> {
                 default(wait) => {}
             }
             self.reconcile()?;
+            self.publish_places();
             self.keep_house()?;
             // Only an operator could take the tasks off our hands.
             let awaits_revocation =
@@ -193,6 +196,10 @@ impl<'a> Session<'a> {
             Event::Failed(..) => Ok(()),
             Event::Closed(unit) => {
                 self.busy.remove(&unit);
+                Ok(())
+            }
+            Event::ProofWanted(committed) => {
+                self.crew.committer.prove(committed);
                 Ok(())
             }
             Event::CommitterStopped => Err(self.crew.committer.stop().into()),
@@ -279,6 +286,7 @@ impl<'a> Session<'a> {
     }
 
     fn announce_basis(&self) {
+        self.publish_plan();
         self.crew.committer.set_interval(Duration::from_millis(self.basis.deployment.commit_interval_ms));
         self.process.status.pod().revision = Some(self.basis.deployment.revision);
     }

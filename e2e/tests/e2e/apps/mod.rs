@@ -6,6 +6,7 @@ mod placement;
 mod refusals;
 mod reset;
 mod rollout;
+mod stores;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};

@@ -13,6 +13,7 @@ use super::{App, ready};
 
 /// Avro in a source, a repartition, a store and two sinks. Only the store declares its schema.
 const SPEC: &str = r#"
+    queryable: {open: true}
     pipelines:
       - name: orders
         from: {topic: APP-orders, valueFormat: avro}
@@ -111,5 +112,6 @@ fn avro_matches_java_through_a_schema_change_a_lost_volume_and_a_registry_outage
         [1, 2].map(|nth| framed(doubled_id, &new_bytes[nth]))
     );
     assert_eq!(values(app.read("dead")?), [unknown_schema]);
+    sidecar.stores()?.await_value("/spend/keys/Köln", &json!({"orders": 2, "total": 11.5}))?;
     Ok(())
 }

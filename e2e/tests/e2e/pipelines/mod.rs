@@ -4,6 +4,7 @@ mod avro_jvm;
 mod errors;
 mod joins;
 mod recovery;
+mod stores;
 mod takeover_jvm;
 mod windows;
 

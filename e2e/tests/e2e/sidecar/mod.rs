@@ -15,4 +15,6 @@ mod restores;
 mod stand_in;
 mod standing;
 mod status;
+mod store_moves;
+mod store_reads;
 mod volume;

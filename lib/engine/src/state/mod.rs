@@ -3,6 +3,7 @@
 mod codec;
 pub(crate) mod keys;
 mod layers;
+mod lookup;
 mod queue;
 pub(crate) mod values;
 
@@ -12,6 +13,7 @@ pub(crate) use codec::split_windowed;
 pub use codec::{RestoreError, StoreCodec};
 pub(crate) use keys::{KeyBuf, Row};
 pub(crate) use layers::{Layers, Timed};
+pub use lookup::{Found, KeyRange, Keys, Lookup};
 pub(crate) use queue::{Due, Timer};
 
 use crate::fault::Result;

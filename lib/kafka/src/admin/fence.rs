@@ -1,10 +1,12 @@
 //! Fencing a transactional id.
 
-use kafka_protocol::messages::{InitProducerIdRequest, ProducerId, TransactionalId};
+use kafka_protocol::messages::{
+    DescribeTransactionsRequest, InitProducerIdRequest, ProducerId, TransactionalId,
+};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::Admin;
 use super::coordinator::Coordinated;
+use super::{Admin, unanswered};
 use crate::error::Result;
 use crate::retry::Deadline;
 use crate::wire::{check, text};
@@ -12,7 +14,29 @@ use crate::wire::{check, text};
 /// No transaction is ever opened under the epoch that a fence takes.
 const TRANSACTION_TIMEOUT_MS: i32 = 1_000;
 
+/// Names one initialisation of a transactional id. Every fence changes it, and it never comes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerEpoch {
+    producer_id: i64,
+    epoch: i16,
+}
+
 impl Admin {
+    /// The only one under which the id can commit now.
+    pub fn producer_epoch(&self, transactional_id: &str) -> Result<ProducerEpoch> {
+        let deadline = Deadline::after(self.timeout);
+        let request = DescribeTransactionsRequest::default()
+            .with_transactional_ids(vec![TransactionalId(text(transactional_id))]);
+        let outcome = deadline.retry(|| {
+            let coordinator = self.coordinator(Coordinated::Transaction, transactional_id, &deadline)?;
+            let mut states = self.wire.call(&coordinator, 0, &request, &deadline)?.transaction_states;
+            let state = states.pop().ok_or_else(unanswered)?;
+            check(state.error_code, None)?;
+            Ok(ProducerEpoch { producer_id: state.producer_id.0, epoch: state.producer_epoch })
+        });
+        outcome.map_err(|error| error.context(format_args!("describing {transactional_id}")))
+    }
+
     /// Ends the epoch of whoever holds this id. On success its open transaction has been aborted
     /// or committed, and it can commit no other.
     ///

@@ -1,5 +1,8 @@
 //! The read-only HTTP surface. It has a thread of its own, so it answers whatever the engine waits for.
 
+mod server;
+mod stores;
+
 use std::sync::Arc;
 
 use axum::{
@@ -8,6 +11,7 @@ use axum::{
     http::{StatusCode, Uri},
     routing::get,
 };
+pub use server::{listen, serve};
 use weir_plan::report::{QueriesReport, SidecarReport, TaskState};
 
 use crate::process::Process;
@@ -20,7 +24,8 @@ pub fn routes(process: Arc<Process>) -> Router {
         .route("/metrics", get(metrics))
         .route("/v1/tasks", get(tasks))
         .route("/v1/queries", get(queries))
-        .with_state(process)
+        .with_state(process.clone())
+        .merge(stores::routes(&process))
 }
 
 async fn ready(State(process): State<Arc<Process>>) -> (StatusCode, String) {

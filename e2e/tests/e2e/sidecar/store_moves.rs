@@ -1,0 +1,185 @@
+//! Store queries across pods, while tasks move and owners fail.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use weir_e2e::{
+    free_port, holds_for,
+    process::Signal,
+    proxy::{Action, ApiKey, Proxy},
+    sidecar::{Launch, Sidecar},
+    stores::{StoreClient, ensure_committed},
+};
+
+use super::{
+    app::{A_WHILE, App},
+    stand_in::{StandIn, launch_pod, uid},
+    store_reads::KEY,
+};
+
+/// Pods that differ only in their loopback address, as those of a cluster do in their name.
+struct Fleet {
+    app: App,
+    operator: StandIn,
+    peers: String,
+}
+
+impl Fleet {
+    fn new(partitions: usize) -> Result<Self> {
+        let app = App::count(partitions)?;
+        let peers = format!("127.{}.{}.1{{ordinal}}:{}", fastrand::u8(1..), fastrand::u8(..), free_port());
+        Ok(Self { operator: StandIn::take_over(&app)?, app, peers })
+    }
+
+    fn launch(&self, ordinal: u32, uid: &str, bootstrap: &str) -> Result<Launch> {
+        Ok(launch_pod(&self.app, ordinal, uid, bootstrap, &self.app.new_volume())?
+            .env("WEIR_STORES_OPEN", "true")
+            .env("WEIR_STORES_TIMEOUT", "2s")
+            .env("WEIR_PEERS", &self.peers))
+    }
+
+    fn start_at(&self, ordinal: u32, bootstrap: &str) -> Result<(Sidecar, StoreClient)> {
+        let address = self.peers.replace("{ordinal}", &ordinal.to_string());
+        let pod = self.launch(ordinal, &uid(ordinal), bootstrap)?.env("WEIR_LISTEN", &address).start()?;
+        Ok((pod, StoreClient::new(&address)?))
+    }
+
+    fn start(&self, ordinal: u32) -> Result<(Sidecar, StoreClient)> {
+        self.start_at(ordinal, self.app.kafka.bootstrap())
+    }
+}
+
+fn source(answer: &Value) -> Value {
+    let position = &answer["positions"][0];
+    json!([position["pod"], position["stale"], position["lag"]])
+}
+
+/// The pod says nothing, or at least `count`.
+fn ensure_not_behind(stores: &StoreClient, count: i64) -> Result<()> {
+    holds_for(A_WHILE, "the order of the answers", || {
+        let (status, answer) = stores.ask(KEY)?;
+        ensure!(status == 503 || answer["value"].as_i64() >= Some(count), "it went back to {answer}");
+        Ok(())
+    })
+}
+
+#[test]
+fn any_pod_answers_for_every_partition_and_a_scan_goes_on_across_a_move() -> Result<()> {
+    let fleet = Fleet::new(2)?;
+    let pods = [fleet.start(0)?, fleet.start(1)?, fleet.start(2)?];
+    let first = fleet.operator.grant_first(0, 0)?;
+    fleet.operator.grant_first(1, 1)?;
+    fleet.app.send(40, 20)?;
+    let mut answers = Vec::new();
+    for key in 0..20 {
+        let (_, stores) = &pods[key % 3];
+        let answer = stores.await_value(&format!("/state/keys/{}", weir_e2e::load::key(key)), &json!(2))?;
+        assert_eq!(source(&answer), json!([answer["partition"], false, 0]));
+        answers.push(answer);
+    }
+    let changelog = fleet.app.kafka.read_settled(&fleet.app.changelog)?;
+    answers.iter().try_for_each(|answer| ensure_committed(answer, &changelog))?;
+
+    let page = pods[2].1.get("/state/keys?limit=3")?;
+    fleet.operator.hand_over(first, 2)?;
+    let rest = pods[0].1.get(&format!("/state/keys?cursor={}", page["next"].as_str().unwrap()))?;
+    let entries = [&page, &rest].into_iter().flat_map(|page| page["entries"].as_array().unwrap());
+    let mut keys: Vec<_> = entries.map(|entry| entry["key"].as_str().unwrap().to_owned()).collect();
+    let mut next = rest["next"].clone();
+    while let Some(cursor) = next.as_str() {
+        let page = pods[1].1.get(&format!("/state/keys?cursor={cursor}"))?;
+        keys.extend(
+            page["entries"].as_array().unwrap().iter().map(|entry| entry["key"].as_str().unwrap().into()),
+        );
+        next = page["next"].clone();
+    }
+    keys.sort();
+    assert_eq!(keys, Vec::from_iter((0..20).map(weir_e2e::load::key)));
+    assert_eq!(source(&rest)[0], 2);
+
+    // What one pod forwards, the next never passes on.
+    let changelog_id = fleet.app.kafka.topic(&fleet.app.changelog)?.id;
+    let forwarded = |pod: usize, id: &str| pods[pod].1.with_header("weir-forwarded", id);
+    forwarded(2, &changelog_id).get("/state/keys?partition=0")?;
+    forwarded(1, &changelog_id).expect("/state/keys?partition=0", 503)?;
+    forwarded(2, "of another app").expect("/state/keys?partition=0", 503).map(drop)
+}
+
+#[test]
+fn a_standby_answers_only_those_who_accept_it_while_the_owner_is_frozen() -> Result<()> {
+    let fleet = Fleet::new(1)?;
+    let ((mut owner, _), (_standby, at_standby), (_other, stores)) =
+        (fleet.start(0)?, fleet.start(1)?, fleet.start(2)?);
+    fleet.operator.grant(StandIn::unowned(0).next(0), &[1])?;
+    fleet.app.send(3, 1)?;
+    let offset = stores.await_value(KEY, &json!(3))?["positions"][0]["offset"].clone();
+    assert_eq!(source(&at_standby.get(KEY)?), json!([0, false, 0]));
+
+    owner.freeze()?;
+    let answer = stores.get(&format!("{KEY}?stale=true&minOffset={offset}"))?;
+    assert_eq!(
+        (&answer["value"], &source(&answer)[0], &source(&answer)[1]),
+        (&json!(3), &json!(1), &json!(true))
+    );
+    at_standby.expect(&format!("{KEY}?stale=true&minOffset=1000"), 503)?;
+    let refusal = at_standby.expect(KEY, 503)?;
+    assert!(refusal["message"].as_str().unwrap().starts_with("partition 0 of state: pod 0"), "{refusal}");
+
+    // An open transaction keeps the standby from the changelog's end.
+    let writer = fleet.app.kafka.transactional_writer(&fleet.app.changelog, weir_e2e::wait::PATIENCE * 2)?;
+    writer.begin()?;
+    writer.write(&fleet.app.changelog, vec![weir_e2e::Record::long("key-0000000", 99); 5])?;
+    weir_e2e::eventually("the standby to show its lag", || {
+        let answer = at_standby.get(&format!("{KEY}?stale=true"))?;
+        assert_eq!(answer["value"], 3);
+        ensure!(answer["positions"][0]["lag"].as_u64() >= Some(5), "it gives {answer}");
+        Ok(())
+    })?;
+    writer.abort()
+}
+
+#[test]
+fn an_old_owner_that_has_not_heard_of_its_move_gives_no_old_answer() -> Result<()> {
+    let fleet = Fleet::new(1)?;
+    let proxy = Proxy::start(&fleet.app.kafka)?;
+    let ((mut old, at_old), (_new, at_new)) = (fleet.start_at(0, &proxy.bootstrap())?, fleet.start(1)?);
+    let grant = fleet.operator.grant_first(0, 0)?;
+    fleet.app.send(3, 1)?;
+    at_old.await_value(KEY, &json!(3))?;
+
+    // It wakes with Kafka in reach, and the news of the control topic still on its way.
+    old.freeze()?;
+    proxy.cut();
+    fleet.operator.revoke(grant, &[])?;
+    fleet.operator.fence(0)?;
+    fleet.operator.grant(grant.next(1), &[])?;
+    fleet.app.send(2, 1)?;
+    at_new.await_value(KEY, &json!(5))?;
+    proxy.heal();
+    proxy.on(ApiKey::Fetch, |_| Ok(Action::DropRequest));
+    old.signal(Signal::CONT)?;
+
+    let stale = at_old.get(&format!("{KEY}?stale=true"))?;
+    assert_eq!((&stale["value"], source(&stale)), (&json!(3), json!([0, true, 0])));
+    ensure_not_behind(&at_old, 5)?;
+    proxy.heal();
+    assert_eq!(source(&at_old.await_value(KEY, &json!(5))?)[0], 1);
+    Ok(())
+}
+
+#[test]
+fn a_pod_whose_twin_has_taken_its_ordinal_gives_no_old_answer() -> Result<()> {
+    let fleet = Fleet::new(1)?;
+    let proxy = Proxy::start(&fleet.app.kafka)?;
+    let (_old, at_old) = fleet.start_at(0, &proxy.bootstrap())?;
+    fleet.operator.grant_first(0, 0)?;
+    fleet.app.send(3, 1)?;
+    at_old.await_value(KEY, &json!(3))?;
+
+    // With no operator, the control topic says nothing of it. The old pod gets no input to fail on.
+    proxy.on(ApiKey::Fetch, |_| Ok(Action::DropRequest));
+    let twin = fleet.launch(0, "twin", fleet.app.kafka.bootstrap())?.start()?;
+    twin.stores()?.await_value(KEY, &json!(3))?;
+    fleet.app.send(2, 1)?;
+    twin.stores()?.await_value(KEY, &json!(5))?;
+    ensure_not_behind(&at_old, 5)
+}

@@ -1,0 +1,221 @@
+//! What readers may know of one topology: its stores, where their tasks are, and this pod's copies.
+//! The supervisor writes it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use weir_engine::{
+    Partition,
+    format::{Codec, Part, SchemaRegistry},
+};
+use weir_kafka::TopicPartition;
+use weir_plan::{
+    Encoding, Ordinal, StoreKind, StorePlan, SubTopology, SubTopologyId, TaskId, TopicId, TopicRef,
+    WindowKind, Windows,
+    control::{Assignment, Deployment},
+};
+
+use super::{
+    answer::{Kind, Refusal, StoreInfo},
+    tenure::{Recent, Tenure},
+};
+use crate::{facts::Facts, state_dir::Unit, store::StateStore};
+
+#[derive(Default)]
+pub struct Catalog(Mutex<Contents>);
+
+/// The stores and the assignments outlast a session, so that the pod goes on forwarding.
+#[derive(Default)]
+struct Contents {
+    stores: Option<Vec<Arc<Served>>>,
+    topologies: BTreeSet<String>,
+    assignments: BTreeMap<TaskId, Assignment>,
+    holdings: BTreeMap<Unit, Holding>,
+    tenure: Option<Arc<Tenure>>,
+}
+
+pub enum Holding {
+    /// Each store with its name and its changelog's id. A reader must not keep one from closing.
+    Current { owned: bool, stores: Vec<(String, TopicId, Weak<StateStore>)> },
+    /// Why it cannot be read.
+    Behind(String),
+}
+
+pub struct LocalCopy {
+    pub store: Weak<StateStore>,
+    pub owned: bool,
+    pub tenure: Arc<Tenure>,
+}
+
+impl Catalog {
+    pub fn open(&self, tenure: Tenure) {
+        self.0.lock().tenure = Some(Arc::new(tenure));
+    }
+
+    pub fn close(&self) {
+        let mut contents = self.0.lock();
+        contents.tenure = None;
+        contents.holdings.clear();
+    }
+
+    pub fn set_plan(
+        &self,
+        deployment: &Deployment,
+        facts: &Facts,
+        registry: Option<&Arc<dyn SchemaRegistry>>,
+    ) {
+        let plan = &deployment.plan;
+        let of_tasks = plan
+            .subtopologies
+            .iter()
+            .flat_map(|part| part.stores.iter().map(move |store| (store, Some(part))));
+        let stores = of_tasks.chain(plan.globals.iter().map(|store| (store, None)));
+        let served = stores.filter_map(|(store, part)| Served::new(store, part, deployment, facts, registry));
+        let served = served.map(Arc::new).collect();
+        let mut contents = self.0.lock();
+        (contents.stores, contents.topologies) = (Some(served), plan.topologies.clone());
+    }
+
+    pub fn set_places(&self, assignments: &BTreeMap<TaskId, Assignment>, holdings: BTreeMap<Unit, Holding>) {
+        let mut contents = self.0.lock();
+        contents.holdings = holdings;
+        if contents.assignments != *assignments {
+            contents.assignments.clone_from(assignments);
+        }
+    }
+
+    /// It must come before the task's release.
+    pub fn withdraw(&self, unit: &Unit) {
+        self.0.lock().holdings.remove(unit);
+    }
+
+    pub fn stores(&self) -> Result<Vec<Arc<Served>>, Refusal> {
+        self.0
+            .lock()
+            .stores
+            .clone()
+            .ok_or_else(|| Refusal::unavailable("this pod has not read the app's plan yet"))
+    }
+
+    pub fn topologies(&self) -> BTreeSet<String> {
+        self.0.lock().topologies.clone()
+    }
+
+    /// The pods to ask, the best first.
+    pub fn holders(&self, unit: &Unit, me: Ordinal, with_standbys: bool) -> Vec<Ordinal> {
+        let Unit::Task(task) = unit else { return vec![me] };
+        let contents = self.0.lock();
+        let Some(Assignment { grant, standbys }) = contents.assignments.get(task) else { return Vec::new() };
+        let standbys = standbys.iter().copied().filter(|pod| with_standbys && *pod != grant.owner);
+        let mut pods: Vec<_> = [grant.owner].into_iter().chain(standbys).collect();
+        pods.sort_by_key(|pod| *pod != me);
+        pods
+    }
+
+    pub fn copy(&self, served: &Served, unit: &Unit) -> Result<LocalCopy, Refusal> {
+        let contents = self.0.lock();
+        let lacks = || Refusal::unavailable("the pod has no copy of it just now");
+        match (contents.holdings.get(unit), &contents.tenure) {
+            (Some(Holding::Current { owned, stores }), Some(tenure)) => {
+                let mut stores = stores.iter();
+                let found =
+                    stores.find(|(name, id, _)| *name == served.plan.name && Some(*id) == served.topic_id);
+                Ok(LocalCopy {
+                    store: found.ok_or_else(lacks)?.2.clone(),
+                    owned: *owned,
+                    tenure: tenure.clone(),
+                })
+            }
+            (Some(Holding::Behind(why)), _) => Err(Refusal::unavailable(why)),
+            _ => Err(lacks()),
+        }
+    }
+}
+
+/// A store that holds a user's data, and not a step's inner workings.
+pub struct Served {
+    pub plan: StorePlan,
+    pub kind: Kind,
+    pub key: Codec,
+    pub value: Codec,
+    pub partitions: u32,
+    /// Of the changelog, unless that is missing.
+    pub topic_id: Option<TopicId>,
+    /// Absent for a global store.
+    subtopology: Option<SubTopologyId>,
+    /// Of the topics that its tasks read.
+    input_partitions: BTreeSet<u32>,
+    pub ends: Recent<BTreeMap<TopicPartition, i64>>,
+}
+
+impl Served {
+    fn new(
+        plan: &StorePlan,
+        part: Option<&SubTopology>,
+        deployment: &Deployment,
+        facts: &Facts,
+        registry: Option<&Arc<dyn SchemaRegistry>>,
+    ) -> Option<Self> {
+        let kind = match plan.kind {
+            StoreKind::KeyValue { .. } => Kind::KeyValue,
+            StoreKind::Windowed(Windows { kind: WindowKind::Session { .. }, .. }) => Kind::Session,
+            StoreKind::Windowed(_) => Kind::Window,
+            _ => return None,
+        };
+        let codec = |encoding: &Encoding, part| {
+            let codec =
+                Codec::new(encoding.format, encoding.subject.as_deref().unwrap_or_default(), part, registry);
+            codec.and_then(|codec| codec.with_schema(encoding.schema.as_deref())).ok()
+        };
+        let changelog = facts.present(&TopicRef::local(&plan.changelog));
+        let tasks = |part: &SubTopology| deployment.tasks.iter().find(|tasks| tasks.subtopology == part.id);
+        let partitions =
+            part.and_then(tasks).map(|tasks| tasks.count).or(changelog.map(|topic| topic.partitions));
+        let inputs =
+            part.iter().flat_map(|part| &part.sources).filter_map(|input| deployment.pins.get(&input.topic));
+        Some(Self {
+            plan: plan.clone(),
+            kind,
+            key: codec(&plan.key, Part::Key)?,
+            value: codec(&plan.value, Part::Value)?,
+            partitions: partitions.unwrap_or(1),
+            topic_id: changelog.map(|topic| topic.id),
+            subtopology: part.map(|part| part.id.clone()),
+            input_partitions: inputs.map(|pin| pin.partitions).collect(),
+            ends: Recent::default(),
+        })
+    }
+
+    pub fn is_global(&self) -> bool {
+        self.subtopology.is_none()
+    }
+
+    pub fn unit(&self, partition: u32) -> Unit {
+        match &self.subtopology {
+            Some(subtopology) => Unit::Task(subtopology.task(partition)),
+            None => Unit::Global(self.plan.name.clone()),
+        }
+    }
+
+    /// Where Kafka's Java producer sends the key. That is one place, unless the inputs differ in size.
+    pub fn partitions_of(&self, key: &[u8]) -> BTreeSet<u32> {
+        let Partition::Hashed(hash) = Partition::of(Some(key)) else { return BTreeSet::new() };
+        self.input_partitions.iter().filter_map(|count| hash.checked_rem(*count)).collect()
+    }
+
+    pub fn info(&self, topology: Option<&str>) -> StoreInfo {
+        StoreInfo {
+            name: self.plan.name.clone(),
+            topology: topology.map(str::to_owned),
+            kind: self.kind,
+            global: self.is_global(),
+            key_format: self.key.format(),
+            value_format: self.value.format(),
+            partitions: self.partitions,
+            changelog: self.plan.changelog.clone(),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Asks another pod for one partition, through the same routes that readers use.
+//!
+//! A pod answers a forwarded request from its own copy or not at all, so none goes round in a circle.
+
+use std::{sync::OnceLock, time::Duration};
+
+use axum::http::header::AUTHORIZATION;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Client, redirect::Policy};
+use weir_plan::Ordinal;
+
+use super::{
+    Piece, Query,
+    answer::{Page, Reason, Refusal},
+    memory::Allowance,
+    params::{Params, Route},
+};
+
+/// Holds the id of the store's changelog, since an old DNS answer may lead to a pod of another app.
+pub const FORWARDED: &str = "weir-forwarded";
+pub const ORDINAL: &str = "{ordinal}";
+
+const IDLE_CONNECTIONS: usize = 8;
+
+pub struct Peers {
+    template: Option<String>,
+    connect_timeout: Duration,
+    /// Made by the first request that needs it.
+    client: OnceLock<reqwest::Result<Client>>,
+}
+
+impl Peers {
+    pub fn new(template: Option<String>, connect_timeout: Duration) -> Self {
+        Self { template, connect_timeout, client: OnceLock::new() }
+    }
+
+    pub async fn read(
+        &self,
+        pod: Ordinal,
+        query: &Query<'_>,
+        piece: &Piece,
+        memory: &Allowance,
+    ) -> Result<Page, Refusal> {
+        let template = self.template.as_ref();
+        let template =
+            template.ok_or_else(|| Refusal::unavailable("without --peers, no other pod can be asked"))?;
+        let address = template.replace(ORDINAL, &pod.to_string());
+        let failed = |error: &(dyn std::error::Error + 'static)| {
+            let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+            Refusal::unavailable(format!("{address} does not answer: {cause}"))
+        };
+        let client = self.client.get_or_init(|| self.connect()).as_ref().map_err(|error| failed(error))?;
+        let url = format!("http://{address}{}", path(query, piece).map_err(|error| failed(&error))?);
+        let mut request = client.get(url).header(FORWARDED, query.fingerprint());
+        if let Some(token) = &query.call.authorization {
+            request = request.header(AUTHORIZATION, token);
+        }
+        let mut response = request.send().await.map_err(|error| failed(&error.without_url()))?;
+        let (mut body, mut share) = (Vec::new(), memory.share());
+        while let Some(chunk) = response.chunk().await.map_err(|error| failed(&error.without_url()))? {
+            share.grow(chunk.len())?;
+            body.extend_from_slice(&chunk);
+        }
+        let odd = |_| {
+            Refusal::unavailable(format!("{address} answers {}, and not as a sidecar", response.status()))
+        };
+        if response.status().is_success() {
+            return serde_json::from_slice(&body).map_err(odd);
+        }
+        let refusal: Refusal = serde_json::from_slice(&body).map_err(odd)?;
+        Err(match refusal.reason {
+            Reason::Unauthorized | Reason::Busy | Reason::StoreFailed => {
+                Refusal::new(refusal.reason, format!("pod {pod}: {}", refusal.message))
+            }
+            // The request passed here, so that pod has yet to catch up with an edit.
+            _ => Refusal::unavailable(refusal.message),
+        })
+    }
+
+    fn connect(&self) -> reqwest::Result<Client> {
+        let builder = Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            // It speaks no TLS, and the system's roots would take megabytes.
+            .tls_certs_only([])
+            .connect_timeout(self.connect_timeout)
+            .pool_max_idle_per_host(IDLE_CONNECTIONS);
+        // A kept connection may lead to a pod that has gone without a word.
+        #[cfg(target_os = "linux")]
+        let builder = builder.tcp_user_timeout(self.connect_timeout);
+        builder.build()
+    }
+}
+
+fn path(Query { call, .. }: &Query<'_>, piece: &Piece) -> Result<String, serde_urlencoded::ser::Error> {
+    let params = Params {
+        partition: Some(piece.from.partition.to_string()),
+        cursor: Some(piece.from.encode()),
+        limit: Some(piece.limit),
+        ..call.params.clone()
+    };
+    let route = if call.route == Route::Windows { "windows" } else { "keys" };
+    let store = utf8_percent_encode(&call.store, NON_ALPHANUMERIC);
+    Ok(format!("/v1/stores/{store}/{route}?{}", serde_urlencoded::to_string(params)?))
+}

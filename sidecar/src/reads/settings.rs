@@ -1,0 +1,57 @@
+//! The flags that turn store queries on.
+
+use std::{path::PathBuf, time::Duration};
+
+use weir_crds::app::Queryable;
+
+use super::{access, peers::ORDINAL};
+use crate::settings::positive;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Store queries")]
+pub struct ReadSettings {
+    /// Serve the stores to readers with one of this file's tokens. It is read again as they rotate.
+    #[arg(long, env = "WEIR_STORES_TOKEN_FILE", value_name = "FILE")]
+    pub stores_token_file: Option<PathBuf>,
+    /// Serve the stores to anybody, unless a token file is given.
+    #[arg(long, env = "WEIR_STORES_OPEN")]
+    pub stores_open: bool,
+    /// How long a read may wait for a copy that can answer it.
+    #[arg(long, env = "WEIR_STORES_TIMEOUT", default_value = "5s", value_parser = positive)]
+    pub stores_timeout: Duration,
+    /// Where the app's other pods listen, as in shop-{ordinal}.shop:8080.
+    #[arg(long, env = "WEIR_PEERS", value_name = "HOST:PORT", value_parser = template)]
+    pub peers: Option<String>,
+}
+
+impl ReadSettings {
+    pub fn are_on(&self) -> bool {
+        self.stores_open || self.stores_token_file.is_some()
+    }
+
+    /// For `run -f`, which has no Secrets. A flag goes before the manifest.
+    pub fn follow(&mut self, queryable: Option<&Queryable>) -> anyhow::Result<()> {
+        if let Some(file) = &self.stores_token_file {
+            access::load(file)?;
+        }
+        let Some(Queryable { token_secret, open }) = queryable else { return Ok(()) };
+        anyhow::ensure!(
+            token_secret.is_some() != *open,
+            "spec.queryable: give either tokenSecret or open: true"
+        );
+        self.stores_open |= open;
+        anyhow::ensure!(
+            self.are_on(),
+            "spec.queryable.tokenSecret: there are no Secrets here; give --stores-token-file FILE, or --stores-open"
+        );
+        Ok(())
+    }
+}
+
+fn template(text: &str) -> Result<String, String> {
+    let url = reqwest::Url::parse(&format!("http://{}", text.replace(ORDINAL, "1")));
+    match text.contains(ORDINAL) && !text.contains('/') && url.is_ok() {
+        true => Ok(text.to_owned()),
+        false => Err(format!("write HOST:PORT, with {ORDINAL} where the pods differ")),
+    }
+}

@@ -1,0 +1,113 @@
+//! Shows that a copy is not behind any answer that was complete when a request arrived.
+//!
+//! A task leaves a pod in one of two ways. The pod releases it, and has then taken it out of the
+//! catalog first. Or somebody initialises the pod's transactional id, which raises its epoch: the
+//! operator, or another process with the same ordinal. A pod that was frozen has heard of neither.
+//! So a request finds the task in the catalog, and has the coordinator say that the epoch is still
+//! this session's, both after it arrived. Then no later owner had started by then, and the earlier
+//! ones' writes were restored before the task ran. No clock has a part in this: instants only
+//! order events within the process.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::Sender;
+use weir_kafka::{Admin, OffsetSpec, TopicPartition, admin::ProducerEpoch};
+
+use super::{answer::Refusal, blocking};
+use crate::supervisor::Event;
+
+/// One session's hold on its transactional id.
+pub struct Tenure {
+    admin: Admin,
+    transactional_id: String,
+    supervisor: Sender<Event>,
+    timeout: Duration,
+    epoch: Recent<ProducerEpoch>,
+}
+
+impl Tenure {
+    pub fn new(
+        admin: &Admin,
+        transactional_id: String,
+        supervisor: Sender<Event>,
+        timeout: Duration,
+    ) -> Self {
+        Self {
+            admin: admin.with_timeout(timeout),
+            transactional_id,
+            supervisor,
+            timeout,
+            epoch: Recent::default(),
+        }
+    }
+
+    pub async fn confirm(self: &Arc<Self>, arrived: Instant) -> Result<(), Refusal> {
+        let tenure = self.clone();
+        self.epoch.since(arrived, move |own| tenure.check(own)).await.map(drop)
+    }
+
+    /// librdkafka does not tell its epoch. The one that the coordinator names is ours if we can
+    /// commit afterwards. If we cannot, that commit also ends the session.
+    fn check(&self, own: Option<&ProducerEpoch>) -> Result<ProducerEpoch, Refusal> {
+        let doubt = |cause: &dyn std::fmt::Display| {
+            Refusal::unavailable(format!("its owner cannot confirm that it still is: {cause}"))
+        };
+        let epoch = self.admin.producer_epoch(&self.transactional_id).map_err(|error| doubt(&error))?;
+        if own != Some(&epoch) {
+            let (committed, proof) = crossbeam_channel::bounded(1);
+            let _ = self.supervisor.send(Event::ProofWanted(committed));
+            proof.recv_timeout(self.timeout).map_err(|_| doubt(&"it could not commit"))?;
+        }
+        Ok(epoch)
+    }
+
+    /// A global store has no owner. No pod's copy has got further than its topic's committed end, so
+    /// one that has reached the end as it was after the request arrived is behind none.
+    pub async fn ends(
+        &self,
+        known: &Recent<BTreeMap<TopicPartition, i64>>,
+        partitions: Vec<TopicPartition>,
+        arrived: Instant,
+    ) -> Result<BTreeMap<TopicPartition, i64>, Refusal> {
+        let admin = self.admin.clone();
+        let ask = move |_: Option<&_>| {
+            let ends = admin.list_offsets(&partitions, OffsetSpec::LastStable);
+            ends.map_err(|error| Refusal::unavailable(format!("the end of its topic is not known: {error}")))
+        };
+        known.since(arrived, ask).await
+    }
+}
+
+/// What Kafka last said, and when it was asked. One question is out at a time, and serves every
+/// request that had arrived before it.
+pub struct Recent<T>(Arc<tokio::sync::Mutex<Option<(Instant, T)>>>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T: Clone + Send + 'static> Recent<T> {
+    async fn since(
+        &self,
+        arrived: Instant,
+        ask: impl FnOnce(Option<&T>) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let mut last = self.0.clone().lock_owned().await;
+        if let Some((_, answer)) = last.as_ref().filter(|(asked, _)| *asked > arrived) {
+            return Ok(answer.clone());
+        }
+        blocking(move || {
+            let asked = Instant::now();
+            let answer = ask(last.as_ref().map(|(_, answer)| answer))?;
+            *last = Some((asked, answer.clone()));
+            Ok(answer)
+        })
+        .await
+    }
+}
