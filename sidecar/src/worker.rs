@@ -15,7 +15,7 @@ use crate::{
     clock::now_ms,
     commit::Pace,
     failure::Failure,
-    function::Line,
+    function::{Line, Wake},
     process::Process,
     running::RunningTask,
     supervisor::Event,
@@ -69,7 +69,7 @@ pub fn start(
 struct Worker {
     process: Arc<Process>,
     /// Called when a call to a function has ended. It ends a poll, and a wait on `answered`.
-    wake: Arc<dyn Fn() + Send + Sync>,
+    wake: Wake,
     answered: Receiver<()>,
     /// A task that has just got records, and until when its function may keep the next ones waiting.
     hold: Option<(TaskId, Instant)>,
@@ -206,7 +206,7 @@ impl Worker {
         let engine = &mut *fed.task.engine.lock();
         fed.line.receive(&self.process, &fed.task, engine);
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
-        fed.line.send(&self.process, engine, &self.wake);
+        fed.line.send(&self.process, &fed.task, engine, &self.wake);
         let had_queue = std::mem::take(&mut fed.has_queue);
         fed.is_crowded = false;
         for (position, input) in fed.inputs.iter_mut().enumerate() {

@@ -109,3 +109,14 @@ def test_a_timer_cannot_set_itself_again():
 def test_what_the_step_lacks_is_named_with_its_remedy(act, timers, remedy):
     with pytest.raises(weir.StepMismatch, match=remedy):
         Harness(weir.handler(act), timers=timers).send("k", 0)
+
+
+def test_a_function_whose_body_would_never_run_is_refused():
+    async def awaits(event): ...
+
+    def yields(event):
+        yield event.value
+
+    for mark, function in [(weir.handler, awaits), (weir.handler, yields), (echo.on_timer, awaits)]:
+        with pytest.raises(TypeError, match="plain function"):
+            mark(function)

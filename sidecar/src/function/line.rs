@@ -15,6 +15,8 @@ use crate::{clock::now_ms, failure::problem, process::Process, running::RunningT
 /// A call costs little, so the waits stay short, and a function that is back is soon noticed.
 const MAX_DOUBLINGS: u32 = 3;
 
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
 #[derive(Default)]
 pub struct Line {
     pending: Option<Pending>,
@@ -75,11 +77,11 @@ impl Line {
     }
 
     /// Makes the call that the engine needs, if it needs one. `wake` is called once it has ended.
-    pub fn send(&mut self, process: &Process, engine: &mut Task, wake: &Arc<dyn Fn() + Send + Sync>) {
-        if self.retry_at.is_some_and(|at| at > Instant::now()) {
+    pub fn send(&mut self, process: &Process, task: &RunningTask, engine: &mut Task, wake: &Wake) {
+        if self.is_calling() || self.retry_at.is_some_and(|at| at > Instant::now()) {
             return;
         }
-        let Some(call) = engine.next_call(now_ms()) else { return };
+        let Some(call) = engine.next_call(now_ms()) else { return self.show(task, None) };
         let ((done, outcome), wake) = (crossbeam_channel::bounded(1), wake.clone());
         let timer = process.metrics.functions.seconds.with_label_values(&[&call.function]).start_timer();
         let _under_way = process.functions.call(&call, move |reply| {
@@ -91,6 +93,9 @@ impl Line {
     }
 
     fn show(&mut self, task: &RunningTask, problem: Option<Problem>) {
+        if problem.is_none() && self.shown.is_none() {
+            return;
+        }
         let mut report = task.view.lock();
         match &problem {
             Some(Problem { reason, message }) => {
@@ -99,11 +104,10 @@ impl Line {
                 }
                 (report.state, report.problem) = (TaskState::Parked, problem.clone());
             }
-            None if self.shown.is_some() => {
+            None => {
                 tracing::info!(task = %task.id, "its function answers again");
                 (report.state, report.problem) = (TaskState::Running, None);
             }
-            None => {}
         }
         self.shown = problem;
     }

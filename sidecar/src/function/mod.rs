@@ -13,7 +13,7 @@ use std::{
 
 pub use address::Addresses;
 use bytes::Bytes;
-pub use line::Line;
+pub use line::{Line, Wake};
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, task::AbortHandle};
 use tonic::{Code, Request, Status, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};

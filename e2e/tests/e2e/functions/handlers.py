@@ -32,6 +32,11 @@ def count(event: weir.Event) -> None:
 
 
 @weir.handler
+def echo(event: weir.Event) -> None:
+    event.emit({**event.value, **event.key})
+
+
+@weir.handler
 def remind(event: weir.Event) -> None:
     event.set_timer(event.wall_clock + int(event.value), weir.Clock.WALL)
 
@@ -54,4 +59,4 @@ def serve_nonsense() -> None:
 if sys.argv[1:] == ["nonsense"]:
     serve_nonsense()
 else:
-    weir.serve(count, remind)
+    weir.serve(count, remind, echo)

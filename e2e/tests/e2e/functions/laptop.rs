@@ -1,9 +1,10 @@
 //! With no broker: the SDK's own tests, and `weir-sidecar test`.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 use rstest::rstest;
+use serde_json::json;
 use weir_e2e::{
     binary, free_port,
     function::{python, serve, socket_in},
@@ -29,7 +30,7 @@ fn the_fraud_example_gives_its_expected_output_over_a_port_and_stops_on_sigterm(
 }
 
 /// Writes an app whose step has these fields, and gives the command that tests it on three records.
-fn test_command(dir: &std::path::Path, step: &str) -> Result<Command> {
+fn test_command(dir: &Path, step: &str) -> Result<Command> {
     let manifest = format!(
         "kind: StreamApp\nmetadata: {{name: app}}\nspec:
           functions: [{{name: f, image: unused}}]
@@ -59,6 +60,35 @@ fn an_exception_becomes_a_dead_letter_and_leaves_neither_state_nor_output() -> R
     assert_eq!(written, [r#""out" 1"#, r#""dead" "raise""#, r#""out" 2"#]);
     let cause = lines[1]["headers"]["weir.error.cause"].to_string();
     assert!(cause.contains("function f: ValueError: no such customer (handlers.py:"), "{cause}");
+    Ok(())
+}
+
+#[test]
+fn avro_reaches_a_function_as_json_and_a_sink_makes_it_avro_again() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let _function = serve(&mut handlers(dir.path()), &socket_in(dir.path()))?;
+    let schema = |fields: &[&str]| {
+        let field = |name| json!({"name": name, "type": "int", "default": 7});
+        json!({"type": "record", "name": "R", "fields": fields.iter().map(field).collect::<Vec<_>>()})
+    };
+    let pipeline = json!({
+        "name": "p",
+        "from": {"topic": "in", "keyFormat": "avro", "valueFormat": "avro"},
+        "steps": [{"function": {"name": "echo", "stores": [{"store": "s"}]}}],
+        "to": {"topic": "out", "valueSchema": schema(&["a", "b", "c"]).to_string()},
+    });
+    let spec = json!({"functions": [{"name": "echo", "image": "unused"}], "pipelines": [pipeline]});
+    let files = [
+        ("app.yaml", json!({"kind": "StreamApp", "metadata": {"name": "app"}, "spec": spec})),
+        ("key", schema(&["a"])),
+        ("value", schema(&["b"])),
+        ("input", json!({"key": {"a": 1}, "value": {"b": 2}})),
+    ];
+    files.iter().try_for_each(|(name, json)| fs::write(dir.path().join(name), json.to_string()))?;
+    let mut test = Command::new(binary("weir-sidecar")?);
+    test.current_dir(&dir).args(["test", "-f", "app.yaml", "input", "--function=echo=unix:socket"]);
+    let output = output_of(test.args(["--schema=in-key=key", "--schema=in-value=value"]))?;
+    assert!(output.contains(r#""key":{"a":1},"value":{"a":1,"b":2,"c":7}"#), "{output}");
     Ok(())
 }
 

@@ -143,5 +143,11 @@ fn alerts_stay_exact_while_the_function_the_engine_and_the_pod_are_killed_in_tur
     }
     assert_eq!(found, expected);
     assert_eq!(kafka.read(&topic("bad-payments"))?, []);
+
+    let mut mistyped = manifest(&sandbox.name)?;
+    mistyped["spec"]["pipelines"][0]["steps"][1]["function"]["handler"] = "detcet".into();
+    sandbox.apply(&mistyped)?;
+    let ready = sandbox.await_reason("streamapp", APP, "Ready", "FunctionFailed")?;
+    assert!(ready.text("/message").contains("it has no handler 'detcet', only detect"), "{}", ready.0);
     Ok(())
 }

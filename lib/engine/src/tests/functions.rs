@@ -249,8 +249,8 @@ fn no_damage_to_a_reply_makes_the_engine_panic() {
 /// Apps of one task, in which a rehearsal often guesses wrong.
 fn hard_apps() -> Vec<String> {
     let second = COUNTING.replace("store: seen", "store: m").replace("store: timers", "store: later");
-    let twice = "{flatMap: {items: '[value, \"x\", value]'}}";
-    let bare = "{map: {value: 'value.split(\":\")[0]'}}";
+    let twice = "{flatMap: {items: '[value, \"x\", value]', value: string(item)}}";
+    let bare = "{map: {value: 'string(value.split(\":\")[0])'}}";
     let chains = [
         format!("{COUNTING}, {FUSSY}"),
         format!("{STATELESS}, {FUSSY}, {{count: {{store: c}}}}"),

@@ -1,9 +1,11 @@
 """A user's code, and its way through one batch."""
 
+import inspect
 import math
 import time
 from collections.abc import Callable
 from itertools import accumulate
+from typing import TypeVar
 
 from weir._errors import Retry, StepMismatch
 from weir._event import Clock, Event, Timer
@@ -14,6 +16,15 @@ _FULL_REPLY_BYTES = 16 << 20
 
 OnRecord = Callable[[Event], None]
 OnTimer = Callable[[Event, Timer], None]
+_Callback = TypeVar("_Callback", OnRecord, OnTimer)
+
+
+def _plain(callback: _Callback) -> _Callback:
+    """The body of such a function would never run, and every record would pass with no effect."""
+    kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(is_kind(callback) for is_kind in kinds):
+        raise TypeError("a handler cannot be async or yield; write a plain function that calls event.emit")
+    return callback
 
 
 class Handler:
@@ -21,12 +32,12 @@ class Handler:
 
     def __init__(self, name: str, on_record: OnRecord) -> None:
         self.name = name
-        self._on_record = on_record
+        self._on_record = _plain(on_record)
         self._on_timer: OnTimer | None = None
 
     def on_timer(self, callback: OnTimer) -> OnTimer:
         """Marks the function that gets this handler's timers."""
-        self._on_timer = callback
+        self._on_timer = _plain(callback)
         return callback
 
     def _fire(self, event: Event, timer: Timer) -> None:

@@ -45,7 +45,7 @@ def serve(*handlers: Handler, address: str | None = None, threads: int = 8) -> N
         pass
     server.stop(_STOP_SECONDS).wait()
     # A normal exit waits for every thread, and so for ever if a handler hangs.
-    watchdog = threading.Timer(_STOP_SECONDS, os._exit, [1])
+    watchdog = threading.Timer(_STOP_SECONDS, os._exit, [0])
     watchdog.daemon = True
     watchdog.start()
     sys.exit()
