@@ -21,5 +21,5 @@ pub mod stores;
 pub mod wait;
 
 pub use kafka::{Kafka, Record};
-pub use places::{binary, free_port, release, repository, unique};
+pub use places::{binary, files_under, free_port, release, repository, unique};
 pub use wait::{eventually, holds_for, wait_until};

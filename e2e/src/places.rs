@@ -1,7 +1,7 @@
 //! Where things are, and names and ports that no other test uses.
 
 use std::{
-    env,
+    env, fs,
     net::TcpListener,
     path::{Path, PathBuf},
 };
@@ -10,6 +10,23 @@ use anyhow::{Result, ensure};
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+/// The files with this extension in a folder of the repository, at any depth, but for hidden ones.
+pub fn files_under(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(repository().join(folder))? {
+        let entry = entry?;
+        let path = entry.path();
+        if entry.file_name().to_string_lossy().starts_with('.') {
+            continue;
+        } else if path.is_dir() {
+            files.extend(files_under(path, extension)?);
+        } else if path.extension().is_some_and(|found| found == extension) {
+            files.push(path);
+        }
+    }
+    Ok(files)
 }
 
 /// The directory that `scripts/dist` has filled, if the tests are to use one, as under `make test`.

@@ -94,6 +94,20 @@ impl Sandbox {
         objects.iter().try_for_each(|object| self.apply(object))
     }
 
+    /// The name of a storage class whose claims may grow. All tests share it.
+    pub fn expandable_class(&self) -> Result<&'static str> {
+        const CLASS: &str = "weir-test-expandable";
+        let provisioner =
+            self.kubectl(&["get", "storageclass", "standard", "-o", "jsonpath={.provisioner}"])?;
+        let class = json!({
+            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": CLASS},
+            "provisioner": provisioner.trim(), "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": true,
+        });
+        // Another test may be making it at this moment.
+        eventually("the storage class", || self.apply(&class))?;
+        Ok(CLASS)
+    }
+
     pub fn find(&self, kind: &str, name: &str) -> Result<Option<Object>> {
         self.api.find(kind, name)
     }

@@ -3,12 +3,16 @@
 mod apps;
 mod chaos_jvm;
 mod connections;
+mod count;
 mod crash_recovery;
 mod dry_run;
 mod functions;
 mod harness;
 mod install;
 mod kind_driver;
+mod manual;
+mod monitoring;
+mod packaging;
 mod pipelines;
 mod plugin;
 mod queries;

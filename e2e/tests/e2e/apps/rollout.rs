@@ -16,13 +16,8 @@ const MISSING_IMAGE: &str = "localhost/weir/missing:1";
 #[test]
 fn one_edit_grows_the_volumes_and_rolls_a_new_image_while_tasks_move_out_of_the_way() -> Result<()> {
     let app = Counter::new("rolling", 4, &[])?;
-    let (sandbox, class, next) = (&app.sandbox, "weir-test-expandable", format!("{}-next", image("sidecar")));
-    let provisioner =
-        sandbox.kubectl(&["get", "storageclass", "standard", "-o", "jsonpath={.provisioner}"])?;
-    sandbox.apply(&json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": class},
-        "provisioner": provisioner.trim(), "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": true,
-    }))?;
+    let (sandbox, class, next) =
+        (&app.sandbox, app.sandbox.expandable_class()?, format!("{}-next", image("sidecar")));
     for node in sandbox.nodes()? {
         node.run(&["ctr", "-n", "k8s.io", "images", "tag", "--force", &image("sidecar"), &next])?;
     }

@@ -1,5 +1,10 @@
 //! Installing Weir: the CRDs, the chart's values, its permissions and its leader election.
 
+mod disruptive;
+mod gitops;
+mod roles;
+mod upgrades;
+
 use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
@@ -11,13 +16,13 @@ use weir_e2e::{
     eventually, repository,
 };
 
-fn render(values: &Value) -> Result<Vec<Value>> {
+pub fn render(values: &Value) -> Result<Vec<Value>> {
     let mut helm = Command::new("helm");
     let yaml = run(helm.args(["template", "weir", "--values", "-"]).arg(chart()), &values.to_string())?;
     Ok(serde_saphyr::from_multiple(&yaml)?)
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+pub fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     objects.iter().filter(move |object| object["kind"] == kind)
 }
 
@@ -68,9 +73,32 @@ fn the_image_values_reach_both_the_operator_and_its_apps() -> Result<()> {
 #[case::a_number_for_a_tag(json!({"image": {"tag": 1.10}}), "/image/tag")]
 #[case::a_connection_without_brokers(json!({"defaultConnection": {"tls": {}}}), "bootstrapServers")]
 #[case::a_broker_without_a_port(json!({"defaultConnection": {"bootstrapServers": ["k"]}}), "bootstrapServers/0")]
+#[case::a_peer_that_would_match_nothing(json!({"networkPolicy": {"metricsFrom": [{"namespace": "a"}]}}), "'namespace' not allowed")]
+#[case::policies_that_are_off(json!({"networkPolicy": {"appNamespaces": ["a"]}}), "without networkPolicy.enabled")]
 fn a_wrong_value_fails_the_install(#[case] values: Value, #[case] message: &str) {
     let error = render(&values).unwrap_err().to_string();
     assert!(error.contains(message), "{error}");
+}
+
+/// No driver's network is relied on to enforce them, so this shows only what they say.
+#[test]
+fn the_network_policies_admit_the_operator_and_the_named_peers_and_never_everyone() -> Result<()> {
+    let policies = |values: Value| -> Result<Vec<Value>> {
+        let rendered = render(&json!({"networkPolicy": values}))?;
+        let policies: Vec<_> = of_kind(&rendered, "NetworkPolicy").cloned().collect();
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": policies});
+        run(Command::new("kubectl").args(["create", "--dry-run=server", "-f", "-"]), &list.to_string())?;
+        Ok(policies.iter().map(|policy| policy["spec"].clone()).collect())
+    };
+    let closed = policies(json!({"enabled": true}))?;
+    assert_eq!((closed.len(), &closed[0]["ingress"]), (1, &Value::Null));
+
+    let peer = json!({"namespaceSelector": {"matchLabels": {"team": "monitoring"}}});
+    let open = policies(json!({"enabled": true, "metricsFrom": [peer], "appNamespaces": ["default"]}))?;
+    assert_eq!(open[0]["ingress"], json!([{"ports": [{"port": 8080}], "from": [peer]}]));
+    let to_apps = &open[1]["ingress"][0]["from"];
+    assert_eq!((&to_apps[0]["podSelector"], &to_apps[2]), (&open[0]["podSelector"], &peer));
+    Ok(())
 }
 
 #[test]
@@ -81,7 +109,8 @@ fn the_chart_takes_every_field_of_a_connection() -> Result<()> {
         fields.sort();
         fields
     };
-    let values: Value = serde_json::from_slice(&fs::read(chart().join("values.schema.json"))?)?;
+    let values: Value =
+        serde_json::from_slice(&fs::read(repository().join("charts/weir/values.schema.json"))?)?;
     let crd: Value = serde_saphyr::from_slice(&fs::read(repository().join("crds/kafkaconnections.yaml"))?)?;
     let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     assert_eq!(fields(&values["properties"]["defaultConnection"]), fields(spec));
