@@ -22,6 +22,8 @@ mod reads;
 mod registry;
 mod restore;
 mod running;
+#[cfg(test)]
+mod samples;
 mod settings;
 mod standalone;
 mod state_dir;

@@ -17,6 +17,7 @@ mod pipelines;
 mod plugin;
 mod queries;
 mod reasons;
+mod samples;
 mod security;
 mod sidecar;
 mod testbed;

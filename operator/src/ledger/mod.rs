@@ -2,6 +2,8 @@
 //! It outlives finalizers and the Kubernetes cluster.
 
 mod record;
+#[cfg(test)]
+mod samples;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use weir_crds::{DeletionPolicy, reaper::OrphanKind, topic::ManagedTopic};
 use weir_plan::TopicId;
 
+/// A record that an older reader would misread must carry a higher `version`. One without any is of the first.
+const FORMAT_VERSION: u32 = 1;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Record {
@@ -30,6 +33,19 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn decode(value: &[u8]) -> anyhow::Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: Option<u32>,
+        }
+        let version = serde_json::from_slice::<Header>(value)?.version.unwrap_or(1);
+        anyhow::ensure!(
+            version <= FORMAT_VERSION,
+            "it has format version {version}, and this release reads up to {FORMAT_VERSION}"
+        );
+        Ok(serde_json::from_slice(value)?)
+    }
+
     pub fn key(&self) -> String {
         let (subject, kind) = match &self.record {
             Record::Intent(intent) => (intent.topic.clone(), "intent"),

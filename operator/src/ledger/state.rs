@@ -58,7 +58,7 @@ impl LedgerState {
 
     pub fn read(&mut self, offset: i64, key: &[u8], value: &[u8]) {
         let key = String::from_utf8_lossy(key);
-        match serde_json::from_slice(value) {
+        match Entry::decode(value) {
             Ok(entry) => {
                 self.unreadable_keys.remove(key.as_ref());
                 self.apply(offset, entry);
@@ -162,9 +162,21 @@ impl LedgerState {
     }
 
     /// Whether a record about this topic could not be read. It may be a claim by a newer Weir.
-    pub fn is_in_doubt(&self, topic_id: TopicId) -> bool {
+    pub fn has_unreadable_record(&self, topic_id: TopicId) -> bool {
         let prefix = format!("{topic_id}/");
         self.unreadable_keys.range(prefix.clone()..).next().is_some_and(|key| key.starts_with(&prefix))
+    }
+
+    /// Whether a record that could not be read might forbid the topic's deletion. One of this installation's
+    /// that is no claim and no deletion, such as the breaker, might forbid any.
+    pub fn is_in_doubt(&self, topic_id: TopicId) -> bool {
+        let is_general = |key: &String| {
+            let parts = key.split_once('/').and_then(|(_, rest)| rest.split_once('/'));
+            parts.is_some_and(|(kind, whose)| {
+                whose == self.installation && !matches!(kind, "claim" | "deletion")
+            })
+        };
+        self.has_unreadable_record(topic_id) || self.unreadable_keys.iter().any(is_general)
     }
 
     /// Any installation's deletion of this topic that is in `state`.

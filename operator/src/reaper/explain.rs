@@ -123,9 +123,10 @@ pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<
 fn held(hold: &Hold) -> (&'static str, String) {
     match hold {
         Hold::Kept => ("Kept", "spec.reaper.keep or the keep-list names it".to_owned()),
-        Hold::UnreadableRecord => {
-            ("UnreadableRecord", "a ledger record about it cannot be read; upgrade this operator".to_owned())
-        }
+        Hold::UnreadableRecord => (
+            "UnreadableRecord",
+            "a ledger record that may be about it cannot be read; upgrade this operator".to_owned(),
+        ),
         Hold::NamedByPlan(app) => {
             (NAMED_BY_PLAN, format!("StreamApp {app} uses it; change the app, or {TO_DELETE}"))
         }

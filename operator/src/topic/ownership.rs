@@ -108,6 +108,11 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
     if let Some(live) = live.filter(|live| (world.exists)(&live.owner)) {
         return Err(conflict(&live.owner));
     }
+    if world.ledger.has_unreadable_record(found.id) {
+        let message =
+            "a ledger record about the topic cannot be read, and may be a claim; upgrade this operator";
+        return Err(Problem::new(Reason::Conflict, message));
+    }
     if status_id(resource) != Some(found.id)
         && let Some(problem) = lost(resource)
     {

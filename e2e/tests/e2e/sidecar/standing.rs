@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
-    holds_for,
+    Record, holds_for,
     load::Load,
     proxy::{ApiKey, Proxy},
     report::State,
@@ -98,4 +98,25 @@ fn a_pod_on_a_copied_volume_takes_a_new_process_id_when_it_is_told() -> Result<(
     pod.kill()?;
     assert_eq!(launch.start()?.await_ready()?.process_id, fresh);
     Ok(())
+}
+
+#[test]
+fn a_pod_does_nothing_while_a_control_record_is_from_a_newer_release() -> Result<()> {
+    let app = App::count(1)?;
+    let operator = StandIn::take_over(&app)?;
+    let grant = operator.grant_first(0, 0)?;
+    let (mut pod, _volume) = start_pod(&app, 0)?;
+    pod.await_ready()?;
+
+    // But for its version, it says what the pod is doing already.
+    let current = grant.record(false, &[]);
+    let newer = current.value_text().replace(r#""version":1"#, r#""version":2"#);
+    operator.write(&[Record::new(&*current.key_text(), newer)])?;
+    let problem = pod.await_problem("PlanUnreadable")?;
+    ensure!(problem.message.contains("format version 2"), "{}", problem.message);
+    app.send(100, 10)?;
+    app.ensure_silent(|| pod.ensure_stuck())?;
+
+    operator.write(&[current])?;
+    app.await_exact_counts().map(drop)
 }

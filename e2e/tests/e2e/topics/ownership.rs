@@ -131,3 +131,18 @@ fn raising_the_incarnation_replaces_the_topic_at_once_and_applying_it_does_not()
     assert_eq!(scene.kafka.end_offsets(&scene.topic("a"))?, [0, 0]);
     Ok(())
 }
+
+#[test]
+fn a_topic_that_a_newer_release_has_claimed_cannot_be_adopted() -> Result<()> {
+    let scene = Scene::new("newer")?;
+    let _operator = scene.start()?;
+    scene.filled("first", deletable())?;
+    let id = scene.kafka.create_topic(&scene.topic("theirs"), 1, &[])?.id;
+    let claim = weir_e2e::Record::new(format!("{id}/claim/later"), r#"{"version": 2}"#);
+    scene.kafka.produce("_weir-topics", [claim])?;
+
+    scene.declare("theirs", json!({"adopt": true, "retention": {"time": "9d"}}))?;
+    assert_says(&scene.refused("theirs", "Conflict")?, "upgrade this operator");
+    assert!(scene.kafka.configs(&scene.topic("theirs"))?.is_empty());
+    Ok(())
+}
