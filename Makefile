@@ -49,8 +49,8 @@ chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
 	$(ON_TESTBED) $(BIN)/weir-chaos $(if $(SEED),--seed $(SEED)) --minutes $(MINUTES) $(ARGS)
 
 # The benchmark writes and checks millions of records, so it alone wants the e2e crate optimised.
-bench: ## Measure Weir beside Kafka Streams; takes ARGS
-	@scripts/install build kafka
+bench: ## Measure Weir beside Kafka Streams and Quix Streams; takes ARGS
+	@scripts/install build kafka python quix
 	$(CARGO) build $(EVERYTHING) --bin weir-sidecar --bin weir-bench --config profile.release.package.weir-e2e.opt-level=2
 	$(BIN)/weir-bench $(ARGS)
 

@@ -2,7 +2,7 @@
 
 use std::{
     fmt, fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     thread,
     time::{Duration, Instant},
@@ -30,6 +30,10 @@ pub enum Contender {
     Weir,
     StreamsDefault,
     StreamsTuned,
+    #[value(skip)]
+    Quix,
+    #[value(skip)]
+    QuixSeldom,
 }
 
 impl fmt::Display for Contender {
@@ -38,6 +42,8 @@ impl fmt::Display for Contender {
             Self::Weir => "Weir",
             Self::StreamsDefault => "Kafka Streams, default",
             Self::StreamsTuned => "Kafka Streams, tuned",
+            Self::Quix => "Quix Streams",
+            Self::QuixSeldom => "Quix Streams, 5 s commits",
         })
     }
 }
@@ -163,6 +169,10 @@ impl App<'_> {
         (0..self.workload.outputs()).map(|number| self.output(number)).collect()
     }
 
+    pub fn scratch(&self) -> &Path {
+        self.dir.path()
+    }
+
     pub fn state_dir(&self) -> PathBuf {
         self.dir.path().join("state")
     }
@@ -173,10 +183,9 @@ impl App<'_> {
     }
 
     pub fn start(&mut self) -> Result<()> {
-        let bootstrap = self.arena.kafka.bootstrap();
         let mut command = match &self.arena.twin {
             Some(twin) if self.peer != Contender::Weir => twin.command(self)?,
-            _ => Launch::standalone(&self.write_manifest()?, bootstrap, &self.state_dir()).command()?,
+            _ => self.launch(&self.manifest())?.command()?,
         };
         self.start_as(&mut command)
     }
@@ -201,10 +210,10 @@ impl App<'_> {
         })
     }
 
-    fn write_manifest(&self) -> Result<PathBuf> {
+    pub fn launch(&self, manifest: &Value) -> Result<Launch> {
         let path = self.dir.path().join("app.yaml");
-        fs::write(&path, format!("{:#}", self.manifest()))?;
-        Ok(path)
+        fs::write(&path, format!("{manifest:#}"))?;
+        Ok(Launch::standalone(&path, self.arena.kafka.bootstrap(), &self.state_dir()))
     }
 
     pub fn process(&mut self) -> Result<&mut Process> {

@@ -7,7 +7,9 @@ mod gap;
 mod idle;
 mod latency;
 mod pods;
+mod python;
 mod queries;
+mod reads;
 mod recovery;
 mod table;
 mod topics;
@@ -60,6 +62,10 @@ enum Benchmark {
     Recovery(recovery::Options),
     /// The time from input to committed output, at a steady rate.
     Latency(latency::Options),
+    /// The cost of reading one key from a small store and from a large one.
+    Reads(reads::Options),
+    /// CPU per record of a count in Python, beside Quix Streams.
+    Python(python::Options),
     /// The longest gap in a task's output while pods come and go. It needs the testbed's cluster.
     Gap(gap::Options),
     /// The time until many ManagedTopics are Ready, and the operator's memory. It needs the testbed's cluster.
@@ -80,6 +86,10 @@ struct Everything {
     recovery: recovery::Options,
     #[command(flatten)]
     latency: latency::Options,
+    #[command(flatten)]
+    reads: reads::Options,
+    #[command(flatten)]
+    python: python::Options,
 }
 
 fn main() -> Result<()> {
@@ -103,6 +113,8 @@ fn run(benchmark: Benchmark, common: Common, table: &mut Table) -> Result<()> {
         Benchmark::Idle(options) => idle::run(&Arena::prepare(common)?, &options, table),
         Benchmark::Recovery(options) => recovery::run(&Arena::prepare(common)?, &options, table),
         Benchmark::Latency(options) => latency::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Reads(options) => reads::run(&Arena::prepare(common)?, &options, table),
+        Benchmark::Python(options) => python::run(&Arena::prepare(common)?, &options),
         Benchmark::Gap(options) => gap::run(&Arena::prepare(common)?, &options, table),
         Benchmark::Queries(options) => queries::run(&Arena::prepare(common)?, &options, table),
         Benchmark::All(all) => {
@@ -110,7 +122,9 @@ fn run(benchmark: Benchmark, common: Common, table: &mut Table) -> Result<()> {
             cost::run(arena, &all.cost, table)?;
             idle::run(arena, &all.idle, table)?;
             recovery::run(arena, &all.recovery, table)?;
-            latency::run(arena, &all.latency, table)
+            latency::run(arena, &all.latency, table)?;
+            reads::run(arena, &all.reads, table)?;
+            python::run(arena, &all.python)
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Every key's count in the changelog that a contender starts from.
-const FIRST_COUNT: i64 = 1_000;
+pub const FIRST_COUNT: i64 = 1_000;
 
 #[derive(Args)]
 #[group(id = "recovery")]

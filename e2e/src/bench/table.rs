@@ -5,13 +5,18 @@ use std::{collections::BTreeMap, fmt};
 use crate::contender::Contender;
 
 pub struct Table {
+    rival: &'static str,
     peers: Vec<Contender>,
     rows: Vec<(String, BTreeMap<Contender, Vec<f64>>)>,
 }
 
 impl Table {
     pub fn new(peers: &[Contender]) -> Self {
-        Self { peers: peers.to_vec(), rows: Vec::new() }
+        Self::beside("Kafka Streams", peers)
+    }
+
+    pub fn beside(rival: &'static str, peers: &[Contender]) -> Self {
+        Self { rival, peers: peers.to_vec(), rows: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -34,7 +39,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.peers.iter().map(Contender::to_string).collect();
-        writeln!(f, "| measure | {} | better Kafka Streams ÷ Weir |", names.join(" | "))?;
+        writeln!(f, "| measure | {} | better {} ÷ Weir |", names.join(" | "), self.rival)?;
         write!(f, "|---|{}", "--:|".repeat(names.len() + 1))?;
         for (measure, row) in &self.rows {
             let cells: Vec<_> =
