@@ -20,8 +20,12 @@ pub struct StoreClient {
 
 impl StoreClient {
     pub fn new(address: &str) -> Result<Self> {
-        let http =
-            Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30)).build()?;
+        let http = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .connect_timeout(Duration::from_secs(2))
+            .timeout(Duration::from_secs(30))
+            .build()?;
         Ok(Self { address: address.to_owned(), headers: Vec::new(), http })
     }
 
@@ -85,7 +89,11 @@ impl StoreClient {
 
     /// The entries of all pages. `path` must have a `?`.
     pub fn scan(&self, path: &str) -> Result<Vec<Value>> {
-        let (mut entries, mut cursor) = (Vec::new(), Some(String::new()));
+        self.scan_from(path, "")
+    }
+
+    pub fn scan_from(&self, path: &str, cursor: &str) -> Result<Vec<Value>> {
+        let (mut entries, mut cursor) = (Vec::new(), Some(cursor.to_owned()));
         while let Some(from) = cursor {
             let page = self.get(&format!("{path}&cursor={from}"))?;
             entries.extend_from_slice(page["entries"].as_array().context("the page has no entries")?);

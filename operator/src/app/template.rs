@@ -128,8 +128,10 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         mounts.push(json!({"name": "weir-secrets", "mountPath": SECRETS_DIR, "readOnly": true}));
     }
     if let Some(queryable) = &app.spec.queryable {
-        // The headless Service names each pod, also while the operator is away.
-        let peers = format!("{0}-{{ordinal}}.{0}:{HTTP_PORT}", app.name_any());
+        // The headless Service names each pod, also while the operator is away. While a pod is gone, a
+        // shorter name such as shop-1.shop would be looked up on the internet, and the token sent there.
+        let (name, namespace) = (app.name_any(), app.namespace().unwrap_or_default());
+        let peers = format!("{name}-{{ordinal}}.{name}.{namespace}.svc:{HTTP_PORT}");
         env.push(json!({"name": "WEIR_PEERS", "value": peers}));
         if queryable.token_secret.is_some() {
             env.push(json!({"name": "WEIR_STORES_TOKEN_FILE", "value": format!("{TOKEN_DIR}/token")}));

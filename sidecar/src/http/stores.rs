@@ -41,6 +41,7 @@ pub fn routes(process: &Arc<Process>) -> Router {
     };
     Router::new()
         .route("/v1/stores", get(list))
+        .route("/v1/stores/", get(list))
         .route(KEY, get(key))
         .route(KEYS, get(keys))
         .route(WINDOWS, get(windows))

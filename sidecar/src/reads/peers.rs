@@ -2,11 +2,20 @@
 //!
 //! A pod answers a forwarded request from its own copy or not at all, so none goes round in a circle.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    net::ToSocketAddrs,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::http::header::AUTHORIZATION;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, redirect::Policy};
+use reqwest::{
+    Client,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect::Policy,
+};
+use tokio::{sync::Semaphore, task::spawn_blocking};
 use weir_plan::Ordinal;
 
 use super::{
@@ -21,6 +30,7 @@ pub const FORWARDED: &str = "weir-forwarded";
 pub const ORDINAL: &str = "{ordinal}";
 
 const IDLE_CONNECTIONS: usize = 8;
+const LOOKUPS: usize = 2;
 
 pub struct Peers {
     template: Option<String>,
@@ -83,12 +93,27 @@ impl Peers {
             .redirect(Policy::none())
             // It speaks no TLS, and the system's roots would take megabytes.
             .tls_certs_only([])
+            .dns_resolver(FewAtOnce(Arc::new(Semaphore::new(LOOKUPS))))
             .connect_timeout(self.connect_timeout)
             .pool_max_idle_per_host(IDLE_CONNECTIONS);
         // A kept connection may lead to a pod that has gone without a word.
         #[cfg(target_os = "linux")]
         let builder = builder.tcp_user_timeout(self.connect_timeout);
         builder.build()
+    }
+}
+
+/// A lookup cannot be called off. With DNS down, every retry would otherwise leave a thread behind.
+struct FewAtOnce(Arc<Semaphore>);
+
+impl Resolve for FewAtOnce {
+    fn resolve(&self, name: Name) -> Resolving {
+        let turns = self.0.clone();
+        Box::pin(async move {
+            let turn = turns.acquire_owned().await;
+            let found = spawn_blocking(move || (name.as_str(), 0).to_socket_addrs().inspect(|_| drop(turn)));
+            Ok(Box::new(found.await??) as Addrs)
+        })
     }
 }
 

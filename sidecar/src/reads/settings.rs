@@ -19,7 +19,7 @@ pub struct ReadSettings {
     /// How long a read may wait for a copy that can answer it.
     #[arg(long, env = "WEIR_STORES_TIMEOUT", default_value = "5s", value_parser = positive)]
     pub stores_timeout: Duration,
-    /// Where the app's other pods listen, as in shop-{ordinal}.shop:8080.
+    /// Where the app's other pods listen, as in shop-{ordinal}.shop.default.svc:8080.
     #[arg(long, env = "WEIR_PEERS", value_name = "HOST:PORT", value_parser = template)]
     pub peers: Option<String>,
 }

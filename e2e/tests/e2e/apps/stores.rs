@@ -89,6 +89,12 @@ fn reads_through_a_rollout_are_committed_and_never_go_back_and_need_no_operator(
     }
     let changelog = app.kafka().read_settled(&format!("{}-{STORE}-changelog", app.id()))?;
     let mut last = BTreeMap::new();
+    let pods = answers
+        .iter()
+        .filter(|answer| answer["key"] == load::key(0))
+        .map(|answer| &answer["positions"][0]["pod"]);
+    let moves = pods.clone().zip(pods.skip(1)).filter(|(before, after)| before != after).count();
+    eprintln!("{} answers, across {moves} moves of the first key", answers.len());
     for answer in &answers {
         ensure_committed(answer, &changelog)?;
         let now = (answer["value"].as_i64(), answer["positions"][0]["offset"].as_i64());

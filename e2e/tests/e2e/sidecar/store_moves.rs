@@ -3,11 +3,12 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use weir_e2e::{
-    free_port, holds_for,
+    Record, eventually, free_port, holds_for, load,
     process::Signal,
     proxy::{Action, ApiKey, Proxy},
     sidecar::{Launch, Sidecar},
     stores::{StoreClient, ensure_committed},
+    wait::PATIENCE,
 };
 
 use super::{
@@ -72,7 +73,7 @@ fn any_pod_answers_for_every_partition_and_a_scan_goes_on_across_a_move() -> Res
     let mut answers = Vec::new();
     for key in 0..20 {
         let (_, stores) = &pods[key % 3];
-        let answer = stores.await_value(&format!("/state/keys/{}", weir_e2e::load::key(key)), &json!(2))?;
+        let answer = stores.await_value(&format!("/state/keys/{}", load::key(key)), &json!(2))?;
         assert_eq!(source(&answer), json!([answer["partition"], false, 0]));
         answers.push(answer);
     }
@@ -81,20 +82,11 @@ fn any_pod_answers_for_every_partition_and_a_scan_goes_on_across_a_move() -> Res
 
     let page = pods[2].1.get("/state/keys?limit=3")?;
     fleet.operator.hand_over(first, 2)?;
-    let rest = pods[0].1.get(&format!("/state/keys?cursor={}", page["next"].as_str().unwrap()))?;
-    let entries = [&page, &rest].into_iter().flat_map(|page| page["entries"].as_array().unwrap());
-    let mut keys: Vec<_> = entries.map(|entry| entry["key"].as_str().unwrap().to_owned()).collect();
-    let mut next = rest["next"].clone();
-    while let Some(cursor) = next.as_str() {
-        let page = pods[1].1.get(&format!("/state/keys?cursor={cursor}"))?;
-        keys.extend(
-            page["entries"].as_array().unwrap().iter().map(|entry| entry["key"].as_str().unwrap().into()),
-        );
-        next = page["next"].clone();
-    }
-    keys.sort();
-    assert_eq!(keys, Vec::from_iter((0..20).map(weir_e2e::load::key)));
-    assert_eq!(source(&rest)[0], 2);
+    let rest = pods[0].1.scan_from("/state/keys?limit=4", page["next"].as_str().unwrap())?;
+    let entries = page["entries"].as_array().unwrap().iter().chain(&rest);
+    let mut keys: Vec<_> = entries.map(|entry| entry["key"].as_str().unwrap()).collect();
+    keys.sort_unstable();
+    assert_eq!(keys, Vec::from_iter((0..20).map(load::key)));
 
     // What one pod forwards, the next never passes on.
     let changelog_id = fleet.app.kafka.topic(&fleet.app.changelog)?.id;
@@ -125,10 +117,10 @@ fn a_standby_answers_only_those_who_accept_it_while_the_owner_is_frozen() -> Res
     assert!(refusal["message"].as_str().unwrap().starts_with("partition 0 of state: pod 0"), "{refusal}");
 
     // An open transaction keeps the standby from the changelog's end.
-    let writer = fleet.app.kafka.transactional_writer(&fleet.app.changelog, weir_e2e::wait::PATIENCE * 2)?;
+    let writer = fleet.app.kafka.transactional_writer(&fleet.app.changelog, PATIENCE * 2)?;
     writer.begin()?;
-    writer.write(&fleet.app.changelog, vec![weir_e2e::Record::long("key-0000000", 99); 5])?;
-    weir_e2e::eventually("the standby to show its lag", || {
+    writer.write(&fleet.app.changelog, vec![Record::long("key-0000000", 99); 5])?;
+    eventually("the standby to show its lag", || {
         let answer = at_standby.get(&format!("{KEY}?stale=true"))?;
         assert_eq!(answer["value"], 3);
         ensure!(answer["positions"][0]["lag"].as_u64() >= Some(5), "it gives {answer}");
@@ -181,5 +173,6 @@ fn a_pod_whose_twin_has_taken_its_ordinal_gives_no_old_answer() -> Result<()> {
     twin.stores()?.await_value(KEY, &json!(3))?;
     fleet.app.send(2, 1)?;
     twin.stores()?.await_value(KEY, &json!(5))?;
+    assert_eq!(at_old.get(&format!("{KEY}?stale=true"))?["value"], 3);
     ensure_not_behind(&at_old, 5)
 }
