@@ -57,12 +57,14 @@ impl Keys {
     }
 }
 
+/// A window's start and end.
+type Span = (i64, i64);
+
 /// A stored entry, taken apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Found<'a> {
     pub key: &'a [u8],
-    /// Its start and its end.
-    pub window: Option<(i64, i64)>,
+    pub window: Option<Span>,
     pub timestamp: i64,
     pub value: &'a [u8],
 }
@@ -187,7 +189,7 @@ impl Lookup {
         })
     }
 
-    fn split<'a>(&self, stored: &'a [u8]) -> Option<(&'a [u8], Option<(i64, i64)>)> {
+    fn split<'a>(&self, stored: &'a [u8]) -> Option<(&'a [u8], Option<Span>)> {
         let (key, start, end) = match self.layout {
             Layout::Plain(prefix) => return Some((stored.strip_prefix(prefix)?, None)),
             Layout::Hopping { size, .. } => {
