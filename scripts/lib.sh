@@ -27,7 +27,7 @@ sha256() { if has sha256sum; then sha256sum "$@"; else shasum -a 256 "$@"; fi; }
 
 # Prints the comment at the top of the calling script.
 usage() {
-    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
+    sed -n '/^# shellcheck/q; 2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
     exit 2
 }
 

@@ -58,7 +58,9 @@ impl<'a> Release<'a> {
     /// Waits until the operator's pods are gone.
     pub fn uninstall(self) -> Result<()> {
         run(&mut self.helm("uninstall"), "")?;
-        self.await_pods(0)
+        self.await_pods(0)?;
+        // The leader lost its rights before it could release the Lease, and the next would have to wait it out.
+        self.sandbox.api.delete("lease", "")
     }
 
     pub fn pods(&self) -> Result<Vec<Pod<'a>>> {

@@ -88,9 +88,11 @@ fn flux_and_argo_tell_waiting_from_healthy_suspended_and_failed() -> Result<()> 
     let sandbox = Sandbox::new("gitops")?;
     let chart = UserChart::new(&sandbox)?;
     let argo = |kind, name| argo_says(&sandbox.get(kind, name)?.0);
-    let argo_on = |reason| {
-        sandbox.await_reason("streamapp", APP, "Ready", reason)?;
-        argo("streamapp", APP)
+    let argo_on = |reason: &str| {
+        sandbox.await_object("streamapp", APP, |app| {
+            ensure!(app.condition("Ready")?["reason"] == reason, "its status is {}", app["status"]);
+            argo_says(&app)
+        })
     };
 
     chart.ensure_kstatus_is("InProgress", "true")?;

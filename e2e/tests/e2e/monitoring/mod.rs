@@ -218,7 +218,13 @@ fn every_query_of_the_dashboard_and_the_alerts_finds_its_series_in_a_real_promet
             Ok(())
         })
     };
-    expect(r#"sum(weir_task_records_total{outcome="processed"})"#, sent)?;
+    eventually("each record to be counted once", || {
+        let counted = prometheus.query(r#"sum(weir_task_records_total{outcome="processed"})"#)?[0].1;
+        // A commit that reported an error may have succeeded, uncounted.
+        let in_doubt = prometheus.query("sum(weir_commit_failures_total)")?[0].1 > 0.0;
+        ensure!(counted == sent || in_doubt && counted < sent, "it has {counted} of {sent}");
+        Ok(())
+    })?;
     expect("weir_app_lag", 0.0)?;
     expect(r#"weir_app_pods{state="ready"}"#, 2.0)?;
     expect(r#"weir_app_queries{reason="Running"}"#, 1.0)?;
