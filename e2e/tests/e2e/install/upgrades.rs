@@ -61,7 +61,8 @@ fn an_upgrade_a_rollback_and_a_new_install_under_load_lose_nothing() -> Result<(
         for pod in release.pods()? {
             operator.extend(json_lines(&pod.logs("operator")?)?);
         }
-        ensure!(operator.iter().any(|line| line["message"] == "leading"), "{operator:?}");
+        let about_app = |line: &Value| line["app"] == APP && line["namespace"] == *sandbox.name;
+        ensure!(operator.iter().any(about_app), "{operator:?}");
         Ok(())
     })?;
 

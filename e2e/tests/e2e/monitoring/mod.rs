@@ -154,9 +154,9 @@ fn check_alerts(prometheus: &Prometheus) -> Result<()> {
 }
 
 fn check_labels(prometheus: &Prometheus) -> Result<()> {
-    let documented = documented()?;
+    let (documented, histogram_part) = (documented()?, Regex::new("_(bucket|sum|count)$")?);
     for (labels, _) in prometheus.query(r#"{__name__=~"weir_.+"}"#)? {
-        let name = Regex::new("_(bucket|sum|count)$")?.replace(text(&labels["__name__"]), "");
+        let name = histogram_part.replace(text(&labels["__name__"]), "");
         let mut want = documented.get(&*name).with_context(|| format!("{PAGE} lacks {name}"))?.clone();
         want.extend(["__name__", "instance", "job", "namespace", "pod"].map(str::to_owned));
         want.extend((labels["job"] == "weir-app").then(|| "app".to_owned()));
