@@ -64,7 +64,8 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
         problems: outlook.problems.clone(),
         // Not knowing the plan for a moment must not lift the protection of its topics.
         topics: used_topics(seen).unwrap_or_else(|| previous.topics.clone()),
-        reset_sequence: outlook.reset_sequence.filter(|sequence| *sequence > 0).or(previous.reset_sequence),
+        // It never falls, though the topologies that the last reset did not cover know a lower one.
+        reset_sequence: outlook.reset_sequence.filter(|sequence| *sequence > 0).max(previous.reset_sequence),
         peak_replicas: previous.peak_replicas.max(if outlook.may_start { app.spec.replicas } else { 0 }),
     };
     let mut set = |kind: &str, good: &str, verdict: Option<Result<(), Blocker>>| {

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_crds::app::TaskCounts;
+use weir_crds::app::{StreamApp, TaskCounts};
 use weir_kafka::deploy::Blocker;
 use weir_plan::Ordinal;
 
@@ -31,7 +31,7 @@ impl Topologies {
         whole: Orders,
         pods: impl Fn() -> BTreeMap<Ordinal, PodFacts>,
     ) -> std::io::Result<Orders> {
-        let (app, id) = (&whole.app, whole.app.application_id());
+        let (app, id) = (without_past_reset(&whole.app), whole.app.application_id());
         // A topology that has left the spec is known by its control topic, until it is wound up.
         let owned = whole.topics.values().filter(|topic| topic.owned().is_some());
         let had = owned.filter_map(|topic| {
@@ -91,6 +91,14 @@ impl Topologies {
         }
         outlook
     }
+}
+
+/// Each topology remembers only its own resets. One that a reset did not cover would take that
+/// sequence, or a lower one, for new.
+fn without_past_reset(app: &StreamApp) -> StreamApp {
+    let (mut app, done) = (app.clone(), app.status.as_ref().and_then(|status| status.reset_sequence));
+    app.spec.reset.take_if(|reset| Some(reset.sequence) <= done);
+    app
 }
 
 fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {

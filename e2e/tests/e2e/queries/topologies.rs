@@ -96,6 +96,9 @@ fn a_topology_is_added_suspended_reset_and_removed_alone() -> Result<()> {
     let reset = json!({"sequence": 1, "state": "Clear", "topology": "audit"});
     let app = settle(&json!({"suspendedTopologies": null, "reset": reset}))?;
     assert_eq!(app["status"]["resetSequence"], 1);
+    // The sequence has run, so it clears nothing in the topology that it did not cover.
+    let app = settle(&json!({"reset": {"topology": null}}))?;
+    assert_eq!(app["status"]["resetSequence"], 1);
     host.send(&["4"])?;
     host.await_values(&audit, &["1", "3", "1", "3", "6", "10"])?;
     host.await_values(&main, &["2", "5", "9"])?;
