@@ -338,3 +338,13 @@ fn a_wrong_function_is_refused_by_its_path(#[case] fields: &str, #[case] path: &
     let error = compile(&spec, "app", None).unwrap_err().to_string();
     assert!(error.starts_with(path), "{error}");
 }
+
+#[test]
+fn the_stores_of_a_join_and_of_final_results_take_the_names_that_are_given() {
+    let steps = "{join: {stream: other, type: Left, within: {after: 1s}, store: j, value: left, \
+                 storeNames: {left: l, right: r, unmatched: u}}}, \
+                 {count: {store: c, window: {tumbling: {size: 1m}, finalStore: f}, emit: Final}}";
+    let plan = plan(&[&main(steps), STREAM]);
+    let changelogs: Vec<_> = plan.stores().map(|store| store.changelog.clone()).collect();
+    assert_eq!(changelogs, ["c", "f", "l", "r", "u"].map(|name| format!("app-{name}-changelog")));
+}
