@@ -54,6 +54,7 @@ impl Builder<'_> {
             json: self.plain(Format::Json)?,
         };
         needs::work_out(&mut graph);
+        super::branches::index(&mut graph.nodes);
         Ok(graph)
     }
 
@@ -91,6 +92,7 @@ impl Builder<'_> {
             policy: policy.ok_or_else(|| lacks(&node.policy))?,
             step: self.step(index, node).map_err(|error| ProgramError(format!("{place}: {error}")))?,
             next: node.next.clone(),
+            branches: None,
             wanted: Needs::default(),
             timer: self.timer(&node.op)?,
             place,

@@ -6,6 +6,7 @@ use weir_plan::{JoinWindow, Side, WindowSuffix, Windows};
 
 use crate::formula::Formula;
 use crate::message::Coder;
+use crate::query::Index;
 use crate::state::{StoreCodec, Timer};
 use crate::{Header, Shape};
 
@@ -71,6 +72,8 @@ pub(crate) struct Node {
     pub policy: usize,
     pub step: Step,
     pub next: Vec<usize>,
+    /// Of the positions in `next`, if there are many.
+    pub branches: Option<Index>,
     /// What the nodes in `next` need.
     pub wanted: Needs,
     pub timer: Option<Timer>,

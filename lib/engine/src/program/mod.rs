@@ -1,5 +1,6 @@
 //! A plan, made ready to run.
 
+mod branches;
 pub(crate) mod build;
 pub(crate) mod graph;
 pub(crate) mod needs;

@@ -8,7 +8,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use index::Index;
+pub(crate) use index::Index;
 pub(crate) use roll::{Outcome, Rolls};
 use weir_plan::control::QueryRecord;
 use weir_plan::expr::Condition;

@@ -114,15 +114,23 @@ pub(crate) struct Spent {
 impl Run<'_> {
     #[inline]
     fn forward(&mut self, node: &Node, message: &Message<'_>) -> Result {
-        let graph = self.graph;
-        for next in node.next.iter().map(|next| &graph.nodes[*next]) {
-            if next.policy == node.policy {
-                self.step(next, message)?;
-            } else {
-                self.guard(next, |run| run.step(next, message))?;
-            }
+        let Some(branches) = &node.branches else {
+            return node.next.iter().try_for_each(|next| self.forward_to(node, *next, message));
+        };
+        let mut candidates = Vec::new();
+        branches.candidates(message.key.value(), message.value.value(), &mut candidates);
+        candidates.sort_unstable();
+        candidates.into_iter().try_for_each(|position| self.forward_to(node, node.next[position], message))
+    }
+
+    #[inline]
+    fn forward_to(&mut self, node: &Node, next: usize, message: &Message<'_>) -> Result {
+        let next = &self.graph.nodes[next];
+        if next.policy == node.policy {
+            self.step(next, message)
+        } else {
+            self.guard(next, |run| run.step(next, message))
         }
-        Ok(())
     }
 
     fn step(&mut self, node: &Node, message: &Message<'_>) -> Result {

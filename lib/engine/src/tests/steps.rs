@@ -17,6 +17,36 @@ fn unchanged_bytes_stay_as_they_are() {
 }
 
 #[test]
+fn many_branches_give_what_each_gives_alone_and_in_their_order() {
+    let branch = |nth: usize| {
+        let step = match nth % 4 {
+            0 => format!("filter: value.n == {}", nth % 3),
+            1 => format!("filter: value.n > {} && value.n < 3", nth % 3),
+            2 => format!("filter: key == '{}'", nth % 3),
+            _ => "map: {key: key}".to_owned(),
+        };
+        format!(
+            "- {{name: b{nth:02}, from: {{pipelines: [all]}}, steps: [{{{step}}}, map: {{value: '{nth}'}}], \
+             to: {{topic: out}}, onError: {{action: DeadLetter, topic: dead}}}}\n"
+        )
+    };
+    let app = |branches: String| {
+        Simulation::of(&format!("- {{name: all, from: {{topic: in, valueFormat: json}}}}\n{branches}"))
+    };
+    let (mut together, mut alone) = (app((0..12).map(branch).collect()), [0; 12].map(|_| None));
+    for (key, value) in
+        [("0", r#"{"n":0}"#), ("1", r#"{"n":2}"#), ("2", r#"{"n":"x"}"#), ("null", "{}"), ("2", "null")]
+    {
+        let each = alone.iter_mut().enumerate();
+        let expected: Vec<_> = each
+            .flat_map(|(nth, one)| one.get_or_insert_with(|| app(branch(nth))).send("in", key, value, 1))
+            .collect();
+        assert!(expected.len() > 3);
+        assert_eq!(together.send("in", key, value, 1), expected);
+    }
+}
+
+#[test]
 fn branches_that_read_different_fields_share_one_parse() {
     let mut app = Simulation::of(
         "
