@@ -120,7 +120,11 @@ impl Session<'_> {
                     timeout: self.process.settings.timers.transaction_timeout,
                     ..Default::default()
                 };
-                Producer::new(&self.connections.own, &self.process.transactional_id(), options)?
+                Producer::without_idempotence(
+                    &self.connections.own,
+                    &self.process.transactional_id(),
+                    options,
+                )?
             }
         };
         releaser.destination(&self.process.names().control_topic())?;

@@ -87,6 +87,16 @@ impl Producer {
         Self::from_config(&config(settings, client_id, options), options)
     }
 
+    /// For records that may repeat, and whose order does not matter. An idempotent producer can wait half
+    /// a second for its id before its first write.
+    pub fn without_idempotence(
+        settings: &ClientSettings,
+        client_id: &str,
+        options: ProducerOptions,
+    ) -> Result<Self> {
+        Self::from_config(config(settings, client_id, options).set("enable.idempotence", "false"), options)
+    }
+
     fn from_config(config: &ClientConfig, options: ProducerOptions) -> Result<Self> {
         let wave = Wave::new(batch_bytes(config, options), options.queue_bytes);
         let (feedback, config) = (Box::<Feedback>::default(), config.create_native_config()?);
