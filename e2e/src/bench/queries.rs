@@ -13,6 +13,7 @@ use weir_e2e::{
     Record,
     cluster::{Pod, Sandbox},
     eventually,
+    kafka::Writer,
     load::Load,
     wait::{PATIENCE, within},
 };
@@ -93,7 +94,7 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
             );
         }
     }
-    sandbox.kubectl(&["delete", "streamquery", "--all", "--wait=false"])?;
+    sandbox.list("streamquery")?.iter().try_for_each(|query| sandbox.delete("streamquery", query.name()))?;
     within(10 * PATIENCE, "the topics to go", || {
         ensure!(kafka.topics(&sandbox.query_topic(""))?.is_empty(), "some are left");
         Ok(())
@@ -123,7 +124,10 @@ fn paced(options: &Options, mut send: impl FnMut(std::ops::Range<usize>) -> Resu
 
 /// The CPU time that this process takes to write the same matches, in one transaction for each interval.
 fn bare_producer(sandbox: &Sandbox, options: &Options, topics: &[String]) -> Result<f64> {
-    let writer = sandbox.kafka.transactional_writer(&format!("{}-bare", sandbox.name), PATIENCE)?;
+    let mut config = sandbox.kafka.client_config();
+    // Long enough for each transaction's records to leave in one request.
+    config.set("linger.ms", "30");
+    let writer = Writer::transactional(&mut config, &format!("{}-bare", sandbox.name), PATIENCE)?;
     let records: Vec<_> = (0..topics.len()).map(|number| event(number, topics.len())).collect();
     let commit = |numbers: std::ops::Range<usize>| {
         writer.begin()?;

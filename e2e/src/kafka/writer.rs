@@ -50,15 +50,18 @@ impl Kafka {
 
     /// Fences any other holder of `id`. Dropping the writer leaves its transaction open.
     pub fn transactional_writer(&self, id: &str, timeout: Duration) -> Result<Writer> {
-        let mut config = self.client_config();
-        config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
-        let writer = Writer::new(&mut config)?;
-        writer.0.init_transactions(PATIENCE)?;
-        Ok(writer)
+        Writer::transactional(&mut self.client_config(), id, timeout)
     }
 }
 
 impl Writer {
+    pub fn transactional(config: &mut ClientConfig, id: &str, timeout: Duration) -> Result<Self> {
+        config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
+        let writer = Self::new(config)?;
+        writer.0.init_transactions(PATIENCE)?;
+        Ok(writer)
+    }
+
     pub fn new(config: &mut ClientConfig) -> Result<Self> {
         config.set("enable.idempotence", "true").set("partitioner", "murmur2_random");
         Ok(Self(config.create_with_context(FirstFailure::default())?))
