@@ -46,8 +46,9 @@ fn an_edit_is_foreseen_and_the_running_plan_is_drawn() -> Result<()> {
     let manifest = APP.replace("name: app", shard) + AUDIT;
     let diff = |manifest: &str, code| plugin.run("diff -f -", manifest)?.exits(code).map(|ran| ran.out);
 
+    // The connection's status is written a moment before the operator uses it.
     says(
-        &diff(&manifest, 1)?,
+        &eventually("a first diff", || diff(&manifest, 1))?,
         &["+ topic $NAME-counts-changelog is created with 2 partitions", "is a new app"],
     )?;
     ensure!(sandbox.find("streamapp", "app")?.is_none());

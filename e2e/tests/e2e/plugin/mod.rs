@@ -2,6 +2,7 @@
 
 mod apps;
 mod files;
+mod stores;
 mod topics;
 
 use std::{

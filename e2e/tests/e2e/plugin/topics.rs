@@ -64,7 +64,7 @@ fn imported_topics_are_adopted_as_they_are() -> Result<()> {
     };
 
     eventually("Strimzi's kind to be served", || apply(STRIMZI_TOPICS))?;
-    plugin.fails("import -c $NAME --strimzi", "", "several Kafka clusters")?;
+    eventually("its discovery", || plugin.fails("import -c $NAME --strimzi", "", "several Kafka clusters"))?;
     let converted = plugin.run("import -c $NAME --strimzi -l strimzi.io/cluster=main", "")?.exits(0)?;
     says(&converted.err, &["strimzi.io/managed=false"])?;
     let from_file: Value = serde_json::from_str(
@@ -163,7 +163,9 @@ fn orphans_are_listed_kept_deleted_and_let_past_the_breaker() -> Result<()> {
         &json!({"spec": {"reaper": {"unmanaged": {"mode": "Delete"}}}}),
     )?;
     await_reaper("/pending", ORPHANS - 4)?;
-    says(&plugin.text("status")?, &["kafkaconnection $NAME: BreakerOpen"])?;
+    eventually("the breaker in status", || {
+        says(&plugin.text("status")?, &["kafkaconnection $NAME: BreakerOpen"])
+    })?;
     plugin.fails("orphans -c $NAME confirm", "", "lets the reaper delete 49 topics")?;
     says(&plugin.text("orphans -c $NAME confirm --yes")?, &["is closed"])?;
     assert_eq!(await_topics(2)?, [name(2), name(3)]);
