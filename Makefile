@@ -8,10 +8,13 @@ EVERYTHING := --workspace --examples
 NEXTEST := scripts/cargo nextest run --workspace
 ON_TESTBED := WEIR_CLUSTER=$(or $(WEIR_CLUSTER),test) scripts/testbed once
 MINUTES ?= 10
+FUZZ_SECONDS ?= 180
 DIST ?= out/dist
 export DIST
 
-.PHONY: help demo build dist push check lint test soak chaos bench gaps bench-topics bench-queries down test-binaries
+# The targets share a cluster, and a benchmark wants the machine to itself.
+.NOTPARALLEL:
+.PHONY: help demo build dist push check lint test soak chaos fuzz bench gaps bench-topics bench-queries down test-binaries
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 15
@@ -42,26 +45,29 @@ lint: ## Check the code, the scripts, the chart, the alerts and the licences
 test: ## Run every test but the long ones, on a cluster of their own
 	$(ON_TESTBED) $(NEXTEST) $(ARGS)
 
-soak: ## Run the long and full-size tests
+soak: ## Run the long tests, 500 faults and the fuzzers, or with ARGS some of the tests
 	$(ON_TESTBED) $(NEXTEST) --profile soak --run-ignored only $(ARGS)
+	$(if $(ARGS),,$(MAKE) chaos fuzz ARGS="--faults 500")
 
 chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
 	$(ON_TESTBED) $(BIN)/weir-chaos $(if $(SEED),--seed $(SEED)) --minutes $(MINUTES) $(ARGS)
 
-# The benchmark writes and checks millions of records, so it alone wants the e2e crate optimised.
-bench: ## Measure Weir beside Kafka Streams and Quix Streams; takes ARGS
+fuzz: ## Fuzz each of Weir's parsers; takes FUZZ_SECONDS=s
+	scripts/fuzz $(FUZZ_SECONDS)
+
+bench: ## Run every benchmark, or with ARGS one that needs no cluster
 	@scripts/install build kafka python quix
-	$(CARGO) build $(EVERYTHING) --bin weir-sidecar --bin weir-bench --config profile.release.package.weir-e2e.opt-level=2
-	$(BIN)/weir-bench $(ARGS)
+	scripts/bench $(ARGS)
+	$(if $(ARGS),,$(MAKE) gaps bench-topics bench-queries)
 
 gaps: ## Measure pauses in pods, beside Kafka Streams; takes ARGS
-	$(ON_TESTBED) $(BIN)/weir-bench gap $(ARGS)
+	$(ON_TESTBED) scripts/bench gap $(ARGS)
 
 bench-topics: ## Measure the operator with thousands of topics; takes ARGS
-	$(ON_TESTBED) $(BIN)/weir-bench topics $(ARGS)
+	$(ON_TESTBED) scripts/bench topics $(ARGS)
 
 bench-queries: ## Measure many queries in one pod; takes ARGS
-	$(ON_TESTBED) $(BIN)/weir-bench --peers weir queries $(ARGS)
+	$(ON_TESTBED) scripts/bench --peers weir queries $(ARGS)
 
 down: ## Stop the clusters of the demo and the tests, and delete their data
 	@for name in $(or $(WEIR_CLUSTER),demo test dev); do WEIR_CLUSTER=$$name scripts/cluster down || exit; done
