@@ -11,7 +11,7 @@ spec:
 # A topic for one query: it goes once its resource is deleted and nobody has used it for the grace period.
 apiVersion: weir.dev/v1alpha1
 kind: ManagedTopic
-metadata: {name: query-8812}
+metadata: {name: report-8812}
 spec:
   partitions: 1
   retention: {time: 1h}

@@ -6,7 +6,7 @@ const STALLED: &str = "Stalled";
 
 /// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
 /// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 23] = [
+const NEEDS_A_PERSON: [&str; 28] = [
     "ApplicationIdTaken",
     "BadRecord",
     "ChangelogLost",
@@ -21,10 +21,15 @@ const NEEDS_A_PERSON: [&str; 23] = [
     "InvalidPipeline",
     "InvalidReset",
     "InvalidSpec",
+    "NameTaken",
+    "NotCopartitioned",
+    "ObjectRefused",
     "OffsetsExist",
     "OffsetsLost",
     "PartitionsChanged",
     "PartitionsDiffer",
+    "ReplicationFactorDiffers",
+    "StatefulReader",
     "TakeoverRefused",
     "TooCostly",
     "TopicExists",

@@ -205,7 +205,7 @@ pub struct InternalTopics {
     #[schemars(range(min = 1, max = 32767))]
     pub replication_factor: Option<u32>,
 
-    /// Kafka topic configs, on top of those that each kind of internal topic needs.
+    /// Kafka topic configs. Those that a kind of internal topic needs win over them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub config: BTreeMap<String, Scalar>,
 }

@@ -404,7 +404,7 @@ spec:
                   config:
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
-                    description: Kafka topic configs, on top of those that each kind of internal topic needs.
+                    description: Kafka topic configs. Those that a kind of internal topic needs win over them.
                     type: object
                   replicationFactor:
                     description: Defaults to the connection's. It applies when a topic is made.
