@@ -34,9 +34,11 @@ impl Questions {
         for Failure { event, message } in &reply.failures {
             answers.of(*event, "failures")?.failure = Some(printable(message));
         }
+        // Writes go first. A timer or an output can fail an event without the function's knowledge, and
+        // the later events of its key have then seen what it wrote.
+        answers.add_writes(graph, step, reply.writes)?;
         reply.timers.iter().try_for_each(|change| answers.add_timer(step, change))?;
         answers.add_outputs(step, &reply.output_events, reply.output_values, reply.overrides)?;
-        answers.add_writes(graph, step, reply.writes)?;
 
         for (answer, key) in answers.0.iter_mut().zip(self.key_indexes) {
             answer.before = self.states.iter().map(|states| states[key as usize].clone()).collect();

@@ -166,6 +166,17 @@ fn a_failure_takes_back_what_its_record_did_before_the_function_too() {
     assert_eq!(app.send("in", "k", "x", 1), ["k=x:1@1"]);
 }
 
+#[rstest]
+#[case::a_negative_timer("in -5")]
+#[case::a_negative_timestamp("rekey -1")]
+fn the_state_of_an_event_that_the_engine_fails_reaches_no_later_one_of_its_batch(#[case] value: &str) {
+    let step = COUNTING.replace("name: f", "name: f, keyFormat: string");
+    let mut rig = Rig::new(program(&app("{action: Skip}", &step)));
+    rig.offer_all(&["x", value, "x"]);
+    rig.serve().unwrap();
+    assert_eq!(rig.commit(), ["k=x:1@0", "k=x:2@2"]);
+}
+
 #[test]
 fn under_stop_the_offset_stays_at_the_failed_record_of_a_batch() {
     let mut rig = Rig::new(program(&app("{action: Stop}", COUNTING)));
