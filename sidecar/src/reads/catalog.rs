@@ -13,7 +13,7 @@ use weir_engine::{
 };
 use weir_kafka::TopicPartition;
 use weir_plan::{
-    Encoding, Ordinal, StoreKind, StorePlan, SubTopology, SubTopologyId, TaskId, TopicId, TopicRef,
+    Encoding, Op, Ordinal, StoreKind, StorePlan, SubTopology, SubTopologyId, TaskId, TopicId, TopicRef,
     WindowKind, Windows,
     control::{Assignment, Deployment},
 };
@@ -71,7 +71,7 @@ impl Catalog {
         let of_tasks = plan
             .subtopologies
             .iter()
-            .flat_map(|part| part.stores.iter().map(move |store| (store, Some(part))));
+            .flat_map(|part| users_stores(part).map(move |store| (store, Some(part))));
         let stores = of_tasks.chain(plan.globals.iter().map(|store| (store, None)));
         let served = stores.filter_map(|(store, part)| Served::new(store, part, deployment, facts, registry));
         let served = served.map(Arc::new).collect();
@@ -133,6 +133,13 @@ impl Catalog {
             _ => Err(lacks()),
         }
     }
+}
+
+/// An attachable pipeline keeps its queries' offsets and failures in a store of the same kind as a table's.
+fn users_stores(part: &SubTopology) -> impl Iterator<Item = &StorePlan> {
+    part.stores.iter().filter(move |store| {
+        !part.nodes.iter().any(|node| matches!(&node.op, Op::Attach(own) if own.store == store.name))
+    })
 }
 
 /// A store that holds a user's data, and not a step's inner workings.
@@ -217,5 +224,25 @@ impl Served {
             partitions: self.partitions,
             changelog: self.plan.changelog.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_store_of_a_pipelines_queries_is_not_served() {
+        let pipelines = json!([
+            {"name": "events", "from": {"topic": "in"}, "attachable": true},
+            {"name": "count", "from": {"topic": "in"}, "steps": [{"count": {"store": "counts"}}]},
+        ]);
+        let spec = serde_json::from_value(json!({"pipelines": pipelines})).unwrap();
+        let plan = weir_plan::compile(&spec, "app", None).unwrap();
+        let served = plan.subtopologies.iter().flat_map(users_stores).map(|store| store.name.as_str());
+        assert_eq!(served.collect::<Vec<_>>(), ["counts"]);
+        assert_eq!(plan.stores().count(), 2);
     }
 }
