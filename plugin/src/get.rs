@@ -131,7 +131,7 @@ pub async fn run(cluster: &Cluster, args: &Args) -> Result<()> {
         .scan(&format!("{base}/{}?{query}", if windowed { "windows" } else { "keys" }), args.limit)
         .await?;
     if page.positions.iter().any(|position| position["stale"] == true) {
-        output::warn("a standby answered, and may be behind");
+        output::warn("with --stale, the copy that answered may be behind");
     }
     if let Some(key) = &args.key {
         ensure!(
