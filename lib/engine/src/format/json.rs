@@ -26,6 +26,12 @@ pub(super) fn decode(bytes: &[u8], usage: &Usage, into: &mut Value) -> Result<()
     })
 }
 
+/// Whether `decode` gives up on it for its depth or a number's size, rather than its syntax.
+pub(super) fn exceeds_limits(bytes: &[u8]) -> bool {
+    let read = |text| Reader { text, at: 0 }.document(&Usage::Unused, &mut Value::Null);
+    matches!(utf8(bytes).map(read), Ok(Err(Fault::TooDeep | Fault::OutOfRange)))
+}
+
 #[cold]
 fn describe(bytes: &[u8], cause: &str) -> FormatError {
     FormatError::Invalid(match bytes {

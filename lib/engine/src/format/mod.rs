@@ -94,6 +94,11 @@ impl Codec {
         self.decode_into(bytes, &Usage::Whole, &mut value).map(|()| value)
     }
 
+    /// Whether `bytes` are in this format as far as they were read, and only too much for Weir.
+    pub(crate) fn exceeds_limits(&self, bytes: &[u8]) -> bool {
+        matches!(self.0, Kind::Json) && json::exceeds_limits(bytes)
+    }
+
     /// Checks all of `bytes`, but builds only what `usage` asks for, in `into`'s allocation if it can.
     /// A string that nothing reads is not checked, so binary data passes through the default format.
     #[inline]

@@ -9,11 +9,13 @@
 //! Invariant: an answer is used only for the very event and state that it was given for. Whatever a
 //! rehearsal could not foresee, such as a later step's failure or a new timer, only costs another call.
 
+mod pinned;
 mod questions;
 mod reply;
 mod tape;
 
 use bytes::Bytes;
+use pinned::PinnedRows;
 pub(crate) use questions::Questions;
 pub(crate) use tape::{Answer, Emitted, Event, Tape};
 
@@ -65,6 +67,18 @@ pub(crate) struct Calls {
     pub record: Option<(usize, i64)>,
     /// Those of the first step that has lacked an answer in this rehearsal.
     pub questions: Option<Questions>,
+    pub pinned: PinnedRows,
+}
+
+impl Calls {
+    /// A piece of real work has ended, and is done if `is_done`.
+    #[inline]
+    pub fn settle(&mut self, is_done: bool) {
+        self.tapes.iter_mut().for_each(Tape::settle);
+        if is_done {
+            self.pinned.note_work(|| !self.tapes.iter().all(Tape::is_used_up));
+        }
+    }
 }
 
 /// A function's own words, made fit for one line of a log or a status.

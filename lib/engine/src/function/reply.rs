@@ -100,12 +100,12 @@ impl Answers {
             if answer.failure.is_some() {
                 continue;
             }
-            check(&step.output_value, output.value.as_deref())
+            check(answer, &step.output_value, output.value.as_deref())
                 .map_err(|cause| format!("an output does not have the step's valueFormat: {cause}"))?;
             let changes = output.changes.as_deref();
             match (changes.and_then(|changes| changes.new_key.as_ref()), &step.output_key) {
                 (Some(_), None) => return Err("an output has a new key; give the step a keyFormat".into()),
-                (Some(NewKey::Key(key)), Some(coder)) => check(coder, Some(key))
+                (Some(NewKey::Key(key)), Some(coder)) => check(answer, coder, Some(key))
                     .map_err(|cause| format!("an output does not have the step's keyFormat: {cause}"))?,
                 _ => {}
             }
@@ -127,7 +127,7 @@ impl Answers {
             for (event, value) in events.iter().zip(items(values, events.len(), "writes")?) {
                 let answer = self.of(*event, "writes")?;
                 if answer.failure.is_none() {
-                    check(&spec.value, value.as_deref()).map_err(|cause| {
+                    check(answer, &spec.value, value.as_deref()).map_err(|cause| {
                         format!("a value does not have the valueFormat of the store {}: {cause}", spec.name)
                     })?;
                     answer.writes.push((position, value));
@@ -150,6 +150,13 @@ fn items(column: Option<Column>, count: usize, field: &str) -> Result<Vec<Option
     Ok(items)
 }
 
-fn check(coder: &Coder, bytes: Option<&[u8]>) -> Result {
-    coder.codec.decode_into(bytes, &Usage::Unused, &mut Value::Null).map_err(|error| error.to_string())
+/// A record can lead a correct function past Weir's limits, so that fails the event alone.
+fn check(answer: &mut Answer, coder: &Coder, bytes: Option<&[u8]>) -> Result {
+    match coder.codec.decode_into(bytes, &Usage::Unused, &mut Value::Null) {
+        Err(error) if bytes.is_some_and(|bytes| coder.codec.exceeds_limits(bytes)) => {
+            answer.failure.get_or_insert_with(|| printable(&format!("it gave {error}")));
+            Ok(())
+        }
+        checked => checked.map_err(|error| error.to_string()),
+    }
 }

@@ -47,7 +47,10 @@ impl<'a> Run<'a> {
         let row = match spec.key.encode(key.datum()).map_err(|fault| fault.within("lookup"))? {
             None if !join.optional => return self.drop_record(),
             None => None,
-            Some(key) if join.global => self.globals[join.store].get(&key)?.map(Row::parse).transpose()?,
+            Some(key) if join.global => {
+                let (calls, table) = (&mut self.effects.calls, (join.store, &*self.globals[join.store]));
+                calls.pinned.get(table, &key, calls.is_rehearsing)?.map(Row::parse).transpose()?
+            }
             Some(key) => self.effects.state.store(join.store).row(&key)?,
         };
         if row.is_none() && !join.optional {

@@ -61,6 +61,7 @@ impl Task {
         let (tape, asked) = (&mut self.effects.calls.tapes[step.index], questions.len());
         let answers = questions.answers(&self.graph, step, reply).map_err(|cause| {
             tape.note_failed_call();
+            self.effects.calls.pinned.clear();
             TaskError::Function(format!("its reply is refused: {cause}"))
         })?;
         let handled = answers.len();
@@ -73,6 +74,7 @@ impl Task {
     pub fn abandon_call(&mut self) {
         if let Some((questions, _)) = self.asked.take() {
             self.effects.calls.tapes[questions.function].note_failed_call();
+            self.effects.calls.pinned.clear();
         }
     }
 
@@ -85,11 +87,12 @@ impl Task {
         let (limit, mut taken) = (self.effects.bytes() + BUFFER_LIMIT, Vec::new());
 
         self.effects.calls.is_rehearsing = true;
+        self.effects.calls.pinned.begin_rehearsal();
         for _ in 0..MAX_REHEARSED {
             // The real run will meet an error too, unless an answer spares it.
             let has_worked = self.work_once(|input, record| taken.push((input, record))).unwrap_or(false);
             let is_full = self.effects.calls.questions.as_ref().is_some_and(|questions| questions.is_full);
-            if !has_worked || is_full || self.effects.bytes() >= limit {
+            if !has_worked || is_full || self.effects.bytes() + self.effects.calls.pinned.bytes() >= limit {
                 break;
             }
         }

@@ -381,7 +381,7 @@ impl Task {
         }
         if !self.effects.calls.is_rehearsing {
             self.effects.state.settle();
-            self.effects.calls.tapes.iter_mut().for_each(Tape::settle);
+            self.effects.calls.settle(result.is_ok());
         }
         result.map_err(|fault| self.error(*fault, (input, offset)))
     }

@@ -1,5 +1,7 @@
 //! The `function` step, with a function that lives in the test.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use fastrand::Rng;
 use prost::Message;
@@ -8,7 +10,7 @@ use rstest::rstest;
 use super::{NOW, Rig, header, input, program, shown};
 use crate::function::protocol::output_override::NewKey;
 use crate::function::protocol::*;
-use crate::{Call, Produced, Simulation, TaskError};
+use crate::{Call, MemoryStore, Position, Produced, Simulation, Task, TaskError, WriteSet};
 
 /// Counts each key's records in its first store, if it has one, and emits `VALUE:COUNT`. Some values
 /// also make it do what they say. A timer clears the count. It handles `most` events.
@@ -236,6 +238,48 @@ fn nonsense_is_refused_and_never_skipped(#[case] spoil: fn(&mut Reply), #[case] 
     assert_eq!((rig.commit(), rig.offset(0)), (vec![], 0));
     rig.serve().unwrap();
     assert_eq!(rig.commit(), ["k=x:1@0"]);
+}
+
+#[test]
+fn json_that_is_too_deep_fails_its_event_alone() {
+    let mut rig = Rig::new(program(&app("{action: Skip}", "{function: {name: f}}")));
+    rig.serve().unwrap();
+    rig.offer_all(&["x", "y"]);
+    let mut reply = answer(&rig.task.next_call(NOW).unwrap(), 2);
+    reply.output_values.as_mut().unwrap().items =
+        vec![("[".repeat(200) + &"]".repeat(200)).into(), "[]".into()];
+    rig.reply(&reply).unwrap();
+    assert_eq!((rig.commit(), rig.offset(0)), (vec!["k=[]@1".to_owned()], 2));
+}
+
+#[test]
+fn a_global_row_that_changes_during_every_call_holds_no_record_up() {
+    let program = program(&format!(
+        "[{{name: rates, from: {{topic: rates}}, steps: [{{table: {{store: rates, global: true}}}}]}},
+          {{name: main, from: {{topic: in}}, to: {{topic: out}},
+            steps: [{{join: {{table: rates, value: right}}}}, {STATELESS}, {STATELESS}]}}]"
+    ));
+    let (rates, mut rate) = (Arc::new(MemoryStore::default()), 0);
+    let mut change_rate = || {
+        rate += 1;
+        let mut writes = WriteSet::new(false);
+        writes.insert(b"k", Some([&[0; 8], rate.to_string().as_bytes()].concat().into()));
+        rates.apply(&writes, None);
+    };
+    let (id, positions) = (program.plan().subtopologies[0].id.task(0), vec![Some(Position::default())]);
+    let task = Task::new(program.clone(), id, vec![], vec![rates.clone()], positions.clone()).unwrap();
+    let mut rig = Rig { program, task, stores: vec![], positions, sealed: None, log: vec![] };
+    rig.serve().unwrap();
+    change_rate();
+    for (offset, expected) in [(0, "k=1:0:0@0"), (1, "k=3:0:0@0")] {
+        rig.offer(offset, &input("in", "k", "x", 0)).unwrap();
+        for _ in 0..2 {
+            let call = rig.task.next_call(NOW).unwrap();
+            change_rate();
+            rig.reply(&answer(&call, 1)).unwrap();
+        }
+        assert_eq!(rig.commit(), [expected]);
+    }
 }
 
 #[test]

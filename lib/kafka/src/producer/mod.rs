@@ -66,7 +66,7 @@ impl Delivered {
     }
 }
 
-/// Idempotent, so order holds within a partition. After an error, drop it and make another.
+/// Order holds within a partition, unless it is made `without_idempotence`. After an error, drop it and make another.
 pub struct Producer {
     handle: Handle,
     topics: Vec<Topic>,
