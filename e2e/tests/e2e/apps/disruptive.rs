@@ -1,10 +1,12 @@
 //! Nodes are cut off, drained and lost.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
     cluster::{Node, Sandbox},
-    eventually,
+    eventually, holds_for,
     wait::{PATIENCE, within},
 };
 
@@ -74,6 +76,10 @@ fn a_drain_hands_the_tasks_over_and_the_budget_keeps_the_last_pod() -> Result<()
 
     drain(&nodes.1[0], "--timeout=80s")?;
     app.await_tasks(1, &["0_0", "0_1"])?;
+    // The budget keeps only a pod that is Ready, and kubelet's word can be a probe's period out of date.
+    eventually("the last pod to stay Ready", || {
+        holds_for(Duration::from_secs(2), "its readiness", || app.pod(1)?.ensure_ready())
+    })?;
     let refusal = drain(&nodes.1[1], "--timeout=4s").unwrap_err();
     assert!(format!("{refusal:#}").contains("disruption budget"), "{refusal:#}");
     drop(nodes);
