@@ -84,7 +84,12 @@ fn a_drain_hands_the_tasks_over_and_the_budget_keeps_the_last_pod() -> Result<()
     assert!(format!("{refusal:#}").contains("disruption budget"), "{refusal:#}");
     drop(nodes);
 
-    app.await_tasks(0, &["0_0"])?;
+    // It gets whichever task it is first seen to have caught up on.
+    eventually("each pod to run one task", || {
+        let running = [app.running_tasks(0)?, app.running_tasks(1)?];
+        ensure!(running == [["0_0"], ["0_1"]] || running == [["0_1"], ["0_0"]], "they run {running:?}");
+        Ok(())
+    })?;
     app.settled()?;
     load.finish()?;
     assert_eq!(app.incarnation(1)?, survivor);
