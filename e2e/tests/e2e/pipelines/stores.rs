@@ -87,7 +87,13 @@ fn keys_prefixes_and_ranges_are_read_from_tables_of_every_kind() -> Result<()> {
     await_scan(&stores, "/counts/keys?prefix=key-&limit=7", fields, &counts(0..50))?;
     await_scan(&stores, "/counts/keys?prefix=key-000001", fields, &counts(10..20))?;
     await_scan(&stores, "/counts/keys?from=key-0000008&to=key-0000011&limit=1", fields, &counts(8..11))?;
-    assert_eq!(stores.get("/counts/keys?limit=30")?["entries"].as_array().map(Vec::len), Some(30));
+    // A slow request ends its page early, at the end of a partition.
+    eventually("a full page", || {
+        let entries = stores.get("/counts/keys?limit=30")?["entries"].as_array().map_or(0, Vec::len);
+        assert!(entries <= 30, "it has {entries} entries");
+        ensure!(entries == 30, "it has {entries} entries");
+        Ok(())
+    })?;
     stores.await_value("/counts/keys/a%2Fb%20é", &json!(1))?;
     assert_eq!(stores.await_value("/counts/keys/_w?keyEncoding=base64", &json!(1))?["keyBase64"], "/w==");
     for nth in 0..3 {
