@@ -93,8 +93,8 @@ fn an_edit_is_foreseen_and_the_running_plan_is_drawn() -> Result<()> {
     let graph = plugin.run("graph app --as viewer", "")?.exits(0)?;
     says(&graph.out, &["count counts, tumbling 1h"])
         .and(says(&graph.err, &["drawn from the spec", "--operator-namespace"]))?;
-    assert_eq!(plugin.completions("status -n $NAME ")?, ["app", ":4"]);
-    assert_eq!(plugin.completions("reset -n $NAME app --topology ")?, ["audit", ":4"]);
+    assert_eq!(plugin.await_completions("status -n $NAME ")?, ["app", ":4"]);
+    assert_eq!(plugin.await_completions("reset -n $NAME app --topology ")?, ["audit", ":4"]);
     Ok(())
 }
 

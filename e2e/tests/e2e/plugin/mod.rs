@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
-use weir_e2e::binary;
+use weir_e2e::{binary, eventually};
 
 /// A directory in PATH with the plugin and its completer.
 struct Plugin {
@@ -87,6 +87,15 @@ impl Plugin {
         let output = weir_e2e::process::output_of(&mut self.kubectl(&format!("__complete weir {line}")))?;
         let output = output.replace(&self.namespace, "$NAME");
         Ok(output.lines().filter_map(|line| line.split('\t').next()).map(str::to_owned).collect())
+    }
+
+    /// For names from the cluster. The completer offers none if the API server is slow.
+    fn await_completions(&self, line: &str) -> Result<Vec<String>> {
+        eventually(&format!("completions of {line:?}"), || {
+            let completions = self.completions(line)?;
+            ensure!(completions.len() > 1, "it gives only {completions:?}");
+            Ok(completions)
+        })
     }
 }
 

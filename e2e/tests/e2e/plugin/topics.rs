@@ -142,7 +142,7 @@ fn orphans_are_listed_kept_deleted_and_let_past_the_breaker() -> Result<()> {
         &plugin.text("orphans list -c $NAME")?,
         &[&format!("$NAME-1 {id} Unmanaged ReportOnly"), "and 52 more: it is idle"],
     )?;
-    assert_eq!(plugin.completions("orphans -c $NAME delete ")?.len(), 51);
+    assert_eq!(plugin.await_completions("orphans -c $NAME delete ")?.len(), 51);
     plugin.fails("orphans -c $NAME confirm --yes", "", "is not open")?;
 
     plugin.fails(
