@@ -268,7 +268,12 @@ impl Applier<'_> {
             written.is_none_or(|(_, at)| at.elapsed() >= context.settings.app.app_status_interval);
         let but_for_figures =
             StreamAppStatus { lag: previous.lag, restore: previous.restore, ..status.clone() };
-        if status == previous || but_for_figures == previous && !figures_due {
+        // A deposed leader's last write can land after this one's.
+        let stored = app.status.as_ref().and_then(|stored| condition::find(&stored.conditions, READY));
+        let overwritten = stored.is_some_and(|stored| stored.reason != ready.reason);
+        let stands =
+            if figures_due { status == previous && !overwritten } else { but_for_figures == previous };
+        if stands {
             return Ok(());
         }
         let patch = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "StreamApp", "metadata": {"uid": app.uid()}, "status": status});

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,15 +35,16 @@ def serve(*handlers: Handler, address: str | None = None, threads: int = 8) -> N
     or else to 127.0.0.1:50051. Up to `threads` tasks are served at once; the events of one key never are.
     """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    stopping = threading.Event()
+    # A signal handler runs on this thread, so it must take no lock that the thread may hold.
+    signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+        signal.signal(number, lambda received, _: signals.append(received))
     address = address or os.environ.get("WEIR_FUNCTION_ADDRESS") or _DEFAULT_ADDRESS
     server = start(handlers, address, threads)
     _log.info("serving %s at %s", ", ".join(handler.name for handler in handlers), address)
     # Python sees a signal that went to one of gRPC's threads only when this one wakes.
-    while not stopping.wait(0.5):
-        pass
+    while not signals:
+        time.sleep(0.1)
     server.stop(_STOP_SECONDS).wait()
     # A normal exit waits for every thread, and so for ever if a handler hangs.
     watchdog = threading.Timer(_STOP_SECONDS, os._exit, [0])
