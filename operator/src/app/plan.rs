@@ -177,7 +177,9 @@ fn plan_claims(seen: &Seen, plan: &mut Plan) {
 fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     let (app, outlook) = (&seen.app, &seen.outlook);
     let has_run = seen.set.is_some() || app.status.as_ref().is_some_and(|status| status.peak_replicas > 0);
-    let never_started = !has_run && seen.outlook_is_current() && outlook.blocker.is_some();
+    // Deploying commits the starting offsets, so there is a group before there is a pod.
+    let has_group = has_run || outlook.tasks.total > 0;
+    let never_started = !has_group && seen.outlook_is_current() && outlook.blocker.is_some();
     let waited =
         app.metadata.deletion_timestamp.as_ref().map(|since| age(since, seen.now).min(seen.watched_for));
     let timed_out = waited >= Some(settings.app_cleanup_timeout);
@@ -185,7 +187,7 @@ fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     plan.delete_set = seen.set.is_some().then_some(SetDeletion::WithPods);
     if timed_out || never_started || outlook.wound_up && seen.set.is_none() && seen.pods.is_empty() {
         plan.finalizer = false;
-        plan.leaves_group = has_run && !outlook.wound_up;
+        plan.leaves_group = has_group && !outlook.wound_up;
         plan.delete_claims = seen.claims.keys().copied().filter(|_| has_run).collect();
     }
 }

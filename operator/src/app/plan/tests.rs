@@ -141,6 +141,16 @@ fn a_deleted_app_waits_for_its_writers_but_not_for_ever() {
 }
 
 #[test]
+fn a_blocker_ends_the_wait_only_of_an_app_that_was_never_deployed() {
+    let mut seen = seen(json!({"deletionPolicy": "Delete", "replicas": 0})).deleted(0);
+    (seen.set, seen.pods) = Default::default();
+    seen.driver().blocker = Some(weir_kafka::deploy::Blocker::new("GroupInUse", "its keeper is leaving"));
+    assert!(seen.plan().finalizer);
+    seen.driver().tasks = TaskCounts::default();
+    assert!(!seen.plan().finalizer && !seen.plan().leaves_group);
+}
+
+#[test]
 fn a_deletion_that_is_not_meant_retains_topics_and_volumes() {
     let mut seen = seen(json!({"deletionPolicy": "Delete"})).deleted(0);
     let spec = ManagedTopicSpec { deletion_policy: DeletionPolicy::Delete, ..Default::default() };
