@@ -66,6 +66,10 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         let watch = Watch::start(arena.kafka.tail(&app.output(0))?, arena.partitions);
         let load = Load::start(&arena.kafka, &input.stream, options.keys.get(), options.rate.get())?;
         for &event in options.events.iter().cycle().take(options.events.len() * arena.rounds) {
+            // A failure of the first pod would pause nothing before it has got its tasks back.
+            if peer != Contender::Weir && matches!(event, Event::Kill | Event::SilentNode) {
+                thread::sleep(PROBING_INTERVAL);
+            }
             // The standbys catch up, and the last event's pauses pass.
             watch.longest_gap_after(Duration::from_secs(options.watch_seconds.into()))?;
             let (name, gap) = measure(event, peer, options, &mut pods, &watch)?;
