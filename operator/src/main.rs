@@ -27,10 +27,14 @@ use tokio::{
 
 use crate::{context::Context, settings::Settings};
 
+/// The work is waiting, so a node with many cores would only add stacks and heaps.
+const WORKERS: usize = 2;
+
 fn main() -> ExitCode {
     let settings = Settings::parse();
     weir_logs::init(settings.log_json);
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKERS).enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(settings));
         // A blocking Kafka call must not keep a former leader alive.
         runtime.shutdown_background();

@@ -77,14 +77,23 @@ impl Scope {
         self.watch_selected(&self.selector())
     }
 
+    /// For a kind that comes by the thousand: `trim` takes out of each object what its reader has no use for.
+    pub fn watch_trimmed<K: Watchable<Scope = NamespaceResourceScope>>(&self, trim: fn(&mut K)) -> Watch<K> {
+        start(self.namespaced(), &self.selector(), trim)
+    }
+
     /// Watches the objects that `selector` matches in the operator's namespaces, of whatever shard.
     pub fn watch_selected<K: Watchable<Scope = NamespaceResourceScope>>(&self, selector: &str) -> Watch<K> {
+        start(self.namespaced(), selector, |_| {})
+    }
+
+    fn namespaced<K: Watchable<Scope = NamespaceResourceScope>>(&self) -> Apis<K> {
         let api = |namespace: &String| Api::namespaced(self.client.clone(), namespace);
         let mut apis: Vec<_> = self.namespaces.iter().map(|name| (Some(name.clone()), api(name))).collect();
         if apis.is_empty() {
             apis.push((None, Api::all(self.client.clone())));
         }
-        start(apis, selector)
+        apis
     }
 
     /// Watches this shard's objects of a cluster-scoped kind.
@@ -93,12 +102,15 @@ impl Scope {
     }
 
     pub fn watch_cluster_selected<K: Watchable>(&self, selector: &str) -> Watch<K> {
-        start(vec![(None, Api::all(self.client.clone()))], selector)
+        start(vec![(None, Api::all(self.client.clone()))], selector, |_| {})
     }
 }
 
-fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, selector: &str) -> Watch<K> {
-    let mut merger = Merger::new(apis.iter().map(|(namespace, _)| namespace.clone()));
+/// One for each namespace, or one for all.
+type Apis<K> = Vec<(Option<String>, Api<DeserializeGuard<K>>)>;
+
+fn start<K: Watchable>(apis: Apis<K>, selector: &str, trim: fn(&mut K)) -> Watch<K> {
+    let mut merger = Merger::new(apis.iter().map(|(namespace, _)| namespace.clone()), trim);
     let store = merger.writer.as_reader();
     let config = watcher::Config::default().labels(selector).page_size(PAGE);
     let mut events = stream::select_all(apis.into_iter().map(|(namespace, api)| {
@@ -125,13 +137,14 @@ fn start<K: Watchable>(apis: Vec<(Option<String>, Api<DeserializeGuard<K>>)>, se
 /// namespace's list replace the objects of the others.
 struct Merger<K: Watchable> {
     writer: Writer<K>,
+    trim: fn(&mut K),
     unlisted: HashSet<Option<String>>,
     listing: BTreeMap<Option<String>, HashSet<ObjectRef<K>>>,
 }
 
 impl<K: Watchable> Merger<K> {
-    fn new(namespaces: impl Iterator<Item = Option<String>>) -> Self {
-        Self { writer: Writer::default(), unlisted: namespaces.collect(), listing: BTreeMap::new() }
+    fn new(namespaces: impl Iterator<Item = Option<String>>, trim: fn(&mut K)) -> Self {
+        Self { writer: Writer::default(), trim, unlisted: namespaces.collect(), listing: BTreeMap::new() }
     }
 
     /// Returns the objects that changed. Before the store is ready none has, and then all have.
@@ -181,6 +194,7 @@ impl<K: Watchable> Merger<K> {
         match object.0 {
             Ok(mut object) => {
                 object.meta_mut().managed_fields = None;
+                (self.trim)(&mut object);
                 let key = ObjectRef::from_obj(&object);
                 self.writer.apply_watcher_event(&Event::Apply(object));
                 self.writer.as_reader().get(&key)
@@ -200,7 +214,8 @@ impl<K: Watchable> Merger<K> {
     }
 }
 
-fn reference<K: Watchable>(object: &DeserializeGuard<K>) -> ObjectRef<K> {
+/// Unlike `ObjectRef::from_obj`, it copies neither uid nor version.
+pub fn reference<K: Watchable>(object: &impl ResourceExt) -> ObjectRef<K> {
     let mut key = ObjectRef::new(&object.name_any());
     key.namespace = object.namespace();
     key
@@ -233,7 +248,7 @@ mod tests {
 
     #[test]
     fn a_list_replaces_only_its_own_namespace_and_the_store_waits_for_all() {
-        let mut merger = Merger::new(["a", "b"].into_iter().map(|name| Some(name.to_owned())));
+        let mut merger = Merger::new(["a", "b"].into_iter().map(|name| Some(name.to_owned())), |_| {});
         let store = merger.writer.as_reader();
         assert_eq!(list(&mut merger, "a", &["old"]), [""; 0]);
         assert!(store.wait_until_ready().now_or_never().is_none());

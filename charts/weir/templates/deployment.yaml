@@ -55,6 +55,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: WEIR_LOG
               value: {{ .Values.log.level | default "info" | quote }}
+            # With a heap for each thread, what one has freed would stay resident beside what the next takes.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

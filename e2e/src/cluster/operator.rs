@@ -36,6 +36,8 @@ impl Sandbox {
             ("WEIR_SHARD", self.name.clone()),
             ("WEIR_INSTALLATION", self.name.clone()),
             ("POD_NAME", self.name.clone()),
+            // As in the chart.
+            ("MALLOC_ARENA_MAX", "1".to_owned()),
             ("WEIR_SIDECAR_IMAGE", image("sidecar")),
             ("WEIR_LISTEN", format!("127.0.0.1:{port}")),
             ("WEIR_INSPECT_LISTEN", format!("127.0.0.1:{}", port + 1)),

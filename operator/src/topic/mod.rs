@@ -36,7 +36,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use weir_crds::app::{StreamApp, UsedTopic};
-use weir_crds::topic::ManagedTopic;
+use weir_crds::topic::{ManagedTopic, SKIP_RELEASE_ANNOTATION};
 
 use self::metrics::TopicMetrics;
 pub use self::observe::{broker_config, partitions_of};
@@ -47,7 +47,7 @@ pub use self::write::patch_of;
 use crate::context::Context;
 use crate::ledger::Ledger;
 use crate::reaper::{self, Reports};
-use crate::scope::Watch;
+use crate::scope::{Watch, reference};
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -131,7 +131,7 @@ struct Dispatcher {
 }
 
 pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
-    let Watch { store: resources, changes: mut changed_resources } = context.scope.watch::<ManagedTopic>();
+    let Watch { store: resources, changes: mut changed_resources } = context.scope.watch_trimmed(trim);
     let Watch { store: apps, changes: mut changed_apps } = context.scope.watch::<StreamApp>();
     let (metrics, reports) = (TopicMetrics::new(&context.metrics)?, Reports::new(&context)?);
     let listed = resources.clone();
@@ -167,9 +167,15 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     }
 }
 
+/// Labels, and the copy of the manifest that kubectl leaves in an annotation, would be a third of the cache.
+fn trim(resource: &mut ManagedTopic) {
+    resource.metadata.labels = None;
+    resource.metadata.annotations.take_if(|annotations| !annotations.contains_key(SKIP_RELEASE_ANNOTATION));
+}
+
 impl Dispatcher {
     fn resource_changed(&mut self, resource: &ManagedTopic) {
-        let key = ObjectRef::from_obj(resource);
+        let key = reference(resource);
         let gone =
             self.resources.get(&key).is_none_or(|current| current.metadata.uid != resource.metadata.uid);
         let site = self.site(&resource.spec.connection);

@@ -1,6 +1,6 @@
 //! Which resources a worker looks at next. Pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use kube::runtime::reflector::ObjectRef;
@@ -20,22 +20,27 @@ pub enum Signal {
     Stop,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Urgent,
+    Routine,
+}
+
 #[derive(Default)]
 pub struct Queue {
-    urgent: HashSet<Key>,
-    routine: HashSet<Key>,
+    waiting: HashMap<Key, Priority>,
     /// The last pause of each resource that is being retried, and its end unless that has come.
     retries: HashMap<Key, (Duration, Option<Instant>)>,
 }
 
 impl Queue {
     pub fn push(&mut self, key: Key) {
-        self.urgent.insert(key);
+        self.waiting.insert(key, Priority::Urgent);
     }
 
     /// For a resync, which must not hold up a new topic.
     pub fn push_routine(&mut self, key: Key) {
-        self.routine.insert(key);
+        self.waiting.entry(key).or_insert(Priority::Routine);
     }
 
     pub fn retry(&mut self, key: Key, now: Instant) {
@@ -49,7 +54,7 @@ impl Queue {
 
     /// When there is next something to take.
     pub fn due(&self, now: Instant) -> Option<Instant> {
-        let waiting = !self.urgent.is_empty() || !self.routine.is_empty();
+        let waiting = !self.waiting.is_empty();
         waiting.then_some(now).or_else(|| self.retries.values().filter_map(|(_, due)| *due).min())
     }
 
@@ -57,15 +62,14 @@ impl Queue {
     pub fn take<O: Ord>(&mut self, limit: usize, now: Instant, order: impl Fn(&Key) -> O) -> Vec<Key> {
         for (key, (_, due)) in &mut self.retries {
             if due.take_if(|due| *due <= now).is_some() {
-                self.urgent.insert(key.clone());
+                self.waiting.insert(key.clone(), Priority::Urgent);
             }
         }
-        let mut keys: Vec<_> = self.urgent.union(&self.routine).collect();
-        keys.sort_by_cached_key(|key| (!self.urgent.contains(key), order(key)));
-        let keys: Vec<_> = keys.into_iter().take(limit).cloned().collect();
+        let mut keys: Vec<_> = self.waiting.iter().collect();
+        keys.sort_by_cached_key(|(key, priority)| (**priority, order(key)));
+        let keys: Vec<_> = keys.into_iter().take(limit).map(|(key, _)| key.clone()).collect();
         for key in &keys {
-            self.urgent.remove(key);
-            self.routine.remove(key);
+            self.waiting.remove(key);
         }
         keys
     }

@@ -15,9 +15,10 @@ use super::pass::{Finding, Item};
 use super::queue::{Key, Queue, Signal};
 use super::repairs::Repairs;
 use super::{Site, disk, in_time, pass, release, write};
+use crate::scope::reference;
 
 /// Bounds both the memory that a pass takes and the wait of a change that comes during one.
-const BATCH: usize = 250;
+const BATCH: usize = 100;
 const CONCURRENT_WRITES: usize = 16;
 /// How long the cache may take to show a status that this worker wrote.
 const CACHE_LAG: Duration = Duration::from_secs(30);
@@ -89,7 +90,7 @@ impl Worker {
                     .own_resources()
                     .into_iter()
                     .filter(|resource| everything || !resource.is_ready());
-                resources.for_each(|resource| self.queue.push_routine(Key::from_obj(&*resource)));
+                resources.for_each(|resource| self.queue.push_routine(reference(&*resource)));
             }
             self.reconcile_batch();
             self.metrics.count_topics(&self.site);
@@ -183,7 +184,7 @@ impl Worker {
                 written.is_err() || item.problem().is_some_and(|problem| problem.reason.is_worth_retrying());
             match written {
                 Ok(Some(status)) => {
-                    self.written.insert(Key::from_obj(&*item.resource), (Box::new(status), Instant::now()));
+                    self.written.insert(reference(&*item.resource), (Box::new(status), Instant::now()));
                 }
                 Ok(None) => {}
                 Err(error) => {
@@ -196,7 +197,7 @@ impl Worker {
     }
 
     fn keep(&mut self, item: Item, retry: bool) {
-        let key = Key::from_obj(&*item.resource);
+        let key = reference(&*item.resource);
         if retry {
             self.queue.retry(key.clone(), Instant::now());
         } else {
