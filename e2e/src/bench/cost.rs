@@ -15,7 +15,7 @@ use crate::{
     contender::{App, Arena, Contender, LONGEST_STALL},
     table::Table,
     twin::Goal,
-    workload::Workload,
+    workload::{ORDER_BYTES, Size, Workload},
 };
 
 const SAMPLING: Duration = Duration::from_millis(25);
@@ -29,6 +29,9 @@ pub struct Options {
     /// Distinct keys in the input.
     #[arg(long, default_value = "1000000")]
     keys: NonZeroUsize,
+    /// The size of each value. Its last field is padded to fit.
+    #[arg(long, default_value_t = ORDER_BYTES)]
+    record_bytes: usize,
     /// Records before the measurement starts. The default depends on the workload.
     #[arg(long)]
     warm_up: Option<usize>,
@@ -43,7 +46,8 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         let warm_up = options.warm_up.unwrap_or(warm_up);
         let total = warm_up.saturating_add(options.records.unwrap_or(measured));
         let (input, name) = (arena.input()?, workload.name());
-        let expected = workload.generate(&arena.kafka, &input, total, options.keys.get())?;
+        let size = Size { records: total, keys: options.keys.get(), record_bytes: options.record_bytes };
+        let expected = workload.generate(&arena.kafka, &input, size)?;
         let measure = |app: &mut App<'_>| {
             let (warm_records, warm_cpu) = await_warm(app, warm_up)?;
             ensure!(

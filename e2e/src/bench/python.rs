@@ -11,7 +11,7 @@ use crate::{
     contender::{App, Arena, COMMIT_INTERVAL_MS, Contender},
     table::Table,
     twin::Goal,
-    workload::Workload,
+    workload::{ORDER_BYTES, Size, Workload},
 };
 
 const PEERS: [Contender; 3] = [Contender::Weir, Contender::Quix, Contender::QuixSeldom];
@@ -34,7 +34,8 @@ pub fn run(arena: &Arena, options: &Options) -> Result<()> {
     let (mut table, records) = (Table::beside("Quix Streams", &PEERS), options.python_records.get());
     for keys in &options.python_keys {
         let (input, name) = (arena.input()?, format!("Python count, {keys} keys"));
-        let expected = Workload::Count.generate(&arena.kafka, &input, records, keys.get())?;
+        let size = Size { records, keys: keys.get(), record_bytes: ORDER_BYTES };
+        let expected = Workload::Count.generate(&arena.kafka, &input, size)?;
         for peer in (0..arena.rounds).flat_map(|_| PEERS) {
             let mut app = arena.app(peer, Workload::Count, &input, Goal::Cost)?;
             let function = if peer == Contender::Weir {

@@ -13,7 +13,7 @@ const QUERIES: usize = 500;
 const HOT_KEYS: usize = 1_000;
 const WINDOW_MS: i64 = 60_000;
 const RECORDS_PER_MS: usize = 25;
-const ORDER_BYTES: usize = 200;
+pub const ORDER_BYTES: usize = 200;
 const COUNTRIES: [&str; 8] = ["DE", "FR", "US", "JP", "BR", "IN", "SE", "NG"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -30,6 +30,14 @@ pub enum Workload {
     Join,
     /// 500 filters on one source, each with a topic of its own.
     Queries,
+}
+
+/// Of an input.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub records: usize,
+    pub keys: usize,
+    pub record_bytes: usize,
 }
 
 impl Workload {
@@ -94,7 +102,8 @@ impl Workload {
     }
 
     /// Fills the input, and works out the right output from it.
-    pub fn generate(self, kafka: &Kafka, input: &Input, records: usize, keys: usize) -> Result<Digest> {
+    pub fn generate(self, kafka: &Kafka, input: &Input, size: Size) -> Result<Digest> {
+        let Size { records, keys, record_bytes } = size;
         let keys = if self == Self::HotCount { HOT_KEYS } else { keys };
         let start = (now_ms()? / WINDOW_MS - 60) * WINDOW_MS;
         let writer = bulk_writer(kafka)?;
@@ -110,7 +119,8 @@ impl Workload {
         let mut aggregates = vec![(0, 0); keys];
         for (number, key) in shuffled(keys).cycle().take(records).enumerate() {
             let (order, name) = (Order::random(&mut random), load::key(key));
-            let (json, timestamp) = (order.json(number), start + i64::try_from(number / RECORDS_PER_MS)?);
+            let (json, timestamp) =
+                (order.json(number, record_bytes), start + i64::try_from(number / RECORDS_PER_MS)?);
             let (window, aggregate) = &mut aggregates[key];
             match self {
                 Self::Filter if order.country == "DE" && order.total > 100 => {
@@ -152,13 +162,13 @@ impl Order {
         Self { country, total: random.i64(0..500), shop: random.usize(..QUERIES), token: random.u128(..) }
     }
 
-    fn json(&self, id: usize) -> String {
+    fn json(&self, id: usize, bytes: usize) -> String {
         let Self { country, total, shop, token } = self;
         let mut json = format!(
             r#"{{"id":{id},"session":"{token:032x}","shop":{shop},"country":"{country}","currency":"EUR","total":{total},"items":3,"express":false,"note":""#
         );
-        let note = "please leave the parcel with the neighbour on the second floor, and ring twice";
-        json.extend(note.chars().take(ORDER_BYTES.saturating_sub(json.len() + 2)));
+        let note = "please leave the parcel with the neighbour on the second floor, and ring twice. ";
+        json.extend(note.chars().cycle().take(bytes.saturating_sub(json.len() + 2)));
         json + "\"}"
     }
 }
