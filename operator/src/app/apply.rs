@@ -15,7 +15,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Error, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, Patch, PatchParams},
     runtime::reflector::{ObjectRef, Store},
 };
 use serde_json::{Value, json};
@@ -33,7 +33,11 @@ use super::{
     status::{self, Refusals},
     template::APP_LABEL,
 };
-use crate::{context::apply_params, placement::digest, scope::Watchable};
+use crate::{
+    context::{apply_params, delete_seen},
+    placement::digest,
+    scope::Watchable,
+};
 
 pub const FINALIZER: &str = "weir.dev/wind-up";
 
@@ -175,19 +179,13 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Only the object that was seen, never a successor of the same name. Says whether it did.
     async fn delete<K: Watchable<Scope = NamespaceResourceScope>>(
         &self,
         name: &str,
         uid: Option<String>,
         params: DeleteParams,
     ) -> kube::Result<bool> {
-        let params = params.preconditions(Preconditions { uid, resource_version: None });
-        match self.api::<K>().delete(name, &params).await {
-            Ok(_) => Ok(true),
-            Err(Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(false),
-            Err(error) => Err(error),
-        }
+        delete_seen(&self.api::<K>(), name, uid, params).await
     }
 
     async fn delete_pods(&mut self, plan: &Plan) -> kube::Result<()> {

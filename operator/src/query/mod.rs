@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, CustomResourceExt, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, Patch, PatchParams},
     runtime::{
         Controller, controller,
         controller::Action,
@@ -32,7 +32,7 @@ use weir_plan::QueryId;
 pub use self::plan::{AppSeen, QUERY_LABEL};
 use self::plan::{QUERY_ANNOTATION, Seen, topic_object_name};
 use crate::{
-    context::{Context, apply_params},
+    context::{Context, apply_params, delete_seen},
     placement::QueryOrder,
 };
 
@@ -196,8 +196,7 @@ impl Queries {
                     topics.patch(&topic.name_any(), &PatchParams::default(), &policy).await?;
                     return Ok(false);
                 }
-                let only_this = Preconditions { uid: topic.uid(), resource_version: None };
-                topics.delete(&topic.name_any(), &DeleteParams::default().preconditions(only_this)).await?;
+                delete_seen(&topics, &topic.name_any(), topic.uid(), DeleteParams::default()).await?;
             }
         }
         self.set_finalizer(query, false).await?;
