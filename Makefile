@@ -45,9 +45,10 @@ lint: ## Check the code, the scripts, the chart, the alerts and the licences
 test: ## Run every test but the long ones, on a cluster of their own
 	$(ON_TESTBED) $(NEXTEST) $(ARGS)
 
-soak: ## Run the long tests, 500 faults and the fuzzers, or with ARGS some of the tests
+soak: ## Run the long tests, 500 faults, the fuzzers and cargo install, or with ARGS some of the tests
 	$(ON_TESTBED) $(NEXTEST) --profile soak --run-ignored only $(ARGS)
 	$(if $(ARGS),,$(MAKE) chaos fuzz ARGS="--faults 500")
+	$(if $(ARGS),,scripts/check-cargo-install)
 
 chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
 	$(ON_TESTBED) $(BIN)/weir-chaos $(if $(SEED),--seed $(SEED)) --minutes $(MINUTES) $(ARGS)
