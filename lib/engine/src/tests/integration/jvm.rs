@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use weir_plan::StoreKind;
+use weir_plan::{StoreKind, WindowKind, Windows};
 
 use crate::state::values::Waiting;
 use crate::tests::cases::{AS_IN_JAVA, Case, Move, Windowing};
@@ -143,8 +143,8 @@ fn assert_same(cases: &[Case], adjust: impl Fn(&Case, &mut Results) -> bool) {
         let with_changelogs = adjust(case, &mut java);
         sunk += java.iter().flatten().filter(|record| record.topic.name == "out").count();
         differences.extend(difference(case, &java, fresh(case), 0, with_changelogs).or_else(|| {
-            is_resumable_exactly(case)
-                .then(|| difference(case, &java, taken_over(case, &java, 30), 30, false))?
+            let first = is_resumable_exactly(case).then(|| takeover_point(case, &java))?;
+            difference(case, &java, taken_over(case, &java, first), first, false)
         }));
     }
     let (count, total) = (differences.len(), cases.len());
@@ -161,6 +161,22 @@ fn taken_over(case: &Case, java: &Results, records: usize) -> Simulation {
     let mut weir = fresh(case);
     weir.restore(&[&case.inputs[..records], &java[..records].concat()].concat());
     weir
+}
+
+/// Halfway, or the nearest point before it at which each time window store's newest write is a row. A null aggregate
+/// moves the step's clock and leaves no row to tell of it.
+fn takeover_point(case: &Case, java: &Results) -> usize {
+    let program = program(&case.pipelines.to_string());
+    let takes_nulls =
+        |kind| matches!(kind, StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. }));
+    let windowed = || program.plan().stores().filter(|store| takes_nulls(store.kind));
+    let tells_its_time = |changelog: &str, records: usize| {
+        let written = || java[..records].iter().flatten().filter(|record| record.topic.name == changelog);
+        let newest_row = written().filter(|record| record.value.is_some()).map(|row| row.timestamp).max();
+        newest_row == written().map(|record| record.timestamp).max()
+    };
+    let point = (0..=30).rfind(|records| windowed().all(|store| tells_its_time(&store.changelog, *records)));
+    point.filter(|point| *point >= 20).unwrap_or_else(|| panic!("{case} has no point for a takeover"))
 }
 
 /// A record with a null key or value moves the clock of an outer join, and leaves no trace in a changelog.
