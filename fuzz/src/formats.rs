@@ -34,7 +34,12 @@ fn read_and_write(codec: &Codec, bytes: &[u8]) -> bool {
     assert_eq!(partly, [Ok(()), Ok(())]);
 
     let (mut first, mut second) = (Vec::new(), Vec::new());
-    if codec.encode(&value, &mut first).expect("what was read can be written") {
+    let written = codec.encode(&value, &mut first);
+    // A decimal is read whatever its precision, and written only within it.
+    if written.as_ref().is_err_and(|error| error.to_string().ends_with("more digits than its precision")) {
+        return true;
+    }
+    if written.expect("what was read can be written") {
         let again = codec.decode(Some(&first)).expect("what was written can be read");
         codec.encode(&again, &mut second).expect("it was written before");
         assert_eq!(first, second);
