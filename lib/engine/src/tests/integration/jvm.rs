@@ -167,16 +167,17 @@ fn taken_over(case: &Case, java: &Results, records: usize) -> Simulation {
 /// moves the step's clock and leaves no row to tell of it.
 fn takeover_point(case: &Case, java: &Results) -> usize {
     let program = program(&case.pipelines.to_string());
-    let takes_nulls =
+    let is_time_window =
         |kind| matches!(kind, StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. }));
-    let windowed = || program.plan().stores().filter(|store| takes_nulls(store.kind));
+    let windowed = || program.plan().stores().filter(|store| is_time_window(store.kind));
     let tells_its_time = |changelog: &str, records: usize| {
         let written = || java[..records].iter().flatten().filter(|record| record.topic.name == changelog);
         let newest_row = written().filter(|record| record.value.is_some()).map(|row| row.timestamp).max();
         newest_row == written().map(|record| record.timestamp).max()
     };
-    let point = (0..=30).rfind(|records| windowed().all(|store| tells_its_time(&store.changelog, *records)));
-    point.filter(|point| *point >= 20).unwrap_or_else(|| panic!("{case} has no point for a takeover"))
+    (20..=30)
+        .rfind(|records| windowed().all(|store| tells_its_time(&store.changelog, *records)))
+        .unwrap_or_else(|| panic!("{case} has no point for a takeover"))
 }
 
 /// A record with a null key or value moves the clock of an outer join, and leaves no trace in a changelog.
