@@ -16,7 +16,7 @@ pub enum PlanError {
     )]
     NotCopartitioned { left: String, left_count: u32, right: String, right_count: u32 },
     #[error("the input topic {0} does not exist; create it, or correct from.topic")]
-    MissingInput(String),
+    InputMissing(String),
     #[error(
         "spec.from.pipeline: the app runs no attachable pipeline {0:?}; correct the name, or set attachable: true on it"
     )]
@@ -31,7 +31,7 @@ impl PlanError {
             Self::Expression { .. } => "InvalidExpression",
             Self::UnsafeEdit { .. } => "UnsafeEdit",
             Self::NotCopartitioned { .. } => "NotCopartitioned",
-            Self::MissingInput(_) => "MissingInput",
+            Self::InputMissing(_) => "InputMissing",
             Self::NotAttachable(_) => "NotAttachable",
         }
     }

@@ -305,7 +305,7 @@ fn inputs_that_meet_by_key_need_equal_counts(#[case] pipeline: &str, #[case] fit
 
 #[test]
 fn a_layout_names_a_missing_input() {
-    assert_eq!(plan(&[TABLE]).layout(&counts(&[])), Err(PlanError::MissingInput("rows".into())));
+    assert_eq!(plan(&[TABLE]).layout(&counts(&[])), Err(PlanError::InputMissing("rows".into())));
 }
 
 #[rstest]

@@ -50,7 +50,7 @@ impl Plan {
             match asked.or(known.get(&source.topic).copied()).filter(|count| *count > 0) {
                 Some(count) => counts.extend([(source.topic.as_str(), count)]),
                 None if channel.is_some() => {}
-                None => return Err(PlanError::MissingInput(source.topic.clone())),
+                None => return Err(PlanError::InputMissing(source.topic.clone())),
             }
         }
         Ok(counts)
