@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use kube::ResourceExt;
 use weir_crds::DeletionPolicy;
-use weir_crds::topic::SKIP_RELEASE_ANNOTATION;
+use weir_crds::topic::{ManagedTopic, SKIP_RELEASE_ANNOTATION};
 
 use super::pass::{Finding, Item};
 use super::problem::{Problem, Reason};
@@ -13,6 +13,10 @@ use super::{Site, crd, ownership, shape};
 use crate::connection::Connection;
 use crate::ledger::{ClaimState, Record};
 use crate::reaper;
+
+pub fn is_skipped(resource: &ManagedTopic) -> bool {
+    resource.annotations().get(SKIP_RELEASE_ANNOTATION).is_some_and(|value| value == "true")
+}
 
 pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mut [Item]) {
     if items.is_empty() {
@@ -25,9 +29,7 @@ pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mu
     let timeout = site.settings().release_timeout;
     for item in items {
         let blocked_for = item.memory.release_blocked_since.get_or_insert_with(Instant::now).elapsed();
-        let skips =
-            item.resource.annotations().get(SKIP_RELEASE_ANNOTATION).is_some_and(|value| value == "true");
-        if skips || blocked_for >= timeout {
+        if is_skipped(&item.resource) || blocked_for >= timeout {
             let name = item.resource.topic_name();
             let message = format!(
                 "topic {name} was left behind, and is abandoned once the reaper reaches Kafka: {cause}"

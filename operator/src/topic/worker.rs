@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus, SKIP_RELEASE_ANNOTATION};
+use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus};
 
 use super::forecast::RateMeter;
 use super::metrics::TopicMetrics;
@@ -47,7 +47,7 @@ impl Trigger {
             uid: resource.uid(),
             generation: resource.metadata.generation,
             deleting: resource.metadata.deletion_timestamp.is_some(),
-            skips_release: resource.annotations().contains_key(SKIP_RELEASE_ANNOTATION),
+            skips_release: super::release::is_skipped(resource),
         }
     }
 }

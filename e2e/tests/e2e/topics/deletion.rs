@@ -148,6 +148,7 @@ fn a_resource_goes_by_annotation_or_timeout_when_kafka_cannot_be_told() -> Resul
     let login = json!({"plain": {"username": "weir", "password": {"secret": "removed", "key": "password"}}});
     scene.configure(json!({"auth": login}))?;
     scene.refused("a", "ConnectionUnavailable")?;
+    scene.patch(TOPIC, "a", &json!({"metadata": {"annotations": {"weir.dev/skip-release": "false"}}}))?;
     scene.delete(TOPIC, "a")?;
     assert_says(&scene.refused("a", "ReleaseBlocked")?, "removed");
     scene.patch(TOPIC, "a", &json!({"metadata": {"annotations": {"weir.dev/skip-release": "true"}}}))?;
