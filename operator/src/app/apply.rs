@@ -89,7 +89,10 @@ impl Applier<'_> {
             self.apply(&caches.services, objects::service(&seen.app)).await?;
             self.apply_stores_service().await?;
             self.apply(&caches.budgets, objects::disruption_budget(&seen.app)).await?;
-            self.apply(&caches.sets, set.clone()).await?;
+            // It copies fields that cannot change from the set that was seen, so it fits no other. If that one
+            // has come or gone since, the watch brings a new plan.
+            let seen_uid = seen.set.as_ref().and_then(|set| set.metadata.uid.as_deref());
+            self.apply_if(&caches.sets, set.clone(), |uid| uid == seen_uid).await?;
         }
         if let (Some(how), Some(set)) = (plan.delete_set, &seen.set) {
             let params = if how == SetDeletion::ToMakeAnew {
@@ -143,11 +146,21 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// A refusal is noted for the status, and the rest of the plan goes on.
     async fn apply<K: Watchable<Scope = NamespaceResourceScope>>(
         &mut self,
         cache: &Store<K>,
         object: Value,
+    ) -> kube::Result<()> {
+        self.apply_if(cache, object, |_| true).await
+    }
+
+    /// `fits` gets the UID of the object that exists. A refusal is noted for the status, and the rest of the
+    /// plan goes on.
+    async fn apply_if<K: Watchable<Scope = NamespaceResourceScope>>(
+        &mut self,
+        cache: &Store<K>,
+        object: Value,
+        fits: impl FnOnce(Option<&str>) -> bool,
     ) -> kube::Result<()> {
         let (app, kind) = (&self.seen.app, K::kind(&()));
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
@@ -168,6 +181,9 @@ impl Applier<'_> {
             if unchanged || existing.deletion_timestamp.is_some() {
                 return Ok(());
             }
+        }
+        if !fits(existing.as_ref().and_then(|existing| existing.uid.as_deref())) {
+            return Ok(());
         }
         match self.api::<K>().patch(name, &apply_params(), &Patch::Apply(&object)).await {
             Ok(applied) => drop(self.memory.applied.insert(key, (content, version(applied.meta())))),
