@@ -110,7 +110,8 @@ impl Standalone {
             }
             outcome => outcome.map_err(end)?,
         }
-        take_all_tasks(&mut session, process, self.spec.is_part_suspended()).map_err(end)?;
+        take_all_tasks(&mut session, process, self.spec.suspend || self.spec.is_part_suspended())
+            .map_err(end)?;
         self.claimed = true;
         self.keep_group(&session, connections)?;
         reader.catch_up(&clusters.own, process.settings.timers.transaction_timeout)?;

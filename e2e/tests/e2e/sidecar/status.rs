@@ -48,6 +48,26 @@ fn each_task_reports_its_id_its_offsets_and_when_it_fell_idle() -> Result<()> {
 }
 
 #[test]
+fn a_suspended_run_has_no_tasks_and_goes_on_where_it_stopped() -> Result<()> {
+    let mut app = App::count(2)?;
+    app.send(100, 10)?;
+    app.catch_up()?;
+
+    app.spec["suspend"] = true.into();
+    app.send(100, 10)?;
+    let mut sidecar = app.start()?;
+    let tasks =
+        sidecar.await_report("it to be ready", |report| report.ready.then_some(report.tasks.len()))?;
+    assert_eq!(tasks, 0);
+    app.ensure_silent(|| app.ensure_counts_so_far(100))?;
+    sidecar.stop()?;
+
+    app.spec["suspend"] = false.into();
+    let _sidecar = app.start()?;
+    app.await_exact_counts().map(drop)
+}
+
+#[test]
 fn a_run_makes_only_the_topics_that_it_needs_as_kafka_streams_would() -> Result<()> {
     let app = App::count(3)?;
     app.catch_up()?;
