@@ -107,14 +107,18 @@ impl Outputs {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Output<'_>> {
-        let mut start = 0;
-        self.entries.iter().map(move |entry| {
-            let mut rest = &self.bytes[std::mem::replace(&mut start, entry.end)..entry.end];
-            let mut take = |length: Option<u32>| rest.split_off(..length? as usize);
-            let (key, value) = (take(entry.key), take(entry.value));
-            let Envelope { destination, partition, timestamp, shape } = entry.envelope;
-            Output { destination, partition, timestamp, key, value, shape, headers: rest }
-        })
+        (0..self.len()).map(|position| self.at(position))
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, position: usize) -> Output<'_> {
+        let entry = &self.entries[position];
+        let start = position.checked_sub(1).map_or(0, |before| self.entries[before].end);
+        let mut rest = &self.bytes[start..entry.end];
+        let mut take = |length: Option<u32>| rest.split_off(..length? as usize);
+        let (key, value) = (take(entry.key), take(entry.value));
+        let Envelope { destination, partition, timestamp, shape } = entry.envelope;
+        Output { destination, partition, timestamp, key, value, shape, headers: rest }
     }
 
     /// The caller has checked the sizes.
@@ -126,14 +130,34 @@ impl Outputs {
         value: Option<&[u8]>,
         headers: &[Header<'_>],
     ) {
+        self.push_with(
+            envelope,
+            key,
+            value.map(|value| |out: &mut Vec<u8>| out.extend_from_slice(value)),
+            headers,
+        );
+    }
+
+    /// `value` appends its bytes in place.
+    #[inline]
+    pub(crate) fn push_with(
+        &mut self,
+        envelope: Envelope,
+        key: Option<&[u8]>,
+        value: Option<impl FnOnce(&mut Vec<u8>)>,
+        headers: &[Header<'_>],
+    ) {
         self.bytes.extend_from_slice(key.unwrap_or_default());
-        self.bytes.extend_from_slice(value.unwrap_or_default());
+        let start = self.bytes.len();
+        let value = value.map(|append| {
+            append(&mut self.bytes);
+            (self.bytes.len() - start) as u32
+        });
         put_headers(&mut self.bytes, headers);
-        let length = |bytes: &[u8]| bytes.len() as u32;
         self.entries.push(Entry {
             envelope,
-            key: key.map(length),
-            value: value.map(length),
+            key: key.map(|key| key.len() as u32),
+            value,
             end: self.bytes.len(),
         });
     }
@@ -145,8 +169,12 @@ impl Outputs {
 
     /// Takes the records, and leaves room for as many again.
     pub(crate) fn renew(&mut self) -> Self {
-        let next =
-            Self { entries: Vec::with_capacity(self.len()), bytes: Vec::with_capacity(self.bytes.len()) };
+        // With no room to spare, every other batch would be copied as it outgrew the last.
+        let room = |used: usize| used + used / 4;
+        let next = Self {
+            entries: Vec::with_capacity(room(self.len())),
+            bytes: Vec::with_capacity(room(self.bytes.len())),
+        };
         std::mem::replace(self, next)
     }
 }

@@ -2,18 +2,30 @@
 
 use std::{
     collections::BTreeMap,
+    hint::black_box,
     ops::{Bound, ControlFlow},
 };
 
+use hashbrown::hash_map::EntryRef;
+use smallvec::SmallVec;
+
 use crate::{Blob, StoreError, Visit};
+
+/// In order of their keys, hashed entries lie all over memory. So many are touched at once, and the cache
+/// misses overlap.
+const READ_AHEAD: usize = 32;
 
 /// `None` is a delete.
 type Write = Option<Blob>;
 
+/// A short key and its window's start fit without an allocation.
+const INLINE_KEY: usize = 24;
+type Key = SmallVec<[u8; INLINE_KEY]>;
+
 #[derive(Clone, Debug)]
 enum Entries {
-    Hashed(hashbrown::HashMap<Blob, Write>),
-    Ordered(BTreeMap<Blob, Write>),
+    Hashed(hashbrown::HashMap<Key, Write>),
+    Ordered(BTreeMap<Key, Write>),
 }
 
 #[derive(Clone, Debug)]
@@ -41,15 +53,20 @@ impl WriteSet {
 
     /// Returns the write that this one replaces.
     pub fn insert(&mut self, key: &[u8], write: Write) -> Option<Write> {
-        let key = Blob::from_slice(key);
-        let key_bytes = heap_bytes(Some(&key));
-        self.heap_bytes += key_bytes + heap_bytes(write.as_ref());
+        self.heap_bytes += heap_bytes(write.as_ref());
         let replaced = match &mut self.entries {
-            Entries::Hashed(entries) => entries.insert(key, write),
-            Entries::Ordered(entries) => entries.insert(key, write),
+            Entries::Hashed(entries) => match entries.entry_ref(key) {
+                EntryRef::Occupied(mut held) => Some(held.insert(write)),
+                EntryRef::Vacant(room) => {
+                    room.insert_with_key(Key::from_slice(key), write);
+                    None
+                }
+            },
+            Entries::Ordered(entries) => entries.insert(Key::from_slice(key), write),
         };
-        if let Some(replaced) = &replaced {
-            self.heap_bytes -= key_bytes + heap_bytes(replaced.as_ref());
+        match &replaced {
+            Some(replaced) => self.heap_bytes -= heap_bytes(replaced.as_ref()),
+            None => self.heap_bytes += key_heap_bytes(key),
         }
         replaced
     }
@@ -61,7 +78,7 @@ impl WriteSet {
             Entries::Ordered(entries) => entries.remove_entry(key),
         };
         if let Some((key, write)) = removed {
-            self.heap_bytes -= heap_bytes(Some(&key)) + heap_bytes(write.as_ref());
+            self.heap_bytes -= key_heap_bytes(&key) + heap_bytes(write.as_ref());
         }
     }
 
@@ -93,7 +110,7 @@ impl WriteSet {
 
     /// The memory that it holds, about. Both kinds of map are a third empty on average.
     pub fn bytes(&self) -> usize {
-        self.heap_bytes + self.len() * size_of::<(Blob, Write)>() * 3 / 2
+        self.heap_bytes + self.len() * size_of::<(Key, Write)>() * 3 / 2
     }
 
     /// In no particular order.
@@ -122,9 +139,18 @@ impl WriteSet {
             }
             Entries::Hashed(_) => {
                 let inside = self.iter().filter(|(key, _)| *key >= from && to.is_none_or(|to| *key < to));
-                let mut sorted: Vec<_> = inside.map(|(key, write)| (sort_prefix(key), key, write)).collect();
-                sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.cmp(b.1)));
-                Box::new(sorted.into_iter().map(|(_, key, write)| (key, write)))
+                let mut sorted: Vec<_> = inside.map(|(key, write)| (0, key, write)).collect();
+                sort(&mut sorted);
+                Box::new((0..sorted.len()).map(move |position| {
+                    if position % READ_AHEAD == 0 {
+                        let ahead = sorted[position..].iter().take(READ_AHEAD);
+                        black_box(ahead.fold(0, |sum, (_, key, write)| {
+                            sum ^ usize::from(*key.first().unwrap_or(&0)) ^ write.map_or(0, Blob::len)
+                        }));
+                    }
+                    let (_, key, write) = sorted[position];
+                    (key, write)
+                }))
             }
         }
     }
@@ -167,7 +193,20 @@ fn heap_bytes(blob: Option<&Blob>) -> usize {
     blob.filter(|blob| blob.spilled()).map_or(0, Blob::capacity)
 }
 
-/// Orders most keys without following a pointer.
+fn key_heap_bytes(key: &[u8]) -> usize {
+    if key.len() > INLINE_KEY { key.len() } else { 0 }
+}
+
+/// Compares numbers made of the bytes after those that all keys share, so that few pointers are followed.
+fn sort<T>(entries: &mut [(u128, &[u8], T)]) {
+    let Some(&(_, first, _)) = entries.first() else { return };
+    let shared = entries.iter().fold(first.len(), |shared, (_, key, _)| {
+        first[..shared].iter().zip(*key).take_while(|(a, b)| a == b).count()
+    });
+    entries.iter_mut().for_each(|(prefix, key, _)| *prefix = sort_prefix(&key[shared..]));
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.cmp(b.1)));
+}
+
 fn sort_prefix(key: &[u8]) -> u128 {
     let mut prefix = [0; 16];
     let length = key.len().min(prefix.len());

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
-use weir_plan::expr::{MAX_VALUE_DEPTH, Map, Str, Usage, Value};
+use weir_plan::expr::{MAX_VALUE_DEPTH, Map, Str, Usage, Value, plain_run};
 
 use super::{FormatError, refill, utf8};
 
@@ -270,25 +270,6 @@ impl<'a> Reader<'a> {
         let raw = &self.text[quoted.start..quoted.end];
         if quoted.has_escapes { unescape(raw).into() } else { raw.into() }
     }
-}
-
-/// How many bytes come before a quote, a backslash or a control character. Tests eight at a time.
-#[inline(always)]
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // Sets the top bit of the first byte that is below `limit`, and of no byte before it.
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (nth, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let stops = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
-        if stops != 0 {
-            return nth * 8 + stops.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
 }
 
 /// Half a surrogate pair, which JavaScript leaves when it cuts a string, becomes U+FFFD.

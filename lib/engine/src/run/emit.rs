@@ -111,12 +111,12 @@ impl Run<'_> {
         update: &Update<'_>,
         headers: &[Header<'_>],
     ) {
-        let mut rows =
-            Vec::with_capacity(8 + update.new.map_or(0, <[u8]>::len) + update.old.map_or(0, <[u8]>::len));
-        put_sized(&mut rows, update.new);
-        put_sized(&mut rows, update.old);
+        let rows = |out: &mut Vec<u8>| {
+            put_sized(out, update.new);
+            put_sized(out, update.old);
+        };
         let envelope = held_envelope(node.index, update.timestamp);
-        self.effects.held.push(envelope, Some(&sink_key(step, key, update.window)), Some(&rows), headers);
+        self.effects.held.push_with(envelope, Some(&sink_key(step, key, update.window)), Some(rows), headers);
     }
 
     /// Sends on the last held update of each key, as one change from what was sent before the first.
@@ -132,10 +132,10 @@ impl Run<'_> {
     /// A node's updates can add to those of a later one, so all others are held again.
     fn release_first_node(&mut self, held: &Outputs) -> Result {
         let Some(first) = held.iter().map(|update| update.destination).min() else { return Ok(()) };
-        let mut spans: HashMap<&[u8], (Output<'_>, usize)> = HashMap::new();
+        let mut spans: HashMap<&[u8], (usize, usize)> = HashMap::new();
         for (position, update) in held.iter().enumerate() {
             if update.destination == first {
-                spans.entry(update.key.unwrap_or_default()).or_insert((update, position)).1 = position;
+                spans.entry(update.key.unwrap_or_default()).or_insert((position, position)).1 = position;
             } else {
                 let (envelope, headers) =
                     (held_envelope(update.destination, update.timestamp), update.headers());
@@ -143,13 +143,11 @@ impl Run<'_> {
             }
         }
         let node = &self.graph.nodes[first];
-        for (position, update) in held.iter().enumerate().filter(|(_, update)| update.destination == first) {
-            let span = spans.get(update.key.unwrap_or_default());
-            if let Some((earliest, _)) = span.filter(|(_, last)| *last == position) {
-                self.release_span(node, earliest, &update)?;
-            }
-        }
-        Ok(())
+        let mut spans: Vec<_> = spans.into_values().collect();
+        spans.sort_unstable_by_key(|(_, last)| *last);
+        spans
+            .into_iter()
+            .try_for_each(|(earliest, last)| self.release_span(node, &held.at(earliest), &held.at(last)))
     }
 
     fn release_span(&mut self, node: &Node, first: &Output<'_>, last: &Output<'_>) -> Result {
@@ -179,7 +177,7 @@ fn sink_key(step: &Aggregate, key: &[u8], window: Option<Window>) -> KeyBuf {
             window.key(key, WindowSuffix::EndAndStart)
         }
         (_, Some(window)) => window.key(key, WindowSuffix::Start),
-        (_, None) => key.into(),
+        (_, None) => KeyBuf::from_slice(key),
     }
 }
 

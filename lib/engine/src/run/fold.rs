@@ -57,7 +57,7 @@ fn update(formula: &Formula, coder: &Coder, acc: &[u8], message: &Message<'_>) -
 
 fn encode(coder: &Coder, result: &Held<'_>) -> Result<Folded> {
     let bytes = coder.encode(result.datum()).map_err(|fault| fault.within("the result"))?;
-    Ok(bytes.map(|bytes| Blob::from_vec(bytes.into_owned())))
+    Ok(bytes.map(|bytes| Blob::from_slice(&bytes)))
 }
 
 #[inline]

@@ -142,8 +142,8 @@ impl StoreCodec {
     #[inline]
     pub(super) fn changelog_key(&self, stored: &[u8]) -> Option<KeyBuf> {
         Some(match self.kind {
-            StoreKind::KeyValue { ttl: None } | StoreKind::Timers => stored.into(),
-            StoreKind::KeyValue { .. } => stored.strip_prefix(&[ROWS])?.into(),
+            StoreKind::KeyValue { ttl: None } | StoreKind::Timers => KeyBuf::from_slice(stored),
+            StoreKind::KeyValue { .. } => KeyBuf::from_slice(stored.strip_prefix(&[ROWS])?),
             StoreKind::Windowed(Windows { kind: WindowKind::Hopping { .. }, .. }) => {
                 let (start, key) = stored.split_at_checked(8)?;
                 keys::concat(&[key, start, &[0; 4]])
@@ -151,8 +151,8 @@ impl StoreCodec {
             StoreKind::Windowed(Windows { kind: WindowKind::Sliding { .. }, .. }) => {
                 keys::concat(&[stored.get(12..)?, &[0; 4]])
             }
-            StoreKind::Windowed(_) | StoreKind::JoinSide(_) => stored.get(12..)?.into(),
-            StoreKind::Final(_) => keys::split_queued(stored)?.2.into(),
+            StoreKind::Windowed(_) | StoreKind::JoinSide(_) => KeyBuf::from_slice(stored.get(12..)?),
+            StoreKind::Final(_) => KeyBuf::from_slice(keys::split_queued(stored)?.2),
             StoreKind::Unmatched(_) => {
                 let (side, timestamp, key) = keys::split_queued(stored)?;
                 keys::concat(&[&timestamp.to_be_bytes(), &[side], key])

@@ -64,6 +64,11 @@ pub(crate) struct Row(Blob);
 impl Row {
     #[inline]
     pub fn new(timestamp: i64, value: &[u8]) -> Self {
+        // A count or a sum is put together in registers.
+        if let Ok(long) = value.try_into() {
+            let both = u128::from(timestamp.cast_unsigned()) << 64 | u128::from(u64::from_be_bytes(long));
+            return Self(Blob::from_buf(both.to_be_bytes()));
+        }
         let mut blob = Blob::with_capacity(8 + value.len());
         blob.extend_from_slice(&timestamp.to_be_bytes());
         blob.extend_from_slice(value);

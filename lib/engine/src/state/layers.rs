@@ -37,7 +37,7 @@ impl Layers {
         let written =
             self.open.get(key).or_else(|| self.committing.iter().rev().find_map(|set| set.get(key)));
         let blob = match written {
-            Some(write) => write.cloned(),
+            Some(write) => write.map(|blob| Blob::from_slice(blob)),
             None => self.committed.get(key)?,
         };
         blob.map(Row::parse).transpose()

@@ -57,6 +57,15 @@ impl Map {
         self.entries.push((key, value));
     }
 
+    /// A copy in which the entries of `other` are added, or replace its own.
+    pub fn with(&self, other: &Self) -> Self {
+        let mut entries = Vec::with_capacity(self.len() + other.len());
+        entries.extend_from_slice(&self.entries);
+        let mut map = Self { entries, index: self.index.clone() };
+        other.iter().for_each(|(key, value)| map.insert(key.clone(), value.clone()));
+        map
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Str, &Value)> {
         self.entries.iter().map(|(key, value)| (key, value))
     }

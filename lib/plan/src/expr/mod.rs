@@ -26,7 +26,7 @@ pub use condition::{Condition, Field, Test};
 pub use error::{CompileError, EvalError};
 pub use map::Map;
 pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
-pub use text::{MAX_TEXT_BYTES, MAX_VALUE_DEPTH, write_json, write_text};
+pub use text::{MAX_TEXT_BYTES, MAX_VALUE_DEPTH, plain_run, write_json, write_text};
 pub use usage::Usage;
 pub use value::{Str, Type, Value};
 

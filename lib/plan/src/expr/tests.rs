@@ -224,3 +224,17 @@ fn a_large_map_keeps_its_order_and_finds_every_key() {
         assert_eq!(map.get(key), Some(value));
     }
 }
+
+#[test]
+fn strings_and_names_are_escaped_as_serde_json_does() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..5_000 {
+        let mut text: Vec<_> = (0..random.usize(..30)).map(|_| random.alphanumeric()).collect();
+        let odd = random.choice(['"', '\\', '\0', '\n', '\u{1f}', ' ', '\u{7f}', 'é', '😀']).unwrap();
+        text.insert(random.usize(..=text.len()), odd);
+        let text = String::from_iter(text);
+        let (json, mut written) = (serde_json::json!({&text: text}), Vec::new());
+        write_json(&from_json(&json), &mut written).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), json.to_string());
+    }
+}

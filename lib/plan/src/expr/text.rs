@@ -33,6 +33,25 @@ pub fn write_text(value: &Value, out: &mut Vec<u8>) -> Result<(), EvalError> {
     Ok(())
 }
 
+/// How many bytes come before a quote, a backslash or a control character. Tests eight at a time.
+#[inline(always)]
+pub fn plain_run(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // Sets the top bit of the first byte that is below `limit`, and of no byte before it.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (nth, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let stops = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+        if stops != 0 {
+            return nth * 8 + stops.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+}
+
 struct JsonWriter<'a> {
     out: &'a mut Vec<u8>,
     end: usize,
@@ -51,7 +70,7 @@ impl JsonWriter<'_> {
             Value::Double(_) => {
                 Err(EvalError::new("JSON cannot hold NaN or an infinity; check for a division by zero"))
             }
-            Value::String(text) => self.scalar(text.as_str()),
+            Value::String(text) => self.string(text),
             Value::Bytes(bytes) => self.scalar(&STANDARD.encode(bytes)),
             Value::List(_) | Value::Map(_) if depth >= MAX_VALUE_DEPTH => {
                 Err(EvalError::new(format!("the value nests more than {MAX_VALUE_DEPTH} levels deep")))
@@ -60,7 +79,7 @@ impl JsonWriter<'_> {
                 self.enclosed(*b"[]", items.iter(), |writer, item| writer.value(item, depth + 1))
             }
             Value::Map(map) => self.enclosed(*b"{}", map.iter(), |writer, (key, value)| {
-                writer.scalar(key.as_str())?;
+                writer.string(key)?;
                 writer.out.push(b':');
                 writer.value(value, depth + 1)
             }),
@@ -81,6 +100,17 @@ impl JsonWriter<'_> {
             write(self, item)?;
         }
         self.out.push(close);
+        Ok(())
+    }
+
+    /// Most text needs no escape, and is copied whole.
+    fn string(&mut self, text: &str) -> Result<(), EvalError> {
+        if plain_run(text.as_bytes()) < text.len() {
+            return self.scalar(text);
+        }
+        self.out.push(b'"');
+        self.out.extend_from_slice(text.as_bytes());
+        self.out.push(b'"');
         Ok(())
     }
 

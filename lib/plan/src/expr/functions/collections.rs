@@ -202,8 +202,7 @@ fn sum(call: &mut Call<'_>) -> Outcome {
 }
 
 fn with(call: &mut Call<'_>) -> Outcome {
-    let entries = call.map(0)?.iter().chain(call.map(1)?.iter());
-    Ok(entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map>().into())
+    Ok(call.map(0)?.with(call.map(1)?).into())
 }
 
 /// Takes one key, or a list of them.
