@@ -46,8 +46,8 @@ impl Feed {
         self.store.load(self.partition.partition, |writes| {
             for message in records.iter().filter(|message| wanted.contains(&message.offset())) {
                 if self.codec.reads_headers() {
- message.headers(&mut headers);
-}
+                    message.headers(&mut headers);
+                }
                 let (offset, timestamp) = (message.offset(), message.timestamp());
                 let record = Record { offset, timestamp, key: message.key(), value: message.value(), headers: &headers };
                 if let Err(cause) = self.codec.restore(&record, writes) {

@@ -75,6 +75,15 @@ impl Disk {
         cursor.status().map_err(classify)
     }
 
+    pub fn last_key(&self) -> Result<Option<Blob>, StoreError> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(CHECKPOINT_KEY);
+        let mut cursor = self.db.raw_iterator_opt(options);
+        cursor.seek_to_last();
+        let last = cursor.key().and_then(|key| key.strip_prefix(&[DATA])).map(Blob::from_slice);
+        cursor.status().map(|()| last).map_err(classify)
+    }
+
     pub fn snapshot(&self) -> Snapshot<'_> {
         Snapshot(self.db.snapshot())
     }

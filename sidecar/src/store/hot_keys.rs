@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use super::packed_cache::PackedCache;
+use super::packed_cache::{PackedCache, Uncached};
 
 /// Divides a number of bytes evenly among the caches that exist.
 pub struct HotKeyPool {
@@ -30,9 +30,9 @@ pub struct HotKeys {
 }
 
 impl HotKeys {
-    pub fn new(pool: Arc<HotKeyPool>) -> Self {
+    pub fn new(pool: Arc<HotKeyPool>, stored: Uncached) -> Self {
         pool.caches.fetch_add(1, Ordering::Relaxed);
-        let mut hot = Self { cache: PackedCache::default(), pool };
+        let mut hot = Self { cache: PackedCache::new(stored), pool };
         hot.rebalance();
         hot
     }
@@ -43,6 +43,10 @@ impl HotKeys {
 
     pub fn insert(&mut self, key: &[u8], value: Option<&[u8]>) {
         self.cache.insert(key, value);
+    }
+
+    pub fn insert_all<'a>(&mut self, entries: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>) {
+        self.cache.insert_all(entries);
     }
 
     /// Follows the share as other caches come and go.

@@ -3,10 +3,17 @@
 //! A general cache took 88 for a count, and most of a pod's memory. Here entries lie end to end in a
 //! queue of segments, and a hash table holds only their places. Eviction takes the oldest segment, and
 //! moves to the back whatever was read since it last came by.
+//!
+//! Invariant: a key that has a value is cached, or is among the `Uncached`. So the first record of a new
+//! window, whose key sorts after all older ones, needs no read from disk.
 
-use std::{collections::VecDeque, hash::BuildHasher};
+use std::{collections::VecDeque, hash::BuildHasher, hint::black_box};
 
 use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+/// The keys that are looked up together.
+const GROUP: usize = 32;
 
 const OFFSET_BITS: u32 = 16;
 const SEGMENT_BYTES: usize = 1 << OFFSET_BITS;
@@ -28,6 +35,32 @@ pub struct PackedCache {
     log: Log,
     hasher: foldhash::quality::RandomState,
     capacity: usize,
+    uncached: Uncached,
+}
+
+/// The keys that may have a value which the cache lacks.
+#[derive(Default)]
+pub enum Uncached {
+    None,
+    UpTo(Vec<u8>),
+    #[default]
+    Any,
+}
+
+impl Uncached {
+    pub fn add(&mut self, key: &[u8]) {
+        if !self.contains(key) {
+            *self = Self::UpTo(key.to_vec());
+        }
+    }
+
+    fn contains(&self, key: &[u8]) -> bool {
+        match self {
+            Self::None => false,
+            Self::UpTo(last) => key <= last.as_slice(),
+            Self::Any => true,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -44,6 +77,11 @@ struct Entry<'a> {
 }
 
 impl PackedCache {
+    /// It must be told of every write from now on.
+    pub fn new(uncached: Uncached) -> Self {
+        Self { uncached, ..Self::default() }
+    }
+
     pub fn bytes(&self) -> usize {
         self.log.bytes + self.places.allocation_size()
     }
@@ -57,10 +95,10 @@ impl PackedCache {
         self.evict();
     }
 
-    /// The outer `None` means that the key is not cached.
+    /// The outer `None` means that the cache cannot tell.
     pub fn get(&mut self, key: &[u8]) -> Option<Option<&[u8]>> {
-        let place =
-            *self.places.find(self.hasher.hash_one(key), |place| self.log.entry(*place).key == key)?;
+        let found = self.places.find(self.hasher.hash_one(key), |place| self.log.entry(*place).key == key);
+        let Some(&place) = found else { return (!self.uncached.contains(key)).then_some(None) };
         self.log.bytes_at(place)[0] |= WAS_READ;
         let entry = self.log.entry(place);
         Some((entry.flags & IS_NULL == 0).then_some(entry.value))
@@ -84,7 +122,29 @@ impl PackedCache {
             let place = self.log.push(&entry, self.capacity / 8);
             self.places.insert_unique(hash, place, |place| self.hasher.hash_one(self.log.entry(*place).key));
             self.evict();
+        } else {
+            self.uncached.add(key);
         }
+    }
+
+    pub fn insert_all<'a>(&mut self, mut entries: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>) {
+        loop {
+            let group: SmallVec<[_; GROUP]> = entries.by_ref().take(GROUP).collect();
+            if group.is_empty() {
+                return;
+            }
+            self.warm(group.iter().map(|(key, _)| *key));
+            group.into_iter().for_each(|(key, value)| self.insert(key, value));
+        }
+    }
+
+    /// Brings the entries of a group of keys into the CPU's cache. Taken stage by stage, their misses overlap.
+    fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let hashes: SmallVec<[_; GROUP]> = keys.map(|key| self.hasher.hash_one(key)).collect();
+        let slots: SmallVec<[_; GROUP]> =
+            hashes.iter().filter_map(|hash| self.places.iter_hash(*hash).next()).collect();
+        let places: SmallVec<[_; GROUP]> = slots.into_iter().copied().collect();
+        black_box(places.into_iter().fold(0, |flags, place| flags | self.log.flags(place)));
     }
 
     fn evict(&mut self) {
@@ -102,6 +162,7 @@ impl PackedCache {
                 {
                     if entry.flags & WAS_READ == 0 {
                         found.remove();
+                        self.uncached.add(entry.key);
                     } else {
                         let unread = Entry { flags: entry.flags & !WAS_READ, ..entry };
                         *found.get_mut() = self.log.push(&unread, self.capacity / 8);
@@ -121,6 +182,11 @@ impl Log {
     fn entry(&self, place: Place) -> Entry<'_> {
         let (segment, offset) = self.locate(place);
         Entry::at(&self.segments[segment][offset..])
+    }
+
+    fn flags(&self, place: Place) -> u8 {
+        let (segment, offset) = self.locate(place);
+        self.segments[segment][offset]
     }
 
     fn bytes_at(&mut self, place: Place) -> &mut [u8] {
@@ -176,7 +242,7 @@ mod tests {
     use super::*;
 
     fn cache(capacity: usize) -> PackedCache {
-        let mut cache = PackedCache::default();
+        let mut cache = PackedCache::new(Uncached::None);
         cache.set_capacity(capacity);
         cache
     }
@@ -195,7 +261,11 @@ mod tests {
                 let key = vec![random.u8(..); random.usize(0..4)];
                 match cache.get(&key) {
                     Some(cached) => {
-                        assert_eq!(Some(cached), model.get(&key).map(Option::as_deref), "seed {seed}");
+                        assert_eq!(
+                            cached,
+                            model.get(&key).and_then(Option::<Vec<u8>>::as_deref),
+                            "seed {seed}"
+                        );
                         hits += 1;
                     }
                     None => misses += 1,
@@ -226,10 +296,26 @@ mod tests {
     }
 
     #[test]
+    fn a_key_above_all_that_were_lost_is_known_to_have_no_value() {
+        let mut cache = cache(10_000);
+        assert_eq!(cache.get(b"a"), Some(None));
+        (0..10_000_u32).for_each(|key| cache.insert(&key.to_be_bytes(), Some(b"old")));
+        assert_eq!(cache.get(&0_u32.to_be_bytes()), None);
+        assert_eq!(cache.get(b"a"), Some(None));
+
+        cache.insert(b"b", Some(&[0; 10_000]));
+        assert_eq!([b"a", b"b", b"c"].map(|key| cache.get(key).is_some()), [false, false, true]);
+
+        cache.insert(b"c", Some(b"lost with the whole table"));
+        cache.set_capacity(100);
+        assert_eq!(cache.get(b"c"), None);
+    }
+
+    #[test]
     fn a_count_takes_under_fifty_bytes() {
         let mut cache = cache(50 * 100_000);
         let keys = || (0..100_000).map(|key| format!("key-{key:07}").into_bytes());
         keys().for_each(|key| cache.insert(&key, Some(&[0; 16])));
-        assert!(keys().all(|key| cache.get(&key).is_some()));
+        assert!(keys().all(|key| cache.get(&key).flatten().is_some()));
     }
 }

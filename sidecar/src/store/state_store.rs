@@ -18,6 +18,7 @@ use super::{
     disk::Disk,
     excerpt::Cut,
     hot_keys::{HotKeyPool, HotKeys},
+    packed_cache::Uncached,
 };
 use crate::crash::{self, Point};
 
@@ -235,6 +236,12 @@ impl StateStore {
         drop(self.flush_turn.lock());
     }
 
+    fn stored_keys(&self, unflushed: &WriteSet, flushing: Option<&WriteSet>) -> Result<Uncached, StoreError> {
+        let mut stored = self.disk.last_key()?.map_or(Uncached::None, |key| Uncached::UpTo(key.to_vec()));
+        flushing.into_iter().chain([unflushed]).flat_map(WriteSet::iter).for_each(|(key, _)| stored.add(key));
+        Ok(stored)
+    }
+
     fn fail(&self, error: &StoreError) {
         self.layers.lock().failure.get_or_insert_with(|| error.clone());
     }
@@ -246,11 +253,11 @@ impl Layers {
     }
 
     fn write(&mut self, writes: &WriteSet) {
+        if let Some(hot) = &mut self.hot {
+            hot.insert_all(writes.iter().map(|(key, write)| (key, write.map(Blob::as_slice))));
+        }
         for (key, write) in writes.iter() {
-            if let Some(hot) = &mut self.hot {
-                hot.insert(key, write.map(Blob::as_slice));
-            }
-            self.unflushed.insert(key, write.cloned());
+            self.unflushed.insert(key, write.map(|blob| Blob::from_slice(blob)));
             // After a reset, stream time can go back and keys below the bound can live again.
             self.expired_below.take_if(|bound| key < bound.as_slice());
         }
@@ -266,12 +273,19 @@ impl Layers {
 impl Store for StateStore {
     fn get(&self, key: &[u8]) -> Result<Option<Blob>, StoreError> {
         let Layers { hot, unflushed, flushing, failure, .. } = &mut *self.layers.lock();
-        let hot = hot.get_or_insert_with(|| HotKeys::new(self.pool.clone()));
+        let hot = match hot {
+            Some(hot) => hot,
+            None => {
+                let stored = self.stored_keys(unflushed, flushing.as_deref());
+                let stored = stored.inspect_err(|error| *failure = Some(error.clone()))?;
+                hot.insert(HotKeys::new(self.pool.clone(), stored))
+            }
+        };
         if let Some(value) = hot.get(key) {
             return Ok(value.map(Blob::from_slice));
         }
         let value = match unflushed.get(key).or_else(|| flushing.as_ref()?.get(key)) {
-            Some(write) => write.cloned(),
+            Some(write) => write.map(|blob| Blob::from_slice(blob)),
             None => self.disk.get(key).inspect_err(|error| *failure = Some(error.clone()))?,
         };
         hot.insert(key, value.as_deref());
