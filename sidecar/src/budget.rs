@@ -24,12 +24,15 @@ pub struct Budget {
     pub prefetch: usize,
     /// Answers to store queries, until they are sent.
     pub answers: usize,
+    /// Not a share: above this resident size, the allocator's free pages go back to the kernel.
+    pub trim_above: usize,
 }
 
 impl Budget {
     pub fn new(limit: Option<u64>) -> Self {
         let limit = limit.or_else(cgroup_limit).and_then(|limit| usize::try_from(limit).ok());
-        let percent = limit.unwrap_or(DEFAULT_LIMIT).saturating_sub(FIXED).max(16 * MIB) / 100;
+        let limit = limit.unwrap_or(DEFAULT_LIMIT);
+        let percent = limit.saturating_sub(FIXED).max(16 * MIB) / 100;
         Self {
             hot_keys: 28 * percent,
             blocks: 6 * percent,
@@ -37,6 +40,7 @@ impl Budget {
             open_batch: 2 * percent,
             prefetch: 8 * percent,
             answers: (3 * percent).max(2 * MIB),
+            trim_above: limit / 4,
         }
     }
 }
@@ -56,7 +60,7 @@ mod tests {
     #[test]
     fn the_shares_leave_room_below_the_limit() {
         for limit in [64 * MIB, 256 * MIB, 16384 * MIB] {
-            let Budget { hot_keys, blocks, unflushed, open_batch, prefetch, answers } =
+            let Budget { hot_keys, blocks, unflushed, open_batch, prefetch, answers, .. } =
                 Budget::new(Some(limit as u64));
             let shared = hot_keys + blocks + unflushed + 3 * open_batch + prefetch + answers;
             assert!((limit / 4..=(limit - FIXED) * 3 / 4).contains(&shared), "{shared} of {limit}");

@@ -38,10 +38,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// It also takes the place of C's `malloc`, which librdkafka calls for every record.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs a StreamApp's pipelines on Kafka, exactly once.
 #[derive(Parser)]
 #[command(name = "weir-sidecar", version)]

@@ -133,6 +133,10 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         },
     );
     stores.start_flushers(settings.workers()).context("starting the flush threads")?;
+    thread::Builder::new()
+        .name("trim".to_owned())
+        .spawn(move || weir_heap::trim_forever(budget.trim_above, timers.trim_interval))
+        .context("starting the trim thread")?;
     let status = Status::new(SidecarReport {
         application_id: application_id.clone(),
         process_id: identity.process_id,

@@ -79,12 +79,18 @@ pub struct Timers {
     /// How long a broker holds a fetch that has no records.
     #[arg(long, env = "WEIR_FETCH_WAIT", default_value = "100ms", value_parser = positive)]
     pub fetch_wait: Duration,
+    /// How often a task looks at the wall clock, for its timers and its idle windows.
+    #[arg(long, env = "WEIR_TICK_INTERVAL", default_value = "100ms", value_parser = positive)]
+    pub tick_interval: Duration,
     /// How long a committed write may stay in memory only.
     #[arg(long, env = "WEIR_FLUSH_INTERVAL", default_value = "10s", value_parser = positive)]
     pub flush_interval: Duration,
     /// How many changelog records a restart should have to replay, over all stores.
     #[arg(long, env = "WEIR_FLUSH_RECORDS", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..))]
     pub flush_records: u64,
+    /// How often freed memory goes back to the kernel, above a quarter of the memory limit.
+    #[arg(long, env = "WEIR_TRIM_INTERVAL", default_value = "25ms", value_parser = positive)]
+    pub trim_interval: Duration,
     /// How often an idle task commits, which keeps its offsets and the transactional id from expiring.
     #[arg(long, env = "WEIR_KEEP_ALIVE_INTERVAL", default_value = "5m", value_parser = positive)]
     pub keep_alive_interval: Duration,

@@ -23,7 +23,9 @@ use crate::{
 };
 
 const BATCH_RECORDS: usize = 1024;
-const TICK: Duration = Duration::from_millis(100);
+
+/// Nothing wakes the worker when a seal makes room for queued records, so it looks this often.
+const QUEUE_WAIT: Duration = Duration::from_millis(10);
 
 /// Below this, an input would be stopped and started for every fetch.
 const MIN_QUEUE_BYTES: usize = 256 << 10;
@@ -89,6 +91,7 @@ struct Fed {
     has_queue: bool,
     /// Its queue is halfway to where an input is stopped.
     is_crowded: bool,
+    is_at_rest: bool,
     line: Line,
 }
 
@@ -134,6 +137,7 @@ impl Worker {
                 task,
                 has_queue: false,
                 is_crowded: false,
+                is_at_rest: false,
                 line: Line::default(),
             },
         );
@@ -162,7 +166,7 @@ impl Worker {
             Some((_, until)) => drop(self.answered.recv_deadline(*until)),
             None => self.fetch(),
         }
-        let tick = self.ticked.elapsed() >= TICK;
+        let tick = self.ticked.elapsed() >= self.process.settings.timers.tick_interval;
         if tick {
             self.ticked = Instant::now();
         }
@@ -173,8 +177,9 @@ impl Worker {
     }
 
     fn fetch(&mut self) {
-        let has_queue = self.tasks.values().any(|fed| fed.has_queue);
-        let batch = self.consumer.poll(if has_queue { TICK / 10 } else { TICK }, BATCH_RECORDS);
+        let tick = self.process.settings.timers.tick_interval;
+        let wait = self.tasks.values().map(|fed| fed.longest_wait(tick)).min().unwrap_or(tick);
+        let batch = self.consumer.poll(wait, BATCH_RECORDS);
         let (now_ms, mut failures) = (now_ms(), BTreeMap::new());
         let (mut all_queued, mut to_hold) = (true, None);
         for (key, run) in batch.runs() {
@@ -208,7 +213,7 @@ impl Worker {
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
         fed.line.send(&self.process, &fed.task, engine, &self.wake);
         let had_queue = std::mem::take(&mut fed.has_queue);
-        fed.is_crowded = false;
+        (fed.is_crowded, fed.is_at_rest) = (false, engine.is_at_rest());
         for (position, input) in fed.inputs.iter_mut().enumerate() {
             let queued = engine.queued_bytes(input.index);
             fed.has_queue |= queued > 0;
@@ -235,9 +240,19 @@ impl Worker {
 }
 
 impl Fed {
+    fn longest_wait(&self, tick: Duration) -> Duration {
+        match (self.has_queue, self.is_at_rest) {
+            (true, _) => tick.min(QUEUE_WAIT),
+            (false, false) => tick,
+            // Waking is most of what an idle pod costs. A record or a command ends this wait at once.
+            (false, true) => tick * 10,
+        }
+    }
+
     fn take(&mut self, input: usize, run: &[Message], pace: &Pace, now_ms: i64) -> Result<(), Failure> {
         let Some(input) = self.inputs.get_mut(input) else { return Ok(()) };
         let engine = &mut *self.task.engine.lock();
+        self.is_at_rest = false;
         pace.track(engine, |engine| input.offer(engine, run, now_ms))?;
         if input.at_end {
             self.task.view.set_end(&input.partition, input.next);

@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::Result;
 use weir_e2e::Record;
 
-use super::{App, MINUTE, SECOND, minutes_ago};
+use super::{App, MINUTE, SECOND, minutes_ago, ready};
 
 fn windowed_key(key: &str, start: i64) -> Vec<u8> {
     [key.as_bytes(), &start.to_be_bytes()].concat()
@@ -109,5 +109,27 @@ fn final_windows_close_once_when_one_input_is_silent_and_the_other_stops() -> Re
     let _sidecar = app.start()?;
     let outputs = counts(&app.await_records("out", 7)?)?;
     assert_eq!(outputs[6], (windowed_key("k", start + 3 * MINUTE), 1));
+    Ok(())
+}
+
+#[test]
+fn between_two_ticks_records_flow_and_no_window_closes_for_idleness() -> Result<()> {
+    let app = App::new(
+        "pipelines:
+           - name: counts
+             from: {topic: APP-in}
+             steps: [count: {store: counts, emit: Final, window: {tumbling: {size: 1s}, closeAfterIdle: 1s}}]
+             to: {topic: APP-out}",
+        1,
+        &["in", "out"],
+    )?;
+    let start = minutes_ago(1)?;
+    let _sidecar = ready(&app.launch().env("WEIR_TICK_INTERVAL", "1h"))?;
+    app.send("in", [Record::new("k", "").at(start)])?;
+    app.await_consumed(&["in"])?;
+    // At the default interval, this closes the window.
+    std::thread::sleep(Duration::from_secs(3));
+    app.send("in", [start + 1, start + 5 * SECOND].map(|time| Record::new("k", "").at(time)))?;
+    assert_eq!(counts(&app.await_records("out", 1)?)?, [(windowed_key("k", start), 2)]);
     Ok(())
 }

@@ -32,6 +32,11 @@ impl Graph {
         })
     }
 
+    /// Whether a step can have work to do while no record comes.
+    pub fn may_follow_clock(&self) -> bool {
+        !self.calling.is_empty() || self.nodes.iter().any(|node| node.timer.is_some())
+    }
+
     #[inline]
     pub fn topic(&self, input: usize) -> &str {
         self.inputs.get(input).map_or("", |input| &input.topic)

@@ -168,7 +168,7 @@ impl Task {
         self.now = now_ms;
         self.work_off()?;
         self.move_wall();
-        let is_drained = !self.effects.backlog && self.inputs.iter().flatten().all(Input::is_drained);
+        let is_drained = self.is_drained();
         for (node, idling) in self.graph.nodes.iter().zip(&mut self.idling) {
             if node
                 .timer
@@ -179,6 +179,15 @@ impl Task {
             }
         }
         self.work_off()
+    }
+
+    /// True only if a tick would do nothing, until the next record or the next set of queries.
+    pub fn is_at_rest(&self) -> bool {
+        !self.is_dirty && self.broken.is_none() && self.is_drained() && !self.graph.may_follow_clock()
+    }
+
+    fn is_drained(&self) -> bool {
+        !self.effects.backlog && self.inputs.iter().flatten().all(Input::is_drained)
     }
 
     /// Runs these queries, and no others, from the next record on. A new task must be given its queries

@@ -60,6 +60,21 @@ fn markers_alone_move_the_position_and_its_metadata_is_that_of_java() {
 }
 
 #[test]
+fn a_task_rests_once_all_is_read_and_sealed_unless_it_has_a_timer() {
+    let closing = "{count: {store: s, emit: Final, window: {tumbling: {size: 10ms}}}}";
+    for (step, rests) in [("{count: {store: s}}", true), (closing, false)] {
+        let mut rig = Rig::new(program(&chain(step)));
+        rig.offer(0, &input("in", "k", "v", 1)).unwrap();
+        rig.commit();
+        assert!(!rig.task.is_at_rest(), "more input may be waiting");
+        rig.task.reached_end(0, 2, 0).unwrap();
+        assert!(!rig.task.is_at_rest(), "its position has moved");
+        rig.commit();
+        assert_eq!(rig.task.is_at_rest(), rests, "{step}");
+    }
+}
+
+#[test]
 fn clocks_that_kafka_streams_carried_along_are_brought_up_to_date() {
     let mut rig = Rig::new(program(&chain("{count: {store: s, window: {tumbling: {size: 10ms}}}}")));
     rig.offer(0, &input("in", "k", "v", 1)).unwrap();
