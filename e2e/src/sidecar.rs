@@ -97,6 +97,11 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
+    /// Prints nothing on drop.
+    pub fn quiet(self) -> Self {
+        Self { process: self.process.quiet(), ..self }
+    }
+
     pub fn address(&self) -> Result<String> {
         let address = fs::read_to_string(self.dir.path().join(ADDRESS_FILE)).ok();
         address.filter(|address| !address.is_empty()).context("it does not listen yet")

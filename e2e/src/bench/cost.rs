@@ -12,6 +12,7 @@ use clap::Args;
 use weir_e2e::binary;
 
 use crate::{
+    attach,
     contender::{App, Arena, Contender, LONGEST_STALL},
     table::Table,
     twin::Goal,
@@ -64,6 +65,9 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         for _ in 0..arena.rounds {
             for &peer in &arena.peers {
                 let mut app = arena.app(peer, workload, &input, Goal::Cost)?;
+                if workload == Workload::Queries && peer == Contender::Weir {
+                    attach::queries(&app)?;
+                }
                 app.start()?;
                 let (micros, memory) = measure(&mut app)?;
                 table.add(&format!("{name}: CPU per record, µs"), peer, micros);

@@ -15,7 +15,7 @@ const RECORDS: usize = 100;
 #[group(id = "idle")]
 pub struct Options {
     /// How long the idle processes are watched, after half as long to settle.
-    #[arg(long, default_value = "6")]
+    #[arg(long, default_value = "20")]
     idle_seconds: NonZeroU64,
 }
 

@@ -1,5 +1,6 @@
 //! `weir-bench` runs the same jobs on Weir and on Kafka Streams. docs/performance.md gives the method.
 
+mod attach;
 mod contender;
 mod cost;
 mod digest;

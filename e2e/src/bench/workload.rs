@@ -10,6 +10,8 @@ use weir_e2e::{Kafka, Record, kafka::Writer, load};
 use crate::{contender::Input, digest::Digest};
 
 const QUERIES: usize = 500;
+/// The pipeline that the queries read.
+pub const ATTACHABLE: &str = "orders";
 const HOT_KEYS: usize = 1_000;
 const WINDOW_MS: i64 = 60_000;
 const RECORDS_PER_MS: usize = 25;
@@ -28,7 +30,7 @@ pub enum Workload {
     Window,
     /// A stream joined to a table.
     Join,
-    /// 500 filters on one source, each with a topic of its own.
+    /// 500 queries on one source, each with a topic of its own.
     Queries,
 }
 
@@ -87,17 +89,7 @@ impl Workload {
                 let tiers = json!({"name": "tiers", "from": {"topic": input.table}, "steps": steps});
                 vec![tiers, only(&orders, json!({"join": join}))]
             }
-            Self::Queries => {
-                let queries = outputs.iter().enumerate().map(|(shop, topic)| {
-                    json!({
-                        "name": format!("query-{shop}"),
-                        "from": {"pipelines": ["orders"]},
-                        "steps": [{"filter": format!("value.shop == {shop} && value.total > 100")}],
-                        "to": {"topic": topic},
-                    })
-                });
-                [json!({"name": "orders", "from": orders})].into_iter().chain(queries).collect()
-            }
+            Self::Queries => vec![json!({"name": ATTACHABLE, "from": orders, "attachable": true})],
         }
     }
 
@@ -171,6 +163,10 @@ impl Order {
         json.extend(note.chars().cycle().take(bytes.saturating_sub(json.len() + 2)));
         json + "\"}"
     }
+}
+
+pub fn query_filter(shop: usize) -> String {
+    format!("value.shop == {shop} && value.total > 100")
 }
 
 fn tier(key: usize) -> String {
