@@ -52,12 +52,12 @@ impl Kafka {
             succeeded(found.error_code).with_context(|| format!("listing the offsets of {topic}"))?;
             Ok(found.offset)
         };
-        (0..).zip(self.topic(topic)?.leaders).map(one).collect()
+        (0..).zip(self.leaders(topic)?).map(one).collect()
     }
 
     /// Moves the start of a partition up to `offset`.
     pub fn delete_records(&self, topic: &str, partition: usize, offset: i64) -> Result<()> {
-        let leader = self.topic(topic)?.leaders.into_iter().nth(partition).flatten();
+        let leader = self.leaders(topic)?.into_iter().nth(partition).flatten();
         let partition =
             DeleteRecordsPartition::default().with_partition_index(partition.try_into()?).with_offset(offset);
         let wanted =

@@ -27,15 +27,17 @@ const METADATA_VERSION: i16 = 12;
 const TOPIC_RESOURCE: i8 = 2;
 const SET_ON_THE_TOPIC: i8 = 1;
 
+/// Holds nothing that a broker's restart changes, so two that differ mean that somebody changed the topic.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
     /// As Kafka's tools print it.
     pub id: String,
     pub partitions: usize,
     pub replication_factor: usize,
-    /// The address of each partition's leader, if it has one.
-    pub(super) leaders: Vec<Option<String>>,
 }
+
+/// The address of each partition's leader, if it has one.
+type Leaders = Vec<Option<String>>;
 
 impl Topic {
     /// The id as it appears in requests.
@@ -61,6 +63,15 @@ impl Kafka {
 
     /// `None` if the topic does not exist.
     pub fn describe(&self, name: &str) -> Result<Option<Topic>> {
+        Ok(self.metadata(name)?.map(|(topic, _)| topic))
+    }
+
+    /// Fails if the topic does not exist.
+    pub fn leaders(&self, name: &str) -> Result<Leaders> {
+        Ok(self.metadata(name)?.with_context(|| format!("topic {name} does not exist"))?.1)
+    }
+
+    fn metadata(&self, name: &str) -> Result<Option<(Topic, Leaders)>> {
         let request = MetadataRequest::default()
             .with_topics(Some(vec![MetadataRequestTopic::default().with_name(Some(topic_name(name)))]))
             .with_allow_auto_topic_creation(false);
@@ -75,12 +86,12 @@ impl Kafka {
             let leader = metadata.brokers.iter().find(|broker| broker.node_id == partition.leader_id)?;
             Some(format!("{}:{}", leader.host, leader.port))
         });
-        Ok(Some(Topic {
+        let described = Topic {
             id: URL_SAFE_NO_PAD.encode(topic.topic_id.as_bytes()),
             partitions: topic.partitions.len(),
             replication_factor: topic.partitions.first().map_or(0, |first| first.replica_nodes.len()),
-            leaders: leaders.collect(),
-        }))
+        };
+        Ok(Some((described, leaders.collect())))
     }
 
     /// Fails if the topic does not exist.
