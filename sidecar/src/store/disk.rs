@@ -40,7 +40,7 @@ impl Disk {
         // A crash can leave this name linked to a live file, which must not be written again.
         let incoming = path.join(INCOMING_FILE);
         let _ = fs::remove_file(&incoming);
-        let options = options(blocks);
+        let options = options(blocks).map_err(classify)?;
         Ok(Self { db: DB::open(&options, path).map_err(classify)?, options, incoming })
     }
 
@@ -167,7 +167,7 @@ fn data_key(key: &[u8]) -> smallvec::SmallVec<[u8; 64]> {
     prefixed
 }
 
-fn options(blocks: &Cache) -> Options {
+fn options(blocks: &Cache) -> Result<Options, rocksdb::Error> {
     // Indexes and filters are cut into blocks and cached like data, so memory does not grow with state.
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(blocks);
@@ -181,7 +181,8 @@ fn options(blocks: &Cache) -> Options {
     compaction.set_max_size_amplification_percent(100);
     compaction.set_size_ratio(20);
 
-    let mut options = Options::default();
+    // A file's blocks leave the cache with it. Otherwise even a tiny store would fill the cache with dead ones.
+    let mut options = Options::default().get_options_from_string("uncache_aggressiveness=300")?;
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     options.set_compression_type(DBCompressionType::Lz4);
@@ -202,7 +203,7 @@ fn options(blocks: &Cache) -> Options {
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(1 << 20);
     options.set_keep_log_file_num(2);
-    options
+    Ok(options)
 }
 
 fn classify(error: rocksdb::Error) -> StoreError {
@@ -223,5 +224,34 @@ fn from_io(path: &Path, error: &io::Error) -> StoreError {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::DiskFull(text),
         _ => StoreError::Other(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The cache's size after each round, which writes the same keys, compacts them and reads them.
+    fn cached_bytes(changes: &[(&str, &str)]) -> Vec<usize> {
+        let (dir, blocks) = (tempfile::tempdir().unwrap(), Cache::new_lru_cache(64 << 20));
+        let disk = Disk::open(dir.path(), &blocks).unwrap();
+        changes.iter().for_each(|change| disk.db.set_options(&[*change]).unwrap());
+        let keys = || (0..2_000_u32).map(u32::to_be_bytes);
+        let round = |value: u8| {
+            let mut writes = WriteSet::new(true);
+            keys().for_each(|key| drop(writes.insert(&key, Some(Blob::from_slice(&[value; 100])))));
+            disk.ingest(&writes, None, &Checkpoint::new(weir_plan::TopicId(uuid::Uuid::nil()))).unwrap();
+            disk.db.compact_range(None::<&[u8]>, None::<&[u8]>);
+            keys().for_each(|key| assert_eq!(disk.get(&key).unwrap().unwrap()[0], value));
+            blocks.get_usage()
+        };
+        (0..20).map(round).collect()
+    }
+
+    #[test]
+    fn the_blocks_of_replaced_files_leave_the_cache() {
+        let (sizes, if_kept) = (cached_bytes(&[]), cached_bytes(&[("uncache_aggressiveness", "0")]));
+        assert!(sizes[19] < 4 * sizes[0], "{sizes:?}");
+        assert!(if_kept[19] > 10 * if_kept[0], "{if_kept:?}");
     }
 }
