@@ -68,7 +68,11 @@ impl Kafka {
 
     /// Fails if the topic does not exist.
     pub fn leaders(&self, name: &str) -> Result<Leaders> {
-        Ok(self.metadata(name)?.with_context(|| format!("topic {name} does not exist"))?.1)
+        Ok(self.existing(name)?.1)
+    }
+
+    fn existing(&self, name: &str) -> Result<(Topic, Leaders)> {
+        self.metadata(name)?.with_context(|| format!("topic {name} does not exist"))
     }
 
     fn metadata(&self, name: &str) -> Result<Option<(Topic, Leaders)>> {
@@ -96,7 +100,7 @@ impl Kafka {
 
     /// Fails if the topic does not exist.
     pub fn topic(&self, name: &str) -> Result<Topic> {
-        self.describe(name)?.with_context(|| format!("topic {name} does not exist"))
+        Ok(self.existing(name)?.0)
     }
 
     /// Returns once every partition takes records.

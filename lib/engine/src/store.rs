@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 /// A stored key or value. A count with its timestamp fits without an allocation.
+/// `Blob::from_slice` copies one at once, where `clone` goes byte by byte.
 pub type Blob = smallvec::SmallVec<[u8; 16]>;
 
 /// Called with each key and value of a scan.
