@@ -2,9 +2,10 @@
 //!
 //! It starts a JVM, so put such a test in a module with `jvm` in its name.
 
-use std::{path::PathBuf, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::{Kafka, eventually, free_port, process::output_of, repository, unique};
@@ -56,6 +57,12 @@ impl Broker {
         self.dir.path().join(format!("kafka/{number}"))
     }
 
+    /// What a broker has written of a topic, replicated or not. It counts only first segments.
+    pub fn log_bytes(&self, number: u8, topic: &str) -> u64 {
+        let segment = |partition| self.log_dir(number).join(format!("{topic}-{partition}/{:020}.log", 0));
+        (0..).map_while(|partition: u32| fs::metadata(segment(partition)).ok()).map(|file| file.len()).sum()
+    }
+
     /// Copies the brokers' logs and data to `target/e2e-logs`, and says where.
     pub fn keep_evidence(&self) -> Result<PathBuf> {
         let copy = repository().join("target/e2e-logs").join(unique("kafka"));
@@ -66,6 +73,11 @@ impl Broker {
     /// SIGKILL. Brokers are numbered from 1.
     pub fn kill(&self, number: u8) -> Result<()> {
         self.launcher(&["stop-broker", &number.to_string()])
+    }
+
+    pub fn signal(&self, number: u8, signal: Signal) -> Result<()> {
+        let pid = fs::read_to_string(self.dir.path().join(format!("kafka/{number}.pid")))?;
+        Ok(kill_process(Pid::from_raw(pid.trim().parse()?).context("its pid is 0")?, signal)?)
     }
 
     /// Starts a killed broker on its data, and waits until the cluster answers.

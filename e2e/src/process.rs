@@ -99,6 +99,10 @@ impl Process {
     /// SIGSTOP. Returns once every thread has stopped, which on a busy machine takes a moment.
     pub fn freeze(&mut self) -> Result<()> {
         self.signal(Signal::STOP)?;
+        self.await_frozen()
+    }
+
+    pub fn await_frozen(&self) -> Result<()> {
         eventually("the process to stop", || {
             for thread in fs::read_dir(format!("/proc/{}/task", self.pid()))? {
                 ensure!(

@@ -71,6 +71,11 @@ impl Launch {
         Self { program: TEST_BUILD, ..self.env("WEIR_CRASH_AT", point) }
     }
 
+    /// Makes it send itself SIGSTOP at `<point>[:<nth hit>]`.
+    pub fn freezing_at(self, point: &str) -> Self {
+        Self { program: TEST_BUILD, ..self.env("WEIR_FREEZE_AT", point) }
+    }
+
     pub fn command(&self) -> Result<Command> {
         let mut command = Command::new(binary(self.program)?);
         command.args(&self.args).env("WEIR_LISTEN", "127.0.0.1:0").envs(self.envs.iter().cloned());

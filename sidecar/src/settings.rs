@@ -67,9 +67,12 @@ pub struct PodSettings {
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Timers")]
 pub struct Timers {
-    /// How long a transaction, or any one call to Kafka, may take.
-    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "10s", value_parser = positive)]
+    /// How long a transaction may take. It should outlast a broker's failover.
+    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "30s", value_parser = positive)]
     pub transaction_timeout: Duration,
+    /// How long any call to Kafka but a commit may take, up to the transaction timeout.
+    #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = positive)]
+    kafka_timeout: Duration,
     /// How often topics and credentials are checked for changes.
     #[arg(long, env = "WEIR_METADATA_INTERVAL", default_value = "5s", value_parser = positive)]
     pub metadata_interval: Duration,
@@ -116,6 +119,10 @@ pub struct Timers {
 }
 
 impl Timers {
+    pub fn call_timeout(&self) -> Duration {
+        self.kafka_timeout.min(self.transaction_timeout)
+    }
+
     /// The wait after this many failures in a row. One failure is retried at once.
     pub fn backoff(&self, failures: u32) -> Duration {
         failures

@@ -27,8 +27,7 @@ use crate::connection::Connection;
 pub const LEDGER_TOPIC: &str = "_weir-topics";
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const PRODUCER: ProducerOptions =
-    ProducerOptions { timeout: TIMEOUT, max_batch_bytes: 1_000_000, queue_bytes: 4 << 20 };
+const QUEUE_BYTES: usize = 4 << 20;
 /// For at least so long, a topic that comes back under a deleted name is recognised.
 const DELETION_MEMORY_MS: i64 = 30 * 24 * 3_600_000;
 const FORGET_EVERY_RECORDS: u64 = 5_000;
@@ -104,7 +103,11 @@ impl Ledger {
             epoch: connection.epoch,
             topic_id,
             reader: LogReader::new(&connection.settings, LEDGER_TOPIC)?,
-            producer: Producer::new(&connection.settings, "weir-ledger", PRODUCER)?,
+            producer: Producer::new(
+                &connection.settings,
+                "weir-ledger",
+                ProducerOptions { timeout: TIMEOUT, queue_bytes: QUEUE_BYTES, ..Default::default() },
+            )?,
             state: LedgerState::new(&self.installation),
             records_read: 0,
         };

@@ -77,7 +77,7 @@ impl Standalone {
             false => End::Fatal(anyhow::anyhow!("{reason}: {message}")),
         };
         let mut maker =
-            TopicMaker { clusters, spec: &self.spec, timeout: process.settings.timers.transaction_timeout };
+            TopicMaker { clusters, spec: &self.spec, timeout: process.settings.timers.call_timeout() };
         maker.control(&process.names().control_topic()).map_err(end)?;
         let mut reader = ControlReader::new(&connections.own, process.names())?;
         let claim = Claim {
@@ -114,7 +114,7 @@ impl Standalone {
             .map_err(end)?;
         self.claimed = true;
         self.keep_group(&session, connections)?;
-        reader.catch_up(&clusters.own, process.settings.timers.transaction_timeout)?;
+        reader.catch_up(&clusters.own, process.settings.timers.call_timeout())?;
         Ok(reader)
     }
 

@@ -129,7 +129,7 @@ pub fn run(process: &Arc<Process>, identity: Identity, standalone: Option<Standa
     };
     let outcome = run_sessions(process, &mut memory);
     if let Some(standalone) = memory.standalone {
-        standalone.leave_group(process.settings.timers.transaction_timeout);
+        standalone.leave_group(process.settings.timers.call_timeout());
     }
     outcome
 }

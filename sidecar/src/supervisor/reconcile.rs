@@ -117,7 +117,7 @@ impl Session<'_> {
             Some(releaser) => releaser,
             None => {
                 let options = ProducerOptions {
-                    timeout: self.process.settings.timers.transaction_timeout,
+                    timeout: self.process.settings.timers.call_timeout(),
                     ..Default::default()
                 };
                 Producer::without_idempotence(

@@ -274,12 +274,8 @@ impl<'a> Session<'a> {
         if max_batch_bytes(&facts, &deployment) < self.max_batch_bytes {
             return Err(End::Outdated("a topic takes smaller batches than the producer makes"));
         }
-        self.basis = Basis::new(
-            &self.connections,
-            self.process.settings.timers.transaction_timeout,
-            deployment,
-            facts,
-        )?;
+        self.basis =
+            Basis::new(&self.connections, self.process.settings.timers.call_timeout(), deployment, facts)?;
         self.basis_number += 1;
         self.announce_basis();
         Ok(())

@@ -31,7 +31,7 @@ use crate::{
 const WAIT_STEP: Duration = Duration::from_millis(200);
 
 pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> Result<Session<'a>, End> {
-    let timeout = process.settings.timers.transaction_timeout;
+    let timeout = process.settings.timers.call_timeout();
     let connections = process.settings.load_connections()?;
     let clusters = Clusters::connect(&connections, timeout)?;
     // They connect while the rest goes on.
@@ -45,6 +45,7 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
     let facts = describe(process, &clusters, &deployment)?;
     let options = ProducerOptions {
         timeout,
+        transaction_timeout: process.settings.timers.transaction_timeout,
         max_batch_bytes: max_batch_bytes(&facts, &deployment),
         queue_bytes: process.budget.open_batch,
     };
@@ -81,7 +82,7 @@ fn open_control(
         let _ = process.terminated.recv_timeout(WAIT_STEP);
     }
     let mut reader = ControlReader::new(&connections.own, process.names())?;
-    reader.catch_up(&clusters.own, process.settings.timers.transaction_timeout).map_err(control_failure)?;
+    reader.catch_up(&clusters.own, process.settings.timers.call_timeout()).map_err(control_failure)?;
     Ok(reader)
 }
 
@@ -121,7 +122,7 @@ fn await_turn(
         reader.poll(WAIT_STEP).map_err(control_failure)?;
         if checked.elapsed() > timers.metadata_interval {
             checked = std::time::Instant::now();
-            reader.catch_up(&clusters.own, timers.transaction_timeout).map_err(control_failure)?;
+            reader.catch_up(&clusters.own, timers.call_timeout()).map_err(control_failure)?;
         }
     }
 }

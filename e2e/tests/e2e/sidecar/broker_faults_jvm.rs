@@ -1,13 +1,13 @@
 //! Faults of the broker itself, each on a broker of its own.
 
-use std::{fs::OpenOptions, time::Duration};
+use std::{fs::OpenOptions, thread::sleep, time::Duration};
 
 use anyhow::{Result, ensure};
 use kafka_protocol::{
     ResponseError,
-    messages::{DescribeTransactionsRequest, TransactionalId},
+    messages::{DescribeTransactionsRequest, FindCoordinatorRequest, TransactionalId},
 };
-use weir_e2e::{broker::Broker, eventually, load::Load, proxy::Proxy};
+use weir_e2e::{broker::Broker, eventually, load::Load, process::Signal, proxy::Proxy, wait_until};
 
 use super::{
     app::App,
@@ -51,6 +51,43 @@ fn an_app_outlives_its_transactional_id_and_then_its_broker() -> Result<()> {
     load.finish()?;
     app.await_exact_counts()?;
     sidecar.await_ready().map(drop)
+}
+
+/// The coordinator dies with a commit that only its own log holds. It is back before the controller
+/// has replaced it, and writes that commit's markers to the other brokers' partitions.
+#[test]
+#[ignore = "soak"]
+fn a_coordinator_that_restarts_before_it_is_replaced_splits_no_transaction() -> Result<()> {
+    let broker = Broker::start_killable("127.0.0.1", 3, &["broker.session.timeout.ms=18000"])?;
+    let app = eventually("all three brokers", || App::count_on(broker.kafka(), 3))?;
+    app.catch_up()?;
+    app.send(100, 10)?;
+    let mut sidecar = app.launch()?.freezing_at("commit-offsets-sent").start()?;
+    sidecar.await_frozen()?;
+    let open = app.kafka.end_offsets(&app.output)?;
+    ensure!(open.iter().any(|end| *end > 0), "the open transaction has no output");
+
+    let id = format!("{}-0", app.id);
+    let request = FindCoordinatorRequest::default().with_key_type(1).with_key(id.into());
+    let coordinator = u8::try_from(app.kafka.call(1, &request)?.node_id.0)?;
+    let signal_followers = |signal| {
+        (1..=3).filter(|number| *number != coordinator).try_for_each(|number| broker.signal(number, signal))
+    };
+    signal_followers(Signal::STOP)?;
+    // Until the fetches that they left waiting have been answered.
+    sleep(Duration::from_secs(1));
+    let logged = broker.log_bytes(coordinator, "__transaction_state");
+    sidecar.signal(Signal::CONT)?;
+    wait_until("the commit to be logged", || {
+        Ok(broker.log_bytes(coordinator, "__transaction_state") > logged)
+    })?;
+    broker.kill(coordinator)?;
+    signal_followers(Signal::CONT)?;
+    broker.restart(coordinator)?;
+
+    app.await_exact_counts()?;
+    sidecar.stop()?;
+    app.ensure_stores_equal_changelog().map(drop)
 }
 
 /// A broker that comes back with a shorter log is what an unclean leader election leaves.

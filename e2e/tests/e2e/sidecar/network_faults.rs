@@ -7,7 +7,7 @@ use std::{
         atomic::{AtomicUsize, Ordering},
         mpsc,
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
@@ -156,6 +156,33 @@ fn a_commit_that_succeeded_and_reported_an_error_is_not_repeated() -> Result<()>
         request.edit_response(move |response: &mut EndTxnResponse| response.error_code = code)
     });
     run_through_faults(&app, &proxy, sidecar, &faults, 4)
+}
+
+/// Aborting it instead would split a transaction whose markers the old coordinator still sends.
+#[rstest]
+#[case::refuses(false)]
+#[case::is_silent(true)]
+fn a_commit_is_seen_through_while_its_coordinator(#[case] is_silent: bool) -> Result<()> {
+    let app = App::count(1)?;
+    let proxy = Proxy::start(&app.kafka)?;
+    let mut sidecar = app.launch_behind(&proxy)?.env("WEIR_KAFKA_TIMEOUT", "3s").start()?;
+    sidecar.await_ready()?;
+    let (mut first, kafka) = (None::<Instant>, app.kafka.clone());
+    let (output, commits) = (app.output.clone(), proxy.seen(ApiKey::EndTxn).len());
+    proxy.on(ApiKey::EndTxn, move |request| {
+        let has_output = kafka.end_offsets(&output)? != [0];
+        match has_output && first.get_or_insert(request.received).elapsed() < Duration::from_secs(5) {
+            false => Ok(Action::Pass),
+            true if is_silent => Ok(Action::Delay(Duration::from_secs(60))),
+            true => request.fail(ResponseError::NotCoordinator),
+        }
+    });
+
+    app.send(100, 10)?;
+    app.await_exact_counts()?;
+    assert!(proxy.seen(ApiKey::EndTxn).len() > commits + 2, "the commit was not held up");
+    assert_eq!(app.kafka.read(&app.output)?[0].offset, 0, "the first transaction was aborted");
+    Ok(())
 }
 
 /// librdkafka itself would wait for the coordinator without end, and the pod would look healthy.

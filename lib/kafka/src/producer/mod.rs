@@ -25,8 +25,10 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProducerOptions {
-    /// For a transaction, or for the delivery of a plain record.
+    /// For the delivery of a record, and for any call but a commit.
     pub timeout: Duration,
+    /// For a whole transaction, and so for its commit. It counts as `timeout` if it is less.
+    pub transaction_timeout: Duration,
     /// librdkafka cannot split a batch that a topic refuses, so this must fit every topic written.
     pub max_batch_bytes: usize,
     /// `send` waits for the broker when it has queued this much.
@@ -35,7 +37,12 @@ pub struct ProducerOptions {
 
 impl Default for ProducerOptions {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(10), max_batch_bytes: 1_000_000, queue_bytes: 16 << 20 }
+        Self {
+            timeout: Duration::from_secs(10),
+            transaction_timeout: Duration::from_secs(30),
+            max_batch_bytes: 1_000_000,
+            queue_bytes: 16 << 20,
+        }
     }
 }
 

@@ -3,6 +3,10 @@
 //! There is no abort. After any error the producer is dropped, and its successor's initialisation
 //! ends whatever was open. A commit that reported an error may have succeeded, and an abort after
 //! the id has expired would pick up a live epoch.
+//!
+//! A commit that was asked for is seen through a broker's failover. A coordinator that is killed and
+//! comes back before it is replaced sends the markers of a commit that only its own log holds. If
+//! its successor then aborts, the transaction is committed in some partitions and aborted in the rest.
 
 use std::{
     collections::BTreeMap,
@@ -25,6 +29,7 @@ pub struct TransactionalProducer {
     /// They still use the producer's handle.
     stuck_calls: Vec<JoinHandle<()>>,
     transactional_id: String,
+    transaction_timeout: Duration,
     /// The EndTxn and TxnOffsetCommit requests that we asked for.
     closing_requests: u64,
 }
@@ -37,13 +42,16 @@ impl TransactionalProducer {
         transactional_id: &str,
         options: ProducerOptions,
     ) -> Result<Self> {
+        let transaction_timeout = options.transaction_timeout.max(options.timeout);
         let mut config = super::config(settings, transactional_id, options);
         config
             .set("transactional.id", transactional_id)
             // After going back to the bootstrap servers, librdkafka waits for ever for the discarded
             // connection to the group's coordinator. A producer's successor bootstraps anyway.
             .set("metadata.recovery.strategy", "none")
-            .set("transaction.timeout.ms", options.timeout.as_millis().to_string());
+            // Or one request to a silent coordinator would use up the whole transaction.
+            .set("socket.timeout.ms", options.timeout.as_millis().clamp(900, 300_000).to_string())
+            .set("transaction.timeout.ms", transaction_timeout.as_millis().to_string());
         let producer = Producer::from_config(&config, options)?;
         // librdkafka would wait half a second before it asked again about an open transaction.
         admin.fence(transactional_id)?;
@@ -51,10 +59,11 @@ impl TransactionalProducer {
             producer: ManuallyDrop::new(producer),
             stuck_calls: Vec::new(),
             transactional_id: transactional_id.to_owned(),
+            transaction_timeout,
             closing_requests: 0,
         };
         // SAFETY: the handle is live.
-        this.call("initialising", |client, timeout| unsafe {
+        this.call("initialising", options.timeout, |client, timeout| unsafe {
             sys::rd_kafka_init_transactions(client, timeout)
         })?;
         Ok(this)
@@ -78,7 +87,7 @@ impl TransactionalProducer {
         }
         self.closing_requests = self.producer.feedback.closing_requests.load(Ordering::SeqCst);
         // SAFETY: the handle is live.
-        self.call("beginning a transaction of", |client, _| unsafe {
+        self.call("beginning a transaction of", self.producer.timeout, |client, _| unsafe {
             sys::rd_kafka_begin_transaction(client)
         })
     }
@@ -122,7 +131,7 @@ impl TransactionalProducer {
     pub fn commit(&mut self) -> Result<()> {
         self.closing_requests += 1;
         // SAFETY: the handle is live.
-        self.call("committing as", |client, timeout| unsafe {
+        self.call("committing as", self.transaction_timeout, |client, timeout| unsafe {
             sys::rd_kafka_commit_transaction(client, timeout)
         })
     }
@@ -130,9 +139,10 @@ impl TransactionalProducer {
     fn call(
         &self,
         doing: &str,
+        timeout: Duration,
         call: impl FnOnce(*mut sys::rd_kafka_t, i32) -> *mut sys::rd_kafka_error_t,
     ) -> Result<()> {
-        let error = call(self.producer.handle.ptr(), ffi::millis(self.producer.timeout));
+        let error = call(self.producer.handle.ptr(), ffi::millis(timeout));
         // SAFETY: every transactional call returns null, or an error that is ours.
         unsafe { ffi::check_owned(error) }.map_err(|error| self.explain(doing, error))
     }
