@@ -48,7 +48,7 @@ impl Metrics {
         };
         let commit_seconds =
             HistogramOpts::new("weir_commit_duration_seconds", "Time to write and commit one transaction.")
-                .buckets(prometheus::exponential_buckets(0.002, 2.0, 13)?);
+                .buckets(prometheus::exponential_buckets(0.002, 2.0, 15)?);
         let read_seconds =
             HistogramOpts::new("weir_store_read_duration_seconds", "Time to answer a store query.")
                 .buckets(prometheus::exponential_buckets(0.000_25, 3.0, 10)?);

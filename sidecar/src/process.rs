@@ -200,7 +200,8 @@ fn serve(process: &Arc<Process>, terminate: Sender<Infallible>) -> anyhow::Resul
     tracing::info!(%address, process_id = %process.status.pod().process_id, "listening");
 
     runtime.spawn(http::serve(listener, http::routes(process.clone()), process.settings.clone()));
-    let (process, patience) = (process.clone(), timers.drain_timeout + 2 * timers.call_timeout());
+    let patience = timers.drain_timeout + timers.call_timeout() + timers.transaction_timeout;
+    let process = process.clone();
     let wait_for_signal = async move {
         tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
         process.status.pod().draining = true;

@@ -68,10 +68,10 @@ pub struct PodSettings {
 #[command(next_help_heading = "Timers")]
 pub struct Timers {
     /// How long a transaction may take. It should outlast a broker's failover.
-    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "30s", value_parser = positive)]
+    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "30s", value_parser = at_least_a_second)]
     pub transaction_timeout: Duration,
-    /// How long any call to Kafka but a commit may take, up to the transaction timeout.
-    #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = positive)]
+    /// How long any other call to Kafka or the schema registry may take. The transaction timeout caps it.
+    #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = at_least_a_second)]
     kafka_timeout: Duration,
     /// How often topics and credentials are checked for changes.
     #[arg(long, env = "WEIR_METADATA_INTERVAL", default_value = "5s", value_parser = positive)]
@@ -158,4 +158,37 @@ pub fn positive(text: &str) -> Result<Duration, String> {
     duration(text).and_then(|duration| {
         if duration.is_zero() { Err("it must be above zero".to_owned()) } else { Ok(duration) }
     })
+}
+
+/// librdkafka takes no shorter timeout for a transaction.
+fn at_least_a_second(text: &str) -> Result<Duration, String> {
+    let duration = duration(text)?;
+    if duration.as_secs() == 0 { Err("it must be at least 1s".to_owned()) } else { Ok(duration) }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    fn timers(flag: &str) -> Result<Timers, clap::Error> {
+        let command = Timers::augment_args(Command::new("run"));
+        Timers::from_arg_matches(&command.try_get_matches_from(["run", flag])?)
+    }
+
+    #[test]
+    fn the_transaction_timeout_caps_the_timeout_of_a_call() {
+        for (flag, seconds) in [("--transaction-timeout=3s", 3), ("--transaction-timeout=5m", 10)] {
+            assert_eq!(timers(flag).unwrap().call_timeout(), Duration::from_secs(seconds));
+        }
+    }
+
+    #[test]
+    fn a_timeout_under_a_second_is_refused_by_its_name() {
+        for flag in ["--transaction-timeout", "--kafka-timeout"] {
+            let error = timers(&format!("{flag}=999ms")).unwrap_err().to_string();
+            assert!(error.contains(flag) && error.contains("at least 1s"), "{error}");
+        }
+    }
 }
