@@ -49,6 +49,10 @@ impl HotKeys {
         self.cache.insert_all(entries);
     }
 
+    pub fn drop_dead(&mut self, expired_below: &[u8]) {
+        self.cache.drop_dead(expired_below);
+    }
+
     /// Follows the share as other caches come and go.
     pub fn rebalance(&mut self) {
         self.cache.set_capacity(self.pool.share());

@@ -145,8 +145,8 @@ impl Stores {
         }
     }
 
-    pub fn rebalance_caches(&self) {
-        self.snapshot().iter().for_each(|store| store.rebalance_cache());
+    pub fn tidy_caches(&self) {
+        self.snapshot().iter().for_each(|store| store.tidy_cache());
     }
 
     pub fn disk_bytes(&self) -> u64 {

@@ -20,6 +20,9 @@ const SEGMENT_BYTES: usize = 1 << OFFSET_BITS;
 /// A place has 16 bits for its segment's number, which wraps around.
 const MAX_SEGMENTS: usize = u16::MAX as usize;
 
+/// The store is locked meanwhile.
+const DEAD_SEGMENTS_AT_ONCE: usize = 32;
+
 /// The flags, the key's length in two bytes, and the value's in four.
 const HEADER: usize = 7;
 const WAS_READ: u8 = 1;
@@ -74,6 +77,15 @@ struct Entry<'a> {
     flags: u8,
     key: &'a [u8],
     value: &'a [u8],
+}
+
+/// What becomes of an entry whose segment goes.
+enum Fate {
+    Keep,
+    /// Its key joins the `Uncached`.
+    Lose,
+    /// Only for a null.
+    Forget,
 }
 
 impl PackedCache {
@@ -147,26 +159,50 @@ impl PackedCache {
         black_box(places.into_iter().fold(0, |flags, place| flags | self.log.flags(place)));
     }
 
+    /// Frees the oldest segments while all that they hold is replaced, expired, or a null that goes without
+    /// saying. Otherwise a store of short-lived keys would slowly fill its whole share with them.
+    pub fn drop_dead(&mut self, expired_below: &[u8]) {
+        for _ in 0..DEAD_SEGMENTS_AT_ONCE {
+            let is_dead = |entry: Entry<'_>| {
+                entry.flags & IS_REPLACED != 0
+                    || entry.key < expired_below
+                    || (entry.flags & IS_NULL != 0 && !self.uncached.contains(entry.key))
+            };
+            if !self.log.segments.front().is_some_and(|oldest| Entry::all(oldest).all(is_dead)) {
+                return;
+            }
+            self.retire_oldest(|entry| if entry.flags & IS_NULL == 0 { Fate::Lose } else { Fate::Forget });
+        }
+    }
+
     fn evict(&mut self) {
         // One segment can become two, as its entries move.
         while (self.bytes() > self.capacity || self.log.segments.len() + 2 > MAX_SEGMENTS)
-            && let Some((start, segment)) = self.log.pop()
+            && !self.log.segments.is_empty()
         {
-            let mut offset = 0;
-            while offset < segment.len() {
-                let (entry, place) = (Entry::at(&segment[offset..]), start + offset as Place);
-                offset += entry.size();
-                if entry.flags & IS_REPLACED == 0
-                    && let Ok(mut found) =
-                        self.places.find_entry(self.hasher.hash_one(entry.key), |other| *other == place)
-                {
-                    if entry.flags & WAS_READ == 0 {
-                        found.remove();
-                        self.uncached.add(entry.key);
-                    } else {
+            self.retire_oldest(|entry| if entry.flags & WAS_READ == 0 { Fate::Lose } else { Fate::Keep });
+        }
+    }
+
+    fn retire_oldest(&mut self, fate: impl Fn(&Entry<'_>) -> Fate) {
+        let Some((mut next, segment)) = self.log.pop() else { return };
+        for entry in Entry::all(&segment) {
+            let place = next;
+            next = next.wrapping_add(entry.size() as Place);
+            if entry.flags & IS_REPLACED == 0
+                && let Ok(mut found) =
+                    self.places.find_entry(self.hasher.hash_one(entry.key), |other| *other == place)
+            {
+                match fate(&entry) {
+                    Fate::Keep => {
                         let unread = Entry { flags: entry.flags & !WAS_READ, ..entry };
                         *found.get_mut() = self.log.push(&unread, self.capacity / 8);
                     }
+                    Fate::Lose => {
+                        found.remove();
+                        self.uncached.add(entry.key);
+                    }
+                    Fate::Forget => drop(found.remove()),
                 }
             }
         }
@@ -230,6 +266,14 @@ impl<'a> Entry<'a> {
         Self { flags: header[0], key, value: &rest[..length as usize] }
     }
 
+    fn all(mut segment: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let entry = (!segment.is_empty()).then(|| Self::at(segment))?;
+            segment = &segment[entry.size()..];
+            Some(entry)
+        })
+    }
+
     fn size(&self) -> usize {
         HEADER + self.key.len() + self.value.len()
     }
@@ -277,6 +321,9 @@ mod tests {
                 if step % 1000 == 999 {
                     cache.set_capacity(random.usize(capacity / 2..capacity));
                 }
+                if step % 100 == 50 {
+                    cache.drop_dead(&[random.u8(..); 1][..random.usize(..2)]);
+                }
                 assert!(cache.bytes() <= cache.capacity, "seed {seed}: {}", cache.bytes());
             }
             assert!(hits > 500 && misses > 1000, "seed {seed}: {hits} hits and {misses} misses");
@@ -309,6 +356,28 @@ mod tests {
         cache.insert(b"c", Some(b"lost with the whole table"));
         cache.set_capacity(100);
         assert_eq!(cache.get(b"c"), None);
+    }
+
+    #[test]
+    fn expired_and_deleted_keys_do_not_fill_it() {
+        let (mut expiring, mut deleting) = (cache(100 << 20), cache(100 << 20));
+        for number in 100..100_000_u32 {
+            let (key, old) = (number.to_be_bytes(), (number - 100).to_be_bytes());
+            expiring.insert(&key, Some(&[1; 200]));
+            deleting.insert(&key, Some(&[1; 200]));
+            deleting.insert(&old, None);
+            if number % 1000 == 0 {
+                expiring.drop_dead(&old);
+                deleting.drop_dead(&[]);
+                for cache in [&mut expiring, &mut deleting] {
+                    assert!(cache.bytes() < 4 * SEGMENT_BYTES, "{} bytes", cache.bytes());
+                    assert_eq!(cache.get(&(number - 99).to_be_bytes()), Some(Some(&[1; 200][..])));
+                }
+            }
+        }
+        // An expired key may still be on disk, and a deleted one is not.
+        assert_eq!(expiring.get(&100_u32.to_be_bytes()), None);
+        assert_eq!(deleting.get(&100_u32.to_be_bytes()), Some(None));
     }
 
     #[test]

@@ -181,8 +181,9 @@ impl StateStore {
         self.layers.lock().hot = None;
     }
 
-    pub fn rebalance_cache(&self) {
-        if let Some(hot) = &mut self.layers.lock().hot {
+    pub fn tidy_cache(&self) {
+        if let Layers { hot: Some(hot), expired_below, .. } = &mut *self.layers.lock() {
+            hot.drop_dead(expired_below.as_deref().unwrap_or_default());
             hot.rebalance();
         }
     }

@@ -31,7 +31,7 @@ impl Session<'_> {
         let interval = TIDY_INTERVAL.min(self.process.settings.timers.cleanup_delay);
         if self.tidied.is_none_or(|tidied| tidied.elapsed() >= interval) {
             self.tidied = Some(Instant::now());
-            self.process.stores.rebalance_caches();
+            self.process.stores.tidy_caches();
             self.remove_departed();
             self.process.topologies.remove_departed(self.process);
         }
