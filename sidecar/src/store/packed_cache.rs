@@ -79,15 +79,6 @@ struct Entry<'a> {
     value: &'a [u8],
 }
 
-/// What becomes of an entry whose segment goes.
-enum Fate {
-    Keep,
-    /// Its key joins the `Uncached`.
-    Lose,
-    /// Only for a null.
-    Forget,
-}
-
 impl PackedCache {
     /// It must be told of every write from now on.
     pub fn new(uncached: Uncached) -> Self {
@@ -171,7 +162,7 @@ impl PackedCache {
             if !self.log.segments.front().is_some_and(|oldest| Entry::all(oldest).all(is_dead)) {
                 return;
             }
-            self.retire_oldest(|entry| if entry.flags & IS_NULL == 0 { Fate::Lose } else { Fate::Forget });
+            self.retire_oldest(|_| false);
         }
     }
 
@@ -180,11 +171,11 @@ impl PackedCache {
         while (self.bytes() > self.capacity || self.log.segments.len() + 2 > MAX_SEGMENTS)
             && !self.log.segments.is_empty()
         {
-            self.retire_oldest(|entry| if entry.flags & WAS_READ == 0 { Fate::Lose } else { Fate::Keep });
+            self.retire_oldest(|entry| entry.flags & WAS_READ != 0);
         }
     }
 
-    fn retire_oldest(&mut self, fate: impl Fn(&Entry<'_>) -> Fate) {
+    fn retire_oldest(&mut self, keep: impl Fn(&Entry<'_>) -> bool) {
         let Some((mut next, segment)) = self.log.pop() else { return };
         for entry in Entry::all(&segment) {
             let place = next;
@@ -193,16 +184,14 @@ impl PackedCache {
                 && let Ok(mut found) =
                     self.places.find_entry(self.hasher.hash_one(entry.key), |other| *other == place)
             {
-                match fate(&entry) {
-                    Fate::Keep => {
-                        let unread = Entry { flags: entry.flags & !WAS_READ, ..entry };
-                        *found.get_mut() = self.log.push(&unread, self.capacity / 8);
-                    }
-                    Fate::Lose => {
-                        found.remove();
+                if keep(&entry) {
+                    let unread = Entry { flags: entry.flags & !WAS_READ, ..entry };
+                    *found.get_mut() = self.log.push(&unread, self.capacity / 8);
+                } else {
+                    found.remove();
+                    if entry.flags & IS_NULL == 0 {
                         self.uncached.add(entry.key);
                     }
-                    Fate::Forget => drop(found.remove()),
                 }
             }
         }
