@@ -15,12 +15,12 @@ spec:
     - {name: right, from: {topic: right}, onError: {action: Skip}}
     - {name: a, from: {pipelines: [in]}, steps: [count: {store: a}]}
     - {name: b, from: {pipelines: [in]}, steps: [dedupe: {store: b, within: 1s}]}
-    - {name: c, from: {pipelines: [in]}, steps: [count: {store: c, window: {tumbling: {size: 1s}}, emit: Final}]}
-    - {name: d, from: {pipelines: [in]}, steps: [count: {store: d, window: {sliding: {size: 1s}}}]}
-    - {name: e, from: {pipelines: [in]}, steps: [count: {store: e, window: {session: {gap: 1s}}}]}
+    - {name: c, from: {pipelines: [in]}, steps: [count: {store: c, window: {grace: 0s, tumbling: {size: 1s}}, emit: Final}]}
+    - {name: d, from: {pipelines: [in]}, steps: [count: {store: d, window: {grace: 0s, sliding: {size: 1s}}}]}
+    - {name: e, from: {pipelines: [in]}, steps: [count: {store: e, window: {grace: 0s, session: {gap: 1s}}}]}
     - name: f
       from: {pipelines: [in]}
-      steps: [join: {stream: right, type: Outer, store: f, within: {before: 1s, after: 1s}, value: left}]
+      steps: [join: {stream: right, type: Outer, store: f, within: {grace: 0s, before: 1s, after: 1s}, value: left}]
 "#;
 
 /// Restores one record into one store, and then runs a task on it.
@@ -56,8 +56,8 @@ pub fn changelog(bytes: &[u8]) {
     let stores = stores.into_iter().map(|store| store as Arc<dyn Store>).collect();
     let position = Position { offset: 0, metadata: String::from_utf8_lossy(metadata).into_owned() };
     let inputs = vec![Some(position); subtopology.sources.len()];
-    let _ = Task::new(PROGRAM.clone(), subtopology.id.task(0), stores, Vec::new(), inputs).and_then(
-        |mut task| {
+    let _ = Task::new(PROGRAM.clone(), subtopology.id.task(0), stores, Vec::new(), inputs, i64::MAX / 4)
+        .and_then(|mut task| {
             for (offset, timestamp) in [(0, record.timestamp), (1, 0), (2, 1 << 40)] {
                 for input in 0..subtopology.sources.len() {
                     task.offer(input, &Record { offset, timestamp, key: key.get(..1), ..record }, 1 << 41)?;
@@ -65,6 +65,5 @@ pub fn changelog(bytes: &[u8]) {
                 }
             }
             task.tick(1 << 41).map(|()| task.seal())
-        },
-    );
+        });
 }

@@ -174,8 +174,11 @@ fn consequences(app: &StreamApp, reset: &Reset) -> Result<String> {
     };
     let mut internal = Vec::new();
     for part in ordered.parts().filter(|part| part.spec.reset.is_some()) {
-        let plan = weir_plan::compile(&part.spec, &part.application_id(), None)
-            .context("no reset can run until the spec is mended")?;
+        let plan = match reset.state {
+            ResetState::Clear => weir_plan::compile(&part.spec, &part.application_id(), None),
+            ResetState::Keep => weir_plan::outline(&part.spec, &part.application_id()),
+        };
+        let plan = plan.context("no reset can run until the spec is mended")?;
         let own = plan
             .topics
             .into_iter()

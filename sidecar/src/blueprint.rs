@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use weir_kafka::TopicPartition;
 use weir_plan::{
-    StorePlan, SubTopology, TaskId, TopicId, TopicRef, TopicRole, control::Deployment, report::reason,
+    StoreKind, StorePlan, SubTopology, TaskId, TaskTiming, Timing, TopicId, TopicRef, TopicRole,
+    control::Deployment, report::reason,
 };
 
 use crate::{
@@ -24,6 +25,8 @@ pub struct Blueprint {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Work {
     pub subtopology: SubTopology,
+    /// It depends on the other sub-topologies too.
+    pub timing: TaskTiming,
     /// One for each source; `None` where the topic lacks the task's partition.
     pub inputs: Vec<Option<TopicPartition>>,
     pub outputs: BTreeMap<TopicRef, TopicFacts>,
@@ -32,6 +35,8 @@ pub struct Work {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoreBlueprint {
     pub name: String,
+    /// A standby expires entries by it.
+    pub kind: StoreKind,
     pub topic_id: TopicId,
     pub changelog: Vec<TopicPartition>,
     /// The changelog is the task's input, so the store follows it only up to the committed offset.
@@ -42,6 +47,7 @@ pub struct StoreBlueprint {
 
 pub struct Binder<'a> {
     pub deployment: &'a Deployment,
+    pub timing: &'a Timing,
     pub facts: &'a Facts,
 }
 
@@ -92,6 +98,7 @@ impl Binder<'_> {
             (0..topic.partitions).filter(|index| partition.is_none_or(|partition| *index == partition));
         Ok(StoreBlueprint {
             name: store.name.clone(),
+            kind: store.kind,
             topic_id: topic.id,
             changelog: partitions.map(|partition| TopicPartition::new(&store.changelog, partition)).collect(),
             ends_at_commit: store.changelog_is_source && partition.is_some(),
@@ -119,7 +126,8 @@ impl Binder<'_> {
             .iter()
             .map(|topic| Ok((topic.clone(), self.topic(topic)?)))
             .collect::<Result<_, Failure>>()?;
-        Ok(Work { subtopology: subtopology.clone(), inputs: inputs(self.deployment, task), outputs })
+        let timing = self.timing.tasks.get(&subtopology.id).cloned().unwrap_or_default();
+        Ok(Work { subtopology: subtopology.clone(), timing, inputs: inputs(self.deployment, task), outputs })
     }
 
     /// An internal topic is made once. Another of its name is not it: counts would restart from zero.

@@ -18,6 +18,7 @@ mod http;
 mod logging;
 mod metrics;
 mod process;
+mod progress;
 mod reads;
 mod registry;
 mod restore;

@@ -142,6 +142,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         process_id: identity.process_id,
         ordinal,
         pod_uid: pod_uid.clone(),
+        features: weir_plan::known_features(),
         ready: false,
         draining: false,
         revision: None,

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{Program, Task};
+use weir_engine::{Mark, Program, Task};
 use weir_kafka::TopicPartition;
 use weir_plan::TaskId;
 
@@ -28,6 +28,8 @@ pub struct RunningTask {
     pub view: TaskView,
     /// Locked for one run of records, or to seal or confirm a batch. Never across a call to Kafka.
     pub engine: Mutex<Task>,
+    /// By input: the latest news of its progress, until the worker hands it to the engine.
+    pub marks: Mutex<Vec<(usize, Mark)>>,
     /// It was in a transaction that failed, and has not committed a record since.
     pub suspect: AtomicBool,
     pub committing: AtomicBool,

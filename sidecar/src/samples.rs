@@ -19,7 +19,7 @@ use weir_engine::{
     Environment, MemoryStore, Position, Program, Query, QueryOrder, QuerySet, Record, Store, Task, WriteSet,
 };
 use weir_plan::{
-    StorePlan, SubTopology,
+    Plan, StorePlan, SubTopology,
     control::{ControlError, ControlRecord, ControlState, FORMAT_VERSION},
 };
 
@@ -63,6 +63,15 @@ impl Sample {
             states.entry(id).or_default().apply(decode(line));
         }
         states
+    }
+
+    /// The plan that this release's operator puts in the place of one that runs.
+    fn recompile(&self, running: &Plan) -> Plan {
+        let object =
+            self.lines("objects.jsonl").into_iter().find(|object| object["kind"] == "StreamApp").unwrap();
+        let app = serde_json::from_value::<StreamApp>(object).unwrap();
+        let part = app.parts().find(|part| part.application_id() == running.application_id).unwrap();
+        weir_plan::compile(&part.spec, &running.application_id, Some(running)).unwrap()
     }
 
     /// A store made from its changelog alone.
@@ -156,7 +165,8 @@ fn start(
     let saved: Vec<_> = subtopology.sources.iter().map(|source| saved(&source.topic)).collect();
     let positions =
         saved.iter().map(|it| Some(Position { offset: it.offset, metadata: it.metadata.clone() }));
-    let mut task = Task::new(program.clone(), id, stores, globals, positions.collect()).unwrap();
+    let mut task =
+        Task::new(program.clone(), id, stores, globals, positions.collect(), crate::clock::now_ms()).unwrap();
     task.set_queries(&QuerySet::new(control.queries.values().map(|record| {
         let query = Query::new(record, program.destinations().len(), &Environment::default()).unwrap();
         let order = QueryOrder { id: record.id, revision: record.revision, query: Ok(Arc::new(query)) };
@@ -166,9 +176,10 @@ fn start(
 }
 
 #[rstest]
-#[case::from_its_volume(true)]
-#[case::from_its_changelogs(false)]
-fn every_kind_of_store_goes_on(#[case] has_volume: bool) {
+fn every_kind_of_store_goes_on(
+    #[values(true, false)] has_volume: bool,
+    #[values(true, false)] is_recompiled: bool,
+) {
     for sample in samples() {
         let volume = tempfile::tempdir().unwrap();
         let mut tar = Command::new("tar");
@@ -193,7 +204,9 @@ fn every_kind_of_store_goes_on(#[case] has_volume: bool) {
                 control.pods.values().any(|pod| pod.process_id == Some(process_id)),
                 "{id} has a new identity"
             );
-            let program = Arc::new(Program::new(&deployment.plan, Environment::default()).unwrap());
+            let plan =
+                if is_recompiled { sample.recompile(&deployment.plan) } else { deployment.plan.clone() };
+            let program = Arc::new(Program::new(&plan, Environment::default()).unwrap());
             let open = |unit: Unit, planned: &StorePlan| -> Arc<dyn Store> {
                 if !has_volume {
                     return sample.restore(&program, planned);
@@ -207,7 +220,7 @@ fn every_kind_of_store_goes_on(#[case] has_volume: bool) {
                 assert!(store.mark(0).is_some_and(|mark| mark.offset > 0), "{} has no offset", planned.name);
                 store
             };
-            for subtopology in &deployment.plan.subtopologies {
+            for subtopology in &plan.subtopologies {
                 let (mut task, offsets) = start(control, &program, subtopology, open);
                 results.extend(sample.go_on(&mut task, subtopology, offsets, &program));
             }
@@ -253,9 +266,19 @@ fn every_control_record_is_read_whole_and_none_from_a_newer_release() {
     }
 }
 
+/// All of a plan but its graces and what follows from them, whose defaults differ between releases.
+fn shape(plan: &Plan) -> impl PartialEq + std::fmt::Debug {
+    let stores = plan.stores().map(|store| StorePlan { kind: store.kind.with_grace(0), ..store.clone() });
+    let tasks =
+        plan.subtopologies.iter().map(|part| (part.id.clone(), part.sources.clone(), part.nodes.clone()));
+    let topics = plan.topics.iter().map(|planned| (planned.topic.clone(), planned.role.clone()));
+    let topics = topics.filter(|(topic, _)| !topic.name.ends_with("-late"));
+    (Vec::from_iter(stores), Vec::from_iter(tasks), Vec::from_iter(topics))
+}
+
 /// Otherwise an upgrade of the operator would rename a task, a store or a topic, or refuse a running app.
 #[test]
-fn the_resources_are_read_and_an_unchanged_app_gets_the_plan_that_it_has() {
+fn the_resources_are_read_and_an_unchanged_app_keeps_its_tasks_stores_and_topics() {
     for sample in samples() {
         let controls = sample.control();
         for object in sample.lines("objects.jsonl") {
@@ -267,7 +290,9 @@ fn the_resources_are_read_and_an_unchanged_app_gets_the_plan_that_it_has() {
                     for part in serde_json::from_value::<StreamApp>(object).unwrap().parts() {
                         let id = part.application_id();
                         let plan = &controls[&id].deployment.as_ref().unwrap().plan;
-                        assert_eq!(weir_plan::compile(&part.spec, &id, Some(plan)).unwrap(), *plan);
+                        let upgraded = weir_plan::compile(&part.spec, &id, Some(plan)).unwrap();
+                        assert_eq!(shape(&upgraded), shape(plan));
+                        assert_eq!(weir_plan::compile(&part.spec, &id, Some(&upgraded)).unwrap(), upgraded);
                     }
                 }
             }

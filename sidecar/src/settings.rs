@@ -85,6 +85,12 @@ pub struct Timers {
     /// How often a task looks at the wall clock, for its timers and its idle windows.
     #[arg(long, env = "WEIR_TICK_INTERVAL", default_value = "100ms", value_parser = positive)]
     pub tick_interval: Duration,
+    /// How often a pod asks how far the tasks before its repartitions have come, while records flow.
+    #[arg(long, env = "WEIR_PROGRESS_INTERVAL", default_value = "100ms", value_parser = positive)]
+    pub progress_interval: Duration,
+    /// How long a task with unread input may make no progress, before status says that it holds others back.
+    #[arg(long, env = "WEIR_HOLD_REPORT_DELAY", default_value = "5s", value_parser = positive)]
+    pub hold_report_delay: Duration,
     /// How long a committed write may stay in memory only.
     #[arg(long, env = "WEIR_FLUSH_INTERVAL", default_value = "10s", value_parser = positive)]
     pub flush_interval: Duration,

@@ -83,6 +83,8 @@ impl TaskView {
             restore: None,
             problem: None,
             rebuilt: None,
+            losses: None,
+            held_by: Vec::new(),
         };
         Self { report: Arc::new(Mutex::new(report)), queries: Arc::default() }
     }

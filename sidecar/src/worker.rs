@@ -7,7 +7,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
-use weir_engine::{Record, Task};
+use weir_engine::{QUEUE_ALLOWANCE, Record, Task};
 use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
 use weir_plan::TaskId;
 
@@ -27,8 +27,8 @@ const BATCH_RECORDS: usize = 1024;
 /// Nothing wakes the worker when a seal makes room for queued records, so it looks this often.
 const QUEUE_WAIT: Duration = Duration::from_millis(10);
 
-/// Below this, an input would be stopped and started for every fetch.
-const MIN_QUEUE_BYTES: usize = 256 << 10;
+/// An input is started again at half of this, and the engine counts on that.
+const MIN_QUEUE_BYTES: usize = 2 * QUEUE_ALLOWANCE;
 
 /// How long a worker may leave its consumer alone, so that a function can catch up.
 const MAX_HOLD: Duration = Duration::from_millis(20);
@@ -46,6 +46,7 @@ pub fn start(
     pace: Arc<Pace>,
     queue_bytes: usize,
     events: Sender<Event>,
+    nudge: Sender<()>,
 ) -> std::io::Result<Poller<Command>> {
     let waker = consumer.waker();
     let ((answer, answered), consumer_waker) = (crossbeam_channel::bounded(1), waker.clone());
@@ -61,6 +62,7 @@ pub fn start(
         pace,
         queue_bytes,
         events,
+        nudge,
         tasks: BTreeMap::new(),
         routes: HashMap::new(),
         ticked: Instant::now(),
@@ -79,6 +81,8 @@ struct Worker {
     pace: Arc<Pace>,
     queue_bytes: usize,
     events: Sender<Event>,
+    /// Tells the thread that follows progress that records flow.
+    nudge: Sender<()>,
     tasks: BTreeMap<TaskId, Fed>,
     routes: HashMap<PartitionKey, (TaskId, usize)>,
     ticked: Instant,
@@ -190,6 +194,9 @@ impl Worker {
             if let Err(failure) = fed.take(*input, run, &self.pace, now_ms) {
                 failures.insert(id.clone(), failure);
             }
+            if fed.task.work.timing.is_watching() {
+                let _ = self.nudge.try_send(());
+            }
             all_queued &= fed.has_queue;
             to_hold = to_hold.filter(|_| !fed.is_crowded).or(Some(id));
         }
@@ -209,6 +216,9 @@ impl Worker {
         let most = (self.queue_bytes / self.tasks.len().max(1)).max(MIN_QUEUE_BYTES);
         let Some(fed) = self.tasks.get_mut(id) else { return Ok(()) };
         let engine = &mut *fed.task.engine.lock();
+        for (input, mark) in std::mem::take(&mut *fed.task.marks.lock()) {
+            engine.observe(input, mark);
+        }
         fed.line.receive(&self.process, &fed.task, engine);
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
         fed.line.send(&self.process, &fed.task, engine, &self.wake);

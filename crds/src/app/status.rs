@@ -42,6 +42,20 @@ pub struct StreamAppStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreStatus>,
 
+    /// Records that came after their windows had closed, or too late for a join, and so went to onLate.
+    /// It counts since the last reset, and is refreshed as lag is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_records: Option<u64>,
+
+    /// Records that a step which goes by key has dropped for a null key. It counts as lateRecords does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub null_key_records: Option<u64>,
+
+    /// Tasks that have input to read and make no progress, so that windows behind them stay open and
+    /// joins behind them wait: the first ten.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_by: Vec<Holder>,
+
     /// What stops pods or tasks: the first ten.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<AppProblem>,
@@ -82,6 +96,15 @@ pub struct RestoreStatus {
     pub restored: u64,
     /// Changelog offsets that are left.
     pub remaining: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Holder {
+    pub task: String,
+    /// The input on which it is behind.
+    pub topic: String,
+    pub partition: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -49,12 +49,17 @@ pub struct Pipeline {
     pub to: Option<Sink>,
 
     /// What happens to a record that cannot be decoded, evaluated or written. Defaults to that of the
-    /// first pipeline that this one reads, or else to Stop.
+    /// first pipeline that this one reads, or else to Stop. DeadLetter needs a topic.
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "has(self.topic) || self.action != 'DeadLetter'", "message": "DeadLetter needs a topic"},
+        {"rule": "!has(self.topic) || self.action == 'DeadLetter'", "message": "only DeadLetter takes a topic"}
+    ]))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_error: Option<Handling>,
 
-    /// What happens to a record whose windows have all closed. Defaults to that of the first pipeline
-    /// that this one reads, or else to Skip.
+    /// What happens to a record that comes after its windows have closed, or too late for a join. Defaults
+    /// to that of the first pipeline that this one reads, or else to DeadLetter. Without a topic that is
+    /// APP-late, which the app makes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_late: Option<Handling>,
 
@@ -68,7 +73,9 @@ pub struct Pipeline {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[x_kube(
     validation = Rule::new("has(self.topic) != has(self.pipelines)")
-        .message("give exactly one of topic and pipelines")
+        .message("give exactly one of topic and pipelines"),
+    validation = Rule::new("has(self.timestamp) || !has(self.timestampUnit)")
+        .message("timestampUnit is the unit of what timestamp gives; set that too")
 )]
 pub struct Source {
     /// The topic to read. Pipelines that name the same topic share one read of it.
@@ -89,15 +96,25 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
 
-    /// An expression for the record's time, as epoch ms or RFC 3339 text. Defaults to Kafka's
-    /// timestamp, which a tombstone always keeps.
+    /// An expression for the record's time, as a number since the epoch or RFC 3339 text. Defaults to
+    /// Kafka's timestamp. A tombstone keeps that, and then moves no stream time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Expression>,
 
-    /// A record whose time is further ahead of the wall clock than this goes to onError, and closes
-    /// no window. Defaults to no limit.
+    /// The unit of a number that timestamp gives. Without it a number is in ms, and one that is plainly
+    /// in another unit goes to onError.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp_unit: Option<TimeUnit>,
+
+    /// A record whose time is further ahead of the wall clock than this goes to onError. Defaults to no
+    /// limit. No record moves stream time past the wall clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_ahead: Option<Duration>,
+
+    /// A partition that has had nothing to read for this long no longer holds back the stream time of the
+    /// steps that it feeds. Of pipelines that read one topic, the longest counts. Defaults to 10s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_after: Option<Duration>,
 
     /// Where to begin when the app has never read the topic. Defaults to the earliest record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -125,6 +142,21 @@ pub struct Start {
 pub enum StartPosition {
     Earliest,
     Latest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum TimeUnit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+impl std::fmt::Display for TimeUnit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -208,8 +240,8 @@ pub struct CreateTopic {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[x_kube(
-    validation = Rule::new("has(self.topic) == (self.action == 'DeadLetter')")
-        .message("DeadLetter needs a topic, and no other action takes one")
+    validation = Rule::new("!has(self.topic) || self.action == 'DeadLetter'")
+        .message("only DeadLetter takes a topic")
 )]
 pub struct Handling {
     /// Stop halts the task at the record. Skip drops the record and counts it. DeadLetter writes it to

@@ -32,7 +32,8 @@ pub struct Window {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Session>,
 
-    /// How long a window still takes records after its end, in stream time. Defaults to 0s.
+    /// How long a window still takes records after its end, in stream time. Defaults to 24h, but emit: Final
+    /// requires it. It can be changed without a reset, and windows that have closed stay closed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace: Option<Duration>,
 
@@ -89,7 +90,8 @@ pub struct Within {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<Duration>,
 
-    /// How much longer a record waits for a match that arrives out of order. Defaults to 0s.
+    /// How much longer a record waits for a match that arrives out of order. Defaults to 24h, but Left and
+    /// Outer joins require it. It can be changed without a reset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace: Option<Duration>,
 

@@ -76,7 +76,7 @@ impl Workload {
             Self::Count => vec![only(&unparsed, json!({"count": {"store": "state"}}))],
             Self::HotCount => vec![only(&unparsed, json!({"count": {"store": "state", "emit": "Latest"}}))],
             Self::Window => {
-                let window = json!({"tumbling": {"size": format!("{WINDOW_MS}ms")}});
+                let window = json!({"tumbling": {"size": format!("{WINDOW_MS}ms")}, "grace": "0s"});
                 let sum = json!({
                     "store": "state", "valueFormat": "long", "window": window,
                     "initial": "0", "add": "acc + value.total",

@@ -134,8 +134,7 @@ fn dead_letters_are_printed_and_noted() -> Result<()> {
 
 #[test]
 fn a_wait_closes_idle_windows() -> Result<()> {
-    let steps =
-        "steps: [count: {store: s, emit: Final, window: {tumbling: {size: 10s}, closeAfterIdle: 30s}}]";
+    let steps = "steps: [count: {store: s, emit: Final, window: {grace: 0s, tumbling: {size: 10s}, closeAfterIdle: 30s}}]";
     let after = |wait: &str| {
         let input =
             format!("{{\"key\": \"k\", \"value\": \"\", \"timestamp\": 15000}}\n{{\"wait\": \"{wait}\"}}");

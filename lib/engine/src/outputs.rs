@@ -21,7 +21,7 @@ impl Partition {
     }
 }
 
-fn murmur2(bytes: &[u8]) -> u32 {
+pub(crate) fn murmur2(bytes: &[u8]) -> u32 {
     const MIX: u32 = 0x5bd1_e995;
     let (blocks, tail) = bytes.as_chunks();
     let mut hash = 0x9747_b28c ^ bytes.len() as u32;

@@ -56,7 +56,13 @@ fn main() -> Result<(), Box<dyn Error>> {
                         let partition = Some(from.partition);
                         producer.send(
                             output,
-                            &Outgoing { partition, timestamp, key, value, ..Default::default() },
+                            &Outgoing {
+                                partition,
+                                timestamp: Some(timestamp),
+                                key,
+                                value,
+                                ..Default::default()
+                            },
                         )?;
                     }
                     next = Some(message.offset() + 1);

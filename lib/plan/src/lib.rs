@@ -8,6 +8,6 @@ mod ids;
 mod plan;
 pub mod report;
 
-pub use compile::{PlanError, compile, compile_query};
+pub use compile::{PlanError, compile, compile_query, outline};
 pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, QueryId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

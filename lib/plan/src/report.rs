@@ -1,6 +1,9 @@
 //! What a sidecar says about itself at `/v1/tasks`. The operator places tasks by it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+use weir_crds::app::Holder;
 
 use crate::{Ordinal, ProcessId, QueryId, TaskId, control::GrantNumber};
 
@@ -11,6 +14,9 @@ pub struct SidecarReport {
     pub process_id: ProcessId,
     pub ordinal: Ordinal,
     pub pod_uid: String,
+    /// The features of plans that it can run.
+    #[serde(default)]
+    pub features: BTreeSet<String>,
     /// What `/readyz` says: the pod can commit, and each of its active tasks runs.
     pub ready: bool,
     /// It got SIGTERM, and waits briefly for its tasks to be revoked.
@@ -42,6 +48,30 @@ pub struct TaskReport {
     pub problem: Option<Problem>,
     /// Why its stores were last thrown away and restored.
     pub rebuilt: Option<Problem>,
+    /// Absent until it has read its offsets, and for a standby.
+    #[serde(default)]
+    pub losses: Option<Losses>,
+    /// The tasks before a repartition that keep its stream time from moving.
+    #[serde(default)]
+    pub held_by: Vec<Holder>,
+}
+
+/// Records that are in no result. The counts are committed with the offsets, and a reset starts them again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Losses {
+    pub late: u64,
+    pub null_keys: u64,
+}
+
+impl std::ops::Add for Losses {
+    type Output = Self;
+
+    /// The API server takes only signed 64-bit integers.
+    fn add(self, other: Self) -> Self {
+        let sum = |one: u64, other| one.saturating_add(other).min(i64::MAX.cast_unsigned());
+        Self { late: sum(self.late, other.late), null_keys: sum(self.null_keys, other.null_keys) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

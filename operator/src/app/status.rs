@@ -22,10 +22,11 @@ const VOLUMES_SIZED: &str = "VolumesSized";
 const UPGRADED: &str = "Upgraded";
 
 /// Reasons that an app passes through when nothing is wrong.
-const ON_THE_WAY: [&str; 11] = [
+const ON_THE_WAY: [&str; 12] = [
     "Running",
     "Connecting",
     "CreatingTopics",
+    "CheckingVersions",
     "Starting",
     "Scaling",
     "RollingOut",
@@ -61,6 +62,13 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
         tasks: outlook.deployment.is_some().then_some(outlook.tasks),
         lag: outlook.figures.lag,
         restore: outlook.figures.restore,
+        // A sum that lacks a task which is moving would look as if it had fallen.
+        late_records: outlook.figures.losses.map_or(previous.late_records, |losses| Some(losses.late)),
+        null_key_records: outlook
+            .figures
+            .losses
+            .map_or(previous.null_key_records, |losses| Some(losses.null_keys)),
+        held_by: outlook.held_by.clone(),
         problems: outlook.problems.clone(),
         // Not knowing the plan for a moment must not lift the protection of its topics.
         topics: used_topics(seen).unwrap_or_else(|| previous.topics.clone()),

@@ -117,6 +117,8 @@ fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
     whole.assignments.extend(part.assignments.clone());
     whole.problems.extend(part.problems.iter().cloned());
     whole.problems.truncate(10);
+    whole.held_by.extend(part.held_by.iter().cloned());
+    whole.held_by.truncate(10);
     if suspended {
         // Until its tasks have stopped, the spec is not in force.
         whole.tasks.total += u32::from(part.pods.values().any(|pod| pod.has_tasks));
@@ -139,5 +141,6 @@ fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
         .into_iter()
         .chain(part.figures.lag)
         .reduce(|a, b| a.saturating_add(b).min(i64::MAX.cast_unsigned()));
+    figures.losses = figures.losses.zip(part.figures.losses).map(|(sum, own)| sum + own);
     figures.restore = figures.restore.or(part.figures.restore);
 }

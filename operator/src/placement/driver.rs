@@ -26,6 +26,7 @@ use super::{
     orders::{Orders, Outlook},
     summary::{Scene, condition_reason},
     topics::{self, TopicHost},
+    versions::Versions,
     view::Members,
 };
 
@@ -216,8 +217,16 @@ impl<'a> Driver<'a> {
             orders.app.metadata.generation,
             orders.topics.values().map(|topic| topic.resource_version()).collect(),
         );
+        let fleet = {
+            let mut fleet = self.shared.fleet.lock();
+            fleet.resize(orders.replicas(), now);
+            fleet.clone()
+        };
+        let is_pinned = orders.app.spec.sidecar.image.is_some();
+        let versions = Versions { app_name: &orders.app.name_any(), fleet: &fleet, is_pinned };
         if self.deployed.as_ref().is_none_or(|last| last.from != from || last.again_at <= now) {
-            let mut host = TopicHost { orders, events: &services.events, wanted: BTreeMap::new() };
+            let mut host =
+                TopicHost { orders, events: &services.events, versions: &versions, wanted: BTreeMap::new() };
             let checked = if self.group_checked { Ok(()) } else { deploy::check_group_is_idle(session) };
             self.group_checked = checked.is_ok();
             let outcome = checked
@@ -229,7 +238,10 @@ impl<'a> Driver<'a> {
             self.deployed =
                 Some(Deployed { from, again_at: Instant::now() + pause, outcome, topics: host.wanted });
         }
-        let kept = self.keep_group();
+        // The first plan comes before any pod, and an image can go back after a plan.
+        let in_force = session.state.deployment.as_ref();
+        let is_known = in_force.map_or(Ok(()), |deployment| versions.none_lacks(&deployment.features));
+        let kept = self.keep_group().and(is_known);
         self.deployed.as_ref().map_or(Ok(()), |deployed| deployed.outcome.clone()).and(kept)
     }
 

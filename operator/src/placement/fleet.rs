@@ -199,6 +199,7 @@ pub mod tests {
 
     pub fn report(ordinal: u32, process: u128) -> Answer {
         Answer::Report(Arc::new(SidecarReport {
+            features: Default::default(),
             application_id: "app".into(),
             process_id: ProcessId(Uuid::from_u128(process)),
             ordinal: Ordinal(ordinal),

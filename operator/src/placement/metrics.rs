@@ -15,6 +15,7 @@ pub struct PlacementMetrics {
     pub pods_deleted: IntCounterVec,
     tasks: IntGaugeVec,
     lag: IntGaugeVec,
+    holders: IntGaugeVec,
 }
 
 impl PlacementMetrics {
@@ -36,6 +37,11 @@ impl PlacementMetrics {
             handover_seconds: metrics.register(Histogram::with_opts(handover)?)?,
             pods_deleted: counter("weir_pods_replaced_total", "Pods that the operator deleted")?,
             tasks: gauge("weir_app_tasks", "An app's tasks, by state", &["namespace", "app", "state"])?,
+            holders: gauge(
+                "weir_app_holding_tasks",
+                "Tasks that hold back those behind a repartition",
+                &["namespace", "app"],
+            )?,
             lag: gauge("weir_app_lag", "Input offsets that are not yet committed", &["namespace", "app"])?,
         })
     }
@@ -47,6 +53,7 @@ impl PlacementMetrics {
         for (state, count) in STATES.into_iter().zip(counts) {
             self.tasks.with_label_values(&[namespace, app, state]).set(count.into());
         }
+        self.holders.with_label_values(&[namespace, app]).set(outlook.held_by.len() as i64);
         match outlook.figures.lag {
             Some(lag) => self.lag.with_label_values(&[namespace, app]).set(lag.cast_signed()),
             None => drop(self.lag.remove_label_values(&[namespace, app])),
@@ -58,5 +65,6 @@ impl PlacementMetrics {
             let _ = self.tasks.remove_label_values(&[namespace, app, state]);
         }
         let _ = self.lag.remove_label_values(&[namespace, app]);
+        let _ = self.holders.remove_label_values(&[namespace, app]);
     }
 }

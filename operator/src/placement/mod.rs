@@ -28,6 +28,7 @@ mod settings;
 mod summary;
 
 mod topics;
+mod versions;
 mod view;
 
 pub use dispatch::{QueryOrder, QueryOutlook};

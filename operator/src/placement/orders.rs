@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_crds::{
-    app::{AppProblem, RestoreStatus, StreamApp, TaskCounts},
+    app::{AppProblem, Holder, RestoreStatus, StreamApp, TaskCounts},
     topic::{ManagedTopic, ManagedTopicSpec},
 };
 use weir_kafka::deploy::Blocker;
 use weir_plan::{
     Ordinal, QueryId,
     control::{Assignment, Deployment},
+    report::Losses,
 };
 
 use super::QueryOrder;
@@ -72,6 +73,7 @@ pub struct Outlook {
     /// Tasks that have yet to move, or whose standbys have yet to catch up.
     pub unsettled: usize,
     pub problems: Vec<AppProblem>,
+    pub held_by: Vec<Holder>,
     pub figures: Figures,
 }
 
@@ -80,6 +82,8 @@ pub struct Outlook {
 pub struct Figures {
     pub lag: Option<u64>,
     pub restore: Option<RestoreStatus>,
+    /// Absent unless every task has said its own.
+    pub losses: Option<Losses>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,13 +1,16 @@
 //! Sums up the control topic and the pods' reports for the app controller. No I/O.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
-use weir_crds::app::{AppProblem, RestoreStatus, TaskCounts};
+use weir_crds::app::{AppProblem, Holder, RestoreStatus, TaskCounts};
 use weir_plan::{
     Ordinal, TaskId,
     control::{ControlState, Standing, standing},
     handover::awaiting_release,
-    report::{Problem, TaskReport, TaskState, reason},
+    report::{Losses, Problem, TaskReport, TaskState, reason},
 };
 
 use super::{
@@ -37,7 +40,7 @@ impl Scene<'_> {
     pub fn summarise(&self) -> Outlook {
         let state = self.state;
         let owners = state.assignments.values().map(|assignment| assignment.grant.owner);
-        let ordinals: std::collections::BTreeSet<_> = self.fleet.pods.keys().copied().chain(owners).collect();
+        let ordinals: BTreeSet<_> = self.fleet.pods.keys().copied().chain(owners).collect();
         let moving = |task: &TaskId| state.assignments.get(task).is_none_or(|now| now.grant.revoked);
         Outlook {
             deployment: state.deployment.clone(),
@@ -52,6 +55,7 @@ impl Scene<'_> {
             tasks: self.counts(),
             unsettled: self.places.iter().filter(|(task, place)| !place.settled || moving(task)).count(),
             problems: self.problems(),
+            held_by: self.holders(),
             figures: self.figures(),
             ..Default::default()
         }
@@ -151,8 +155,21 @@ impl Scene<'_> {
         problems
     }
 
+    /// A pod's word counts only for a task and a topic of the plan.
+    fn holders(&self) -> Vec<Holder> {
+        let names: BTreeSet<_> = self.tasks().map(|task| task.to_string()).collect();
+        let is_input = |topic: &String| self.state.deployment.iter().any(|it| it.pins.contains_key(topic));
+        let said = self.tasks().filter_map(|task| self.active(&task)).flat_map(|task| &task.held_by);
+        let holders: BTreeSet<_> =
+            said.filter(|it| names.contains(&it.task) && is_input(&it.topic)).collect();
+        holders.into_iter().take(MAX_PROBLEMS).cloned().collect()
+    }
+
     fn figures(&self) -> Figures {
-        let mut figures = Figures::default();
+        let add = |sum: Losses, task: TaskId| Some(sum + self.active(&task)?.losses?);
+        let losses =
+            self.tasks().try_fold(Losses::default(), add).filter(|_| self.state.deployment.is_some());
+        let mut figures = Figures { losses, ..Figures::default() };
         for task in self.tasks().filter_map(|task| self.active(&task)) {
             for input in &task.topic_partitions {
                 if let (Some(committed), Some(end)) = (input.committed_offset, input.end_offset) {

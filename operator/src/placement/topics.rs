@@ -1,6 +1,9 @@
 //! The `ManagedTopic`s that an app needs.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
 use kube::ResourceExt;
 use weir_crds::{
@@ -11,7 +14,7 @@ use weir_crds::{
 use weir_kafka::deploy::{Blocker, Host, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
 
-use super::orders::Orders;
+use super::{orders::Orders, versions::Versions};
 use crate::events::Events;
 
 const TOPIC_LOST: &str = "TopicLost";
@@ -24,6 +27,7 @@ pub type WantedTopic = (String, ManagedTopicSpec);
 pub struct TopicHost<'a> {
     pub orders: &'a Orders,
     pub events: &'a Events,
+    pub versions: &'a Versions<'a>,
     /// Filled as far as the attempt gets.
     pub wanted: BTreeMap<String, ManagedTopicSpec>,
 }
@@ -31,6 +35,10 @@ pub struct TopicHost<'a> {
 impl Host for TopicHost<'_> {
     fn has_run(&self) -> bool {
         self.orders.peak_replicas() > 0
+    }
+
+    fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+        self.versions.all_know(features)
     }
 
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {

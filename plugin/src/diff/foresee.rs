@@ -63,9 +63,7 @@ impl Facts {
 /// The topics on the app's own connection. A spec that does not compile has none.
 pub fn topic_names(app: &StreamApp) -> Vec<String> {
     let mut names = BTreeSet::new();
-    for plan in
-        app.parts().filter_map(|part| weir_plan::compile(&part.spec, &part.application_id(), None).ok())
-    {
+    for plan in app.parts().filter_map(|part| weir_plan::outline(&part.spec, &part.application_id()).ok()) {
         names.insert(AppNames(&plan.application_id).control_topic());
         let local = plan.topics.into_iter().filter(|planned| planned.topic.connection.is_none());
         names.extend(local.map(|planned| planned.topic.name));

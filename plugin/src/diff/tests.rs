@@ -27,6 +27,7 @@ fn running(spec: &str) -> Facts {
         facts.partitions.extend(part.layout.internal_partitions);
         let id = "AAAAAAAAAAAAAAAAAAAAAQ".parse().unwrap();
         facts.deployments.push(Deployment {
+            features: Default::default(),
             revision: 1,
             plan: part.plan,
             commit_interval_ms: 100,

@@ -43,7 +43,7 @@ pub struct Store {
 
 impl Graph {
     pub fn of_spec(app: &StreamApp) -> Result<Self> {
-        let plans = app.parts().map(|part| weir_plan::compile(&part.spec, &part.application_id(), None));
+        let plans = app.parts().map(|part| weir_plan::outline(&part.spec, &part.application_id()));
         let plans = plans.collect::<Result<Vec<_>, _>>()?;
         Ok(Self::new(app.name_any(), plans.iter().map(|plan| (plan, &[][..]))))
     }

@@ -9,8 +9,8 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde::Serialize;
-use weir_crds::condition::Condition;
-use weir_plan::report::{InputReport, Problem, RestoreReport, SidecarReport, TaskReport, TaskState};
+use weir_crds::{app::Holder, condition::Condition};
+use weir_plan::report::{InputReport, Losses, Problem, RestoreReport, SidecarReport, TaskReport, TaskState};
 
 use super::overview::{self, AppSummary, NotReady};
 use crate::cluster::{Cluster, ENGINE_PORT};
@@ -28,6 +28,8 @@ pub struct AppDetail {
     pub pods: Vec<PodDetail>,
     /// A task appears once for its owner, and once for each standby.
     pub tasks: Vec<TaskDetail>,
+    pub late_records: Option<u64>,
+    pub null_key_records: Option<u64>,
     pub not_ready: Vec<NotReady>,
     pub warnings: Vec<Warning>,
     /// What could not be read.
@@ -47,6 +49,7 @@ pub struct PodDetail {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct TaskDetail {
     pub name: String,
     pub pod: String,
@@ -57,6 +60,8 @@ pub struct TaskDetail {
     pub restore: Option<RestoreReport>,
     pub problem: Option<Problem>,
     pub rebuilt: Option<Problem>,
+    pub losses: Option<Losses>,
+    pub held_by: Vec<Holder>,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,9 +102,12 @@ async fn warnings(cluster: &Cluster, app: &DynamicObject) -> Result<Vec<Warning>
 }
 
 pub fn detail(app: &DynamicObject, reports: Vec<(&Pod, Result<SidecarReport>)>) -> AppDetail {
+    let status = overview::app_status(app);
     let mut detail = AppDetail {
         summary: AppSummary::of(app),
-        conditions: overview::app_status(app).conditions,
+        conditions: status.conditions,
+        late_records: status.late_records,
+        null_key_records: status.null_key_records,
         ..Default::default()
     };
     let mut tasks = Vec::new();
@@ -120,6 +128,11 @@ pub fn detail(app: &DynamicObject, reports: Vec<(&Pod, Result<SidecarReport>)>) 
     if detail.pods.iter().all(|pod| pod.error.is_none()) {
         detail.summary.lag = detail.tasks.iter().filter_map(|task| task.lag).reduce(u64::saturating_add);
     }
+    let losses: Vec<_> = detail.tasks.iter().filter_map(|task| task.losses).collect();
+    if detail.summary.task_counts.is_some_and(|tasks| tasks.total as usize == losses.len()) {
+        let sum = losses.into_iter().fold(Losses::default(), |sum, own| sum + own);
+        (detail.late_records, detail.null_key_records) = (Some(sum.late), Some(sum.null_keys));
+    }
     detail
 }
 
@@ -136,6 +149,8 @@ fn task_detail(task: TaskReport, pod: String) -> TaskDetail {
         restore: task.restore,
         problem: task.problem,
         rebuilt: task.rebuilt,
+        losses: task.losses,
+        held_by: task.held_by,
     }
 }
 

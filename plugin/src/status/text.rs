@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_crds::{Duration, condition::READY};
+use weir_crds::{Duration, app::Holder, condition::READY};
 use weir_plan::report::{Problem, RestoreReport, TaskState};
 
 use super::{
@@ -56,6 +56,7 @@ pub fn app(app: &AppDetail) -> String {
         ),
         table(["TASK", "POD", "STATE", "LAG", "INPUTS", "RESTORE"], app.tasks.iter().map(task_row)),
         section("Problems", problems(app)),
+        section("Holding windows open", holders(app)),
         section("Not ready", not_ready(&app.not_ready, |other| other.name.clone())),
         section("Warnings of the last hour", warnings),
         errors(&app.errors),
@@ -84,7 +85,30 @@ fn heading(app: &AppDetail) -> String {
     );
     rows.push(["Tasks:".to_owned(), tasks(app)]);
     rows.push(["Lag:".to_owned(), or_dash(summary.lag)]);
+    let losses =
+        [("Late:", app.late_records, "went to onLate"), ("Null keys:", app.null_key_records, "dropped")];
+    for (label, records, fate) in losses {
+        let records = records.filter(|records| *records > 0);
+        rows.extend(
+            records.map(|records| [label.to_owned(), format!("{} {fate}", count(records, "record"))]),
+        );
+    }
     table([""; 2], rows)
+}
+
+fn holders(app: &AppDetail) -> Vec<String> {
+    let holders: BTreeSet<_> = app.tasks.iter().flat_map(|task| &task.held_by).collect();
+    let describe = |holder: &Holder| {
+        let state =
+            app.tasks.iter().find(|task| task.active && task.name == holder.task).map(|task| task.state);
+        let state = state.map_or("NotRunning".to_owned(), |state| format!("{state:?}"));
+        line(
+            &format!("task {}", holder.task),
+            &state,
+            &format!("no progress on {}:{}", holder.topic, holder.partition),
+        )
+    };
+    holders.into_iter().map(describe).collect()
 }
 
 fn tasks(app: &AppDetail) -> String {

@@ -70,7 +70,7 @@ impl Outlets {
                     Partition::Hashed(hash) => hash.checked_rem(route.partitions),
                     Partition::Exact(_) | Partition::Any => None,
                 },
-                timestamp: output.timestamp,
+                timestamp: Some(output.timestamp),
                 key: output.key,
                 value: output.value,
                 headers: &headers,

@@ -149,6 +149,7 @@ impl Sealed<'_> {
         }
         positions(task, &self.batch)
             .for_each(|(input, position)| task.view.set_committed(input, position.offset));
+        task.view.lock().losses = Some(self.batch.losses);
         task.view.note_queries(&self.batch.queries);
         task.committing.store(false, Ordering::SeqCst);
         if self.batch.stats.processed > 0 {
@@ -164,6 +165,8 @@ impl Sealed<'_> {
             ("dead_letter", stats.dead_letters),
             ("late", stats.late),
             ("dropped", stats.dropped),
+            ("null_key", stats.null_keys),
+            ("ahead", stats.ahead),
         ];
         if let Some(cause) = &self.batch.last_handled
             && self.member.logged.get().is_none_or(|logged| logged.elapsed() > LOG_INTERVAL)

@@ -2,6 +2,7 @@
 
 mod input;
 mod output;
+mod runner;
 mod schemas;
 
 use std::fs;
@@ -15,10 +16,11 @@ use jiff::Timestamp;
 pub use output::to_json;
 use weir_crds::manifest::{decode_text, read_stream_app};
 use weir_engine::format::SchemaRegistry;
-use weir_engine::{Call, Environment, Produced, Program, Simulation, TaskError};
+use weir_engine::{Call, Environment, Program};
 
 use crate::function::{Addresses, CallError, Functions};
 use input::{Event, Inputs};
+use runner::{Outcome, Runner};
 use schemas::SchemaFile;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -40,6 +42,14 @@ pub struct Args {
     /// The wall clock, which only `wait` lines move [default: the present]
     #[arg(long, value_name = "RFC3339")]
     now: Option<Timestamp>,
+
+    /// Give every input this many partitions, and run the lines up to each `wait` as one backlog
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    partitions: Option<u32>,
+
+    /// Decides which task does what next, in such a run [default: 0]
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
 
     #[command(flatten)]
     functions: Addresses,
@@ -80,10 +90,9 @@ fn call_patiently(functions: &Functions, call: &Call, wait: Duration) -> Result<
 }
 
 struct Session {
-    simulation: Simulation,
+    runner: Runner,
     inputs: Inputs,
     registry: Arc<dyn SchemaRegistry>,
-    now_ms: i64,
 }
 
 impl Session {
@@ -109,12 +118,15 @@ impl Session {
         }
         let program =
             Program::new(&plan, Environment { registry: Some(registry.clone()), ..Environment::default() })?;
-        let mut simulation = Simulation::new(Arc::new(program))?;
         let (functions, wait) = (Functions::new(args.functions.clone()), args.function_wait.to_std());
-        simulation.call_functions_with(move |call| call_patiently(&functions, call, wait));
-        let now_ms = args.now.unwrap_or_else(Timestamp::now).as_millisecond();
-        simulation.set_time(now_ms)?;
-        Ok(Self { simulation, inputs: Inputs::new(&app.spec.pipelines, &registry)?, registry, now_ms })
+        let is_backlog = args.partitions.is_some() || args.seed.is_some();
+        let runner = Runner::new(
+            Arc::new(program),
+            is_backlog.then(|| (args.partitions.unwrap_or(1), args.seed.unwrap_or(0))),
+            args.now.unwrap_or_else(Timestamp::now).as_millisecond(),
+            move |call| call_patiently(&functions, call, wait),
+        )?;
+        Ok(Self { runner, inputs: Inputs::new(&app.spec.pipelines, &registry)?, registry })
     }
 
     fn feed(&mut self, mut reader: impl BufRead) -> Result<()> {
@@ -135,36 +147,30 @@ impl Session {
             // A carriage return ends a line, alone or before a newline.
             for line in chunk.strip_suffix(b"\r").unwrap_or(&chunk).split(|byte| *byte == b'\r') {
                 number += 1;
-                let produced = self.take(line, number).with_context(|| format!("line {number}"))?;
-                for record in produced.iter().filter(|record| !record.internal) {
-                    writeln!(out, "{}", output::line(record, &self.registry)?)?;
+                if let Some(event) = self.parse(line).with_context(|| format!("line {number}"))? {
+                    self.take(Some(event), number, &mut out)?;
                 }
             }
         }
-        Ok(())
+        self.take(None, number, &mut out)
     }
 
-    fn take(&mut self, line: &[u8], number: u64) -> Result<Vec<Produced>> {
+    fn parse(&mut self, line: &[u8]) -> Result<Option<Event>> {
         let line =
             str::from_utf8(line).map_err(|_| anyhow!("the text is not UTF-8; save the file as UTF-8"))?;
         // Files that were joined have a byte order mark in the middle.
         let line = line.trim_start_matches('\u{feff}').trim();
-        if line.is_empty() {
-            return Ok(Vec::new());
+        (!line.is_empty()).then(|| self.inputs.parse(line)).transpose()
+    }
+
+    fn take(&mut self, event: Option<Event>, number: u64, out: &mut impl Write) -> Result<()> {
+        let Outcome { written, notices, failure } = self.runner.take(event, number);
+        for notice in notices {
+            eprintln!("note: {notice}");
         }
-        let produced = match self.inputs.parse(line)? {
-            Event::Record(record) => record.lend(|topic, record| self.simulation.pipe(topic, record)),
-            Event::Wait(ms) => {
-                self.now_ms = self.now_ms.saturating_add_unsigned(ms);
-                self.simulation.set_time(self.now_ms)
-            }
-        };
-        for notice in self.simulation.take_notices() {
-            eprintln!("note: line {number}: {notice}");
+        for record in written.iter().filter(|record| !record.internal) {
+            writeln!(out, "{}", output::line(record, &self.registry)?)?;
         }
-        produced.map_err(|error| match error {
-            TaskError::Unavailable(cause) => anyhow!("{cause}; give it with --schema SUBJECT=FILE"),
-            error => error.into(),
-        })
+        failure.map_or(Ok(()), Err)
     }
 }

@@ -40,9 +40,7 @@ impl Feed {
             return Err(Failure::Recheck);
         }
         let (wanted, mut headers, mut outcome) = (self.mark.offset..self.limit(), Vec::new(), Ok(()));
-        // The last record's time, not the largest: a reset can take stream time back.
-        self.store
-            .set_expired_below(records.last().and_then(|last| self.codec.expired_below(last.timestamp())));
+        self.store.expire_for_load(&self.codec, records.last().map_or(0, Message::timestamp));
         self.store.load(self.partition.partition, |writes| {
             for message in records.iter().filter(|message| wanted.contains(&message.offset())) {
                 if self.codec.reads_headers() {

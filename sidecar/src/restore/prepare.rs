@@ -54,6 +54,13 @@ impl Preparation {
             positions: self.positions(&committed)?,
             rebuilt: None,
         };
+        let metadata = prepared.positions.iter().flatten().map(|position| position.metadata.as_str());
+        let times = self
+            .blueprint
+            .work
+            .as_ref()
+            .map(|work| self.program.expiry_times(&work.subtopology.id, metadata));
+        let mut times = times.into_iter().flatten();
         for store in &self.blueprint.stores {
             let codec = self.program.store_codec(&store.name);
             let codec = codec.ok_or_else(|| {
@@ -73,6 +80,7 @@ impl Preparation {
                 }
                 opened => opened?,
             };
+            files.set_stream_time(times.next().flatten());
             if self.blueprint.work.is_none() {
                 files.drop_cache();
             }
@@ -143,11 +151,17 @@ impl Preparation {
         }
         let files = self.open(store, codec)?;
         judge(store, &files.checkpoint(), extents, now_ms())?;
+        if files.checkpoint().segment_length != codec.segment_length() {
+            let message = format!("store {}: its files are laid out for another window", store.name);
+            return Err(Failure::Rebuild(problem(reason::FOREIGN_STORE, message)));
+        }
         Ok(files)
     }
 
     fn open(&self, store: &StoreBlueprint, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
-        Ok(self.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?)
+        let files = self.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?;
+        files.note_segment_length(codec.segment_length());
+        Ok(files)
     }
 
     fn path(&self, store: &str) -> Result<PathBuf, StoreError> {

@@ -92,6 +92,7 @@ mod tests {
     fn files_are_trusted_only_on_proof(#[case] topic: u128, #[case] mark: Option<Mark>, #[case] want: &str) {
         let (partition, id) = (TopicPartition::new("changelog", 3), |id| TopicId(uuid::Uuid::from_u128(id)));
         let store = StoreBlueprint {
+            kind: weir_plan::StoreKind::KeyValue { ttl: None },
             name: "counts".into(),
             topic_id: id(1),
             changelog: vec![partition.clone()],

@@ -39,9 +39,8 @@ impl Standalone {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let load = || {
             let app = weir_crds::manifest::read_stream_app(&std::fs::read(path)?)?;
-            app.parts().try_for_each(|part| {
-                weir_plan::compile(&part.spec, &part.application_id(), None).map(drop)
-            })?;
+            app.parts()
+                .try_for_each(|part| weir_plan::outline(&part.spec, &part.application_id()).map(drop))?;
             anyhow::Ok(Self::of(app, None))
         };
         load().with_context(|| path.display().to_string())

@@ -1,6 +1,7 @@
-//! Makes the topics of an app that has no operator. It never changes the settings of one that exists.
+//! Makes the topics of an app that has no operator. Of one that exists, it only ever lengthens a changelog's retention.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     thread,
     time::{Duration, Instant},
 };
@@ -18,6 +19,8 @@ use weir_kafka::{
 use weir_plan::{PlannedTopic, control::PinnedTopic};
 
 use crate::facts::Clusters;
+
+const RETENTION: &str = "retention.ms";
 
 pub struct TopicMaker<'a> {
     pub clusters: &'a Clusters,
@@ -79,6 +82,24 @@ impl TopicMaker<'_> {
         .into())
     }
 
+    /// After `grace` was raised, the broker would otherwise delete windows that are still open.
+    fn lengthen_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), Blocker> {
+        let retention = |planned: &'p PlannedTopic| {
+            Some((planned.topic.name.clone(), planned.config.get(RETENTION)?.parse::<u64>().ok()?))
+        };
+        let mut wanted: BTreeMap<_, _> = topics.filter_map(retention).collect();
+        let configs = self.clusters.own.describe_topic_configs(&Vec::from_iter(wanted.keys()))?;
+        wanted.retain(|topic, wanted| {
+            let now =
+                || configs.get(topic)?.as_ref().ok()?.get(RETENTION)?.value.as_ref()?.parse::<u64>().ok();
+            now().is_some_and(|now| now < *wanted)
+        });
+        let change =
+            |(topic, ms): (String, u64)| (topic, [(RETENTION.to_owned(), Some(ms.to_string()))].into());
+        all(self.clusters.own.alter_topic_configs(&wanted.into_iter().map(change).collect())?)?;
+        Ok(())
+    }
+
     fn was_ever_written(&self, name: &str, topic: &TopicDescription) -> Result<bool, Blocker> {
         let partitions: Vec<_> =
             (0..topic.partition_count()).map(|partition| TopicPartition::new(name, partition)).collect();
@@ -94,6 +115,11 @@ impl TopicMaker<'_> {
 impl Host for TopicMaker<'_> {
     fn has_run(&self) -> bool {
         false
+    }
+
+    /// This process is the only pod.
+    fn pods_know(&self, _: &BTreeSet<String>) -> Result<(), Blocker> {
+        Ok(())
     }
 
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
@@ -155,6 +181,7 @@ impl Host for TopicMaker<'_> {
             };
             pins.insert(name.clone(), PinnedTopic { id: topic.id, partitions: topic.partition_count() });
         }
+        self.lengthen_retention(topics.iter().map(|(planned, _)| *planned))?;
         Ok(pins)
     }
 

@@ -16,6 +16,9 @@ pub struct Checkpoint {
     pub topic_id: TopicId,
     /// A task's store has one; a global store has every partition of its topic.
     pub partitions: BTreeMap<u32, Mark>,
+    /// Of the segments of time that its keys begin with. It follows from the grace that the store began with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segment_length: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +40,7 @@ impl Mark {
 
 impl Checkpoint {
     pub fn new(topic_id: TopicId) -> Self {
-        Self { version: FORMAT_VERSION, topic_id, partitions: BTreeMap::new() }
+        Self { version: FORMAT_VERSION, topic_id, partitions: BTreeMap::new(), segment_length: None }
     }
 
     pub(super) fn encode(&self) -> Result<Vec<u8>, StoreError> {

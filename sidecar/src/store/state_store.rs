@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{Blob, Lookup, Store, StoreError, Visit, WriteSet};
+use weir_engine::{Blob, Lookup, Store, StoreCodec, StoreError, Visit, WriteSet};
 use weir_plan::TopicId;
 
 use super::{
@@ -40,6 +40,8 @@ struct Layers {
     checkpoint: Checkpoint,
     /// The engine reads no key below this, so they can wait for the next flush to go.
     expired_below: Option<Blob>,
+    /// One that the task's owner has committed.
+    stream_time: Option<i64>,
     /// The bound that the files have already.
     flushed_expired_below: Option<Blob>,
     unflushed_since: Option<Instant>,
@@ -75,6 +77,7 @@ impl StateStore {
             flushing: None,
             checkpoint: disk.checkpoint()?.unwrap_or_else(|| Checkpoint::new(topic_id)),
             expired_below: None,
+            stream_time: None,
             flushed_expired_below: None,
             unflushed_since: None,
             unflushed_records: 0,
@@ -164,8 +167,21 @@ impl StateStore {
     }
 
     /// For a store that is loaded, and so has no engine to say what has expired.
-    pub fn set_expired_below(&self, bound: Option<Blob>) {
-        self.layers.lock().expired_below = bound;
+    pub fn set_stream_time(&self, time: Option<i64>) {
+        self.layers.lock().stream_time = time;
+    }
+
+    /// Before a load of records up to this timestamp. It is no stream time, since records can lie far ahead of
+    /// that. But it caps one from before a reset, which can take stream time back.
+    pub fn expire_for_load(&self, codec: &StoreCodec, timestamp: i64) {
+        let layers = &mut *self.layers.lock();
+        layers.expired_below = layers.stream_time.and_then(|time| codec.expired_below(time.min(timestamp)));
+    }
+
+    /// Files that have one keep it.
+    pub fn note_segment_length(&self, length: Option<i64>) {
+        let noted = &mut self.layers.lock().checkpoint.segment_length;
+        *noted = noted.or(length);
     }
 
     /// A long restore writes larger files and compacts less.

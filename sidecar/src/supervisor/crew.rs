@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use crossbeam_channel::{Receiver, Sender};
-use weir_kafka::{BatchConsumer, ClientSettings, ConsumerOptions, KafkaError, control::ControlReader};
+use weir_kafka::{Admin, BatchConsumer, ClientSettings, ConsumerOptions, KafkaError, control::ControlReader};
 
 use super::{End, Event};
 use crate::{
     commit::{Committer, Outlets},
     process::Process,
+    progress::Progress,
     restore,
     threads::{Poller, Pool},
     worker,
@@ -51,6 +52,7 @@ pub struct Crew {
     pub committer: Committer,
     pub restorers: Vec<Poller<restore::Command>>,
     pub openers: Pool,
+    pub progress: Progress,
     _control: Poller<()>,
     pub events: Receiver<Event>,
     pub sender: Sender<Event>,
@@ -62,11 +64,20 @@ impl Crew {
         consumers: Consumers,
         outlets: Outlets,
         reader: ControlReader,
+        admin: &Admin,
     ) -> Result<Self, End> {
         let (sender, events) = crossbeam_channel::unbounded();
         let (committer, pace) = Committer::start(process.clone(), outlets, sender.clone())?;
+        let progress = Progress::start(admin.clone(), process.names().group(), process.settings.timers)?;
         let workers = consumers.workers.into_iter().map(|consumer| {
-            worker::start(process.clone(), consumer, pace.clone(), share(process), sender.clone())
+            worker::start(
+                process.clone(),
+                consumer,
+                pace.clone(),
+                share(process),
+                sender.clone(),
+                progress.nudge(),
+            )
         });
         let restorers = consumers
             .restorers
@@ -78,6 +89,7 @@ impl Crew {
             committer,
             restorers: restorers.collect::<Result<_, _>>()?,
             openers: Pool::start("open", OPENERS)?,
+            progress,
             _control: Poller::start("control", reader.waker(), move |stop| {
                 follow_control(reader, &stop, &control_events)
             })?,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_kafka::TopicPartition;
+use weir_kafka::{CommittedOffset, TopicPartition};
 use weir_plan::{TaskId, TopicRole, report::TaskState};
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
     slot::{Phase, Slot},
     survey,
 };
-use crate::{clock::now_ms, failure::Failure, restore, state_dir::Unit, threads};
+use crate::{blueprint, clock::now_ms, failure::Failure, restore, state_dir::Unit, threads};
 
 /// A suspect that has had nothing to do for this long has nothing that fails either.
 const IDLE_ACQUITTAL_MS: i64 = 500;
@@ -118,10 +118,18 @@ impl Session<'_> {
                 partitions.insert(partition);
             }
         }
+        let needs_offsets = self.expiring_standbys().next().is_some();
         let (process, clusters, deployment) =
             (self.process.clone(), self.clusters.clone(), self.basis.deployment.clone());
         let (request, events) = (
-            survey::Request { process, clusters, deployment, partitions: Vec::from_iter(partitions), purge },
+            survey::Request {
+                process,
+                clusters,
+                deployment,
+                partitions: Vec::from_iter(partitions),
+                purge,
+                needs_offsets,
+            },
             self.crew.sender.clone(),
         );
         threads::spawn("survey", move || events.send(Event::Surveyed(request.run().into())).is_ok())?;
@@ -147,6 +155,25 @@ impl Session<'_> {
             ends.iter()
                 .filter(|(input, _)| input.partition == task.partition)
                 .for_each(|(input, end)| view.set_end(input, *end));
+        }
+    }
+
+    fn expiring_standbys(&self) -> impl Iterator<Item = (&TaskId, &Slot)> {
+        self.slots.iter().filter_map(|(unit, slot)| {
+            let (Unit::Task(task), Phase::Following(_), Ok(blueprint)) = (unit, &slot.phase, &slot.blueprint)
+            else {
+                return None;
+            };
+            blueprint.stores.iter().any(|store| store.kind.retention().is_some()).then_some((task, slot))
+        })
+    }
+
+    pub fn expire_standbys(&self, committed: &BTreeMap<TopicPartition, CommittedOffset>) {
+        for (task, slot) in self.expiring_standbys() {
+            let inputs = blueprint::inputs(&self.basis.deployment, task).into_iter().flatten();
+            let metadata = inputs.filter_map(|input| Some(committed.get(&input)?.metadata.as_str()));
+            let times = self.basis.program.expiry_times(&task.subtopology_id(), metadata);
+            slot.stores.iter().zip(times).for_each(|(store, time)| store.set_stream_time(time));
         }
     }
 

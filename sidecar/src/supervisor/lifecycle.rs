@@ -12,6 +12,7 @@ use super::{
     slot::{Phase, Slot},
 };
 use crate::{
+    clock::now_ms,
     commit::Farewell,
     failure::Failure,
     restore::{self, Job, Preparation, Prepared},
@@ -105,6 +106,8 @@ impl Session<'_> {
             {
                 view.set_committed(input, position.offset);
             }
+            view.lock().losses =
+                blueprint.work.is_some().then(|| Task::losses_at(positions.iter().flatten()));
         }
         let proves_disk = slot.last_failure.as_ref().is_some_and(|(_, failure)| failure.is_of_the_disk());
         if !proves_disk {
@@ -160,6 +163,7 @@ impl Session<'_> {
             slot.stores.iter().map(readable).collect(),
             globals,
             positions,
+            now_ms(),
         )?;
         engine.set_queries(&self.queries.set);
         view.forget_queries();
@@ -173,12 +177,14 @@ impl Session<'_> {
             stores: blueprint.stores.iter().cloned().zip(slot.stores.iter().cloned()).collect(),
             view,
             engine: Mutex::new(engine),
+            marks: Mutex::default(),
             suspect: suspicion.is_some().into(),
             committing: false.into(),
         });
         slot.show(TaskState::Running, suspicion);
         tracing::info!(task = %id, "running");
         self.crew.committer.add(task.clone());
+        self.crew.progress.add(&task);
         self.crew.workers[slot.lane].send(worker::Command::Add(task.clone()));
         self.slots.entry(ticket.unit.clone()).and_modify(|slot| slot.phase = Phase::Running(task));
         Ok(())

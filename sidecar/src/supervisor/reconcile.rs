@@ -181,6 +181,7 @@ impl Session<'_> {
         let mut report = view.lock();
         (report.grant, report.restore, report.rebuilt) =
             (grant, None, self.memory.rebuilt.get(task).cloned());
+        report.losses.take_if(|_| grant.is_none());
         drop(report);
         self.process.status.show(task.clone(), view.clone());
         view

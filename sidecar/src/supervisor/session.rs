@@ -50,6 +50,11 @@ impl Basis {
         facts: Facts,
     ) -> Result<Self, End> {
         let unreadable = |cause: &dyn std::fmt::Display| End::Failed(problem(reason::PLAN_UNREADABLE, cause));
+        if let Some(unknown) = deployment.features.difference(&weir_plan::known_features()).next() {
+            return Err(unreadable(&format_args!(
+                "the plan uses {unknown}, which this sidecar is too old for"
+            )));
+        }
         let registry =
             connections.own.schema_registry.as_ref().map(|settings| registry::connect(settings, timeout));
         let registry = registry
@@ -66,7 +71,7 @@ impl Basis {
     }
 
     pub fn binder(&self) -> Binder<'_> {
-        Binder { deployment: &self.deployment, facts: &self.facts }
+        Binder { deployment: &self.deployment, timing: self.program.timing(), facts: &self.facts }
     }
 }
 
@@ -235,7 +240,7 @@ impl<'a> Session<'a> {
 
     fn take_survey(
         &mut self,
-        Survey { deployment, began_ms, connections, facts, ends }: Survey,
+        Survey { deployment, began_ms, connections, facts, ends, committed }: Survey,
     ) -> Result<(), End> {
         self.surveyed.1 = true;
         if connections.is_some_and(|connections| connections != self.connections) {
@@ -247,6 +252,7 @@ impl<'a> Session<'a> {
         }
         self.process.status.pod().problem = trouble;
         self.share_ends(&ends.unwrap_or_default(), began_ms);
+        self.expire_standbys(&committed);
         if let Some(standalone) = &self.memory.standalone {
             standalone.check_group()?;
         }
@@ -283,6 +289,7 @@ impl<'a> Session<'a> {
 
     fn announce_basis(&self) {
         self.publish_plan();
+        self.crew.progress.follow(self.basis.program.timing(), &self.basis.deployment);
         self.crew.committer.set_interval(Duration::from_millis(self.basis.deployment.commit_interval_ms));
         self.process.status.pod().revision = Some(self.basis.deployment.revision);
     }

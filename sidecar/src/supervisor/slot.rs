@@ -50,7 +50,7 @@ impl Slot {
         if let Some(view) = &self.view {
             let mut report = view.lock();
             (report.state, report.grant, report.problem) = (state, self.grant, problem);
-            report.idle_since = None;
+            (report.idle_since, report.held_by) = (None, Vec::new());
             if state != TaskState::Standby {
                 report.restore = None;
             }

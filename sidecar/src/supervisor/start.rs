@@ -62,7 +62,7 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
     follow_resets(process, memory, &deployment)?;
     let mut outlets = Outlets::new(producer, process.transactional_id(), options, connections.others.clone());
     outlets.queries.probes = memory.blame.probes;
-    let crew = Crew::start(process, consumers, outlets, reader)?;
+    let crew = Crew::start(process, consumers, outlets, reader, &clusters.own)?;
     let basis = Basis::new(&connections, timeout, deployment, facts)?;
     Ok(Session::new(process, memory, connections, clusters, crew, control, basis, options.max_batch_bytes))
 }

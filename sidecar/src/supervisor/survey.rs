@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_kafka::{Connections, KafkaError, OffsetSpec, TopicPartition};
+use weir_kafka::{CommittedOffset, Connections, KafkaError, OffsetSpec, TopicPartition};
 use weir_plan::{TopicRef, control::Deployment};
 
 use super::start::describe;
@@ -20,6 +20,8 @@ pub struct Request {
     pub partitions: Vec<TopicPartition>,
     /// Repartition records that this pod has committed past. It never purges on another's word.
     pub purge: BTreeMap<TopicPartition, i64>,
+    /// A standby has entries that expire.
+    pub needs_offsets: bool,
 }
 
 pub struct Survey {
@@ -29,6 +31,8 @@ pub struct Survey {
     pub connections: Option<Connections>,
     pub facts: Result<Facts, KafkaError>,
     pub ends: Result<BTreeMap<TopicPartition, i64>, KafkaError>,
+    /// Empty unless they were asked for, and could be read.
+    pub committed: BTreeMap<TopicPartition, CommittedOffset>,
 }
 
 impl Request {
@@ -45,7 +49,10 @@ impl Request {
             self.purge();
             self.clusters.own.list_offsets(&self.partitions, OffsetSpec::HighWatermark)
         });
+        let committed = (self.needs_offsets && ends.is_ok())
+            .then(|| self.clusters.own.group_offsets(&self.process.names().group()).ok());
         Survey {
+            committed: committed.flatten().unwrap_or_default(),
             began_ms,
             connections: self.process.settings.load_connections().ok(),
             deployment: self.deployment,

@@ -27,7 +27,7 @@ const WINDOWED_JOIN: &str = "
       - name: left
         from: {topic: APP-left}
         steps:
-          - join: {stream: right, type: Left, store: pairs, within: {before: 10s, after: 10s}, value: string(right)}
+          - join: {stream: right, type: Left, store: pairs, within: {grace: 0s, before: 10s, after: 10s}, value: string(right)}
         to: {topic: APP-out}";
 
 fn join_with_a_late_table(rows: usize, delay: Duration) -> Result<()> {

@@ -40,11 +40,11 @@ const WINDOWED: &str = "toStream: {}, map: {key: key, value: '[window.start, win
     TABLE
 )]
 #[case::tumbling("count: {store: s, window: {tumbling: {size: 9s}, grace: 1s}}", WINDOWED)]
-#[case::hopping("count: {store: s, window: {hopping: {size: 9s, advance: 3s}}}", WINDOWED)]
+#[case::hopping("count: {store: s, window: {grace: 0s, hopping: {size: 9s, advance: 3s}}}", WINDOWED)]
 #[case::sliding("count: {store: s, window: {sliding: {size: 5s}, grace: 1s}}", WINDOWED)]
 #[case::session("count: {store: s, window: {session: {gap: 3s}, grace: 1s}}", WINDOWED)]
 #[case::final_windows("count: {store: s, emit: Final, window: {tumbling: {size: 9s}, grace: 1s}}", WINDOWED)]
-#[case::final_sessions("count: {store: s, emit: Final, window: {session: {gap: 3s}}}", WINDOWED)]
+#[case::final_sessions("count: {store: s, emit: Final, window: {grace: 0s, session: {gap: 3s}}}", WINDOWED)]
 fn a_step_is_unchanged_by_a_kill_and_a_lost_volume(#[case] steps: &str, #[case] finish: &str) -> Result<()> {
     survives(&format!("{steps}, {finish}"), Other::Nothing)
 }

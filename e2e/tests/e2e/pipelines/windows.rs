@@ -20,7 +20,7 @@ fn a_changelog_that_retention_has_emptied_restores_to_an_empty_store() -> Result
         "pipelines:
            - name: hourly
              from: {topic: APP-in}
-             steps: [count: {store: hourly, window: {tumbling: {size: 1h}}}]
+             steps: [count: {store: hourly, window: {grace: 0s, tumbling: {size: 1h}}}]
              to: {topic: APP-out}",
         1,
         &["in", "out"],
@@ -83,7 +83,7 @@ fn final_windows_close_once_when_one_input_is_silent_and_the_other_stops() -> Re
            - name: both
              from: {pipelines: [busy, silent]}
              steps:
-               - count: {store: both, emit: Final, window: {tumbling: {size: 10s}, closeAfterIdle: 2s}}
+               - count: {store: both, emit: Final, window: {grace: 0s, tumbling: {size: 10s}, closeAfterIdle: 2s}}
              to: {topic: APP-out}",
         1,
         &["busy", "silent", "out"],
@@ -118,7 +118,7 @@ fn between_two_ticks_records_flow_and_no_window_closes_for_idleness() -> Result<
         "pipelines:
            - name: counts
              from: {topic: APP-in}
-             steps: [count: {store: counts, emit: Final, window: {tumbling: {size: 1s}, closeAfterIdle: 1s}}]
+             steps: [count: {store: counts, emit: Final, window: {grace: 0s, tumbling: {size: 1s}, closeAfterIdle: 1s}}]
              to: {topic: APP-out}",
         1,
         &["in", "out"],

@@ -102,7 +102,11 @@ fn a_compacted_changelog_with_no_record_near_its_end_is_restored() -> Result<()>
 }
 
 pub fn windowed_count() -> Result<App> {
-    App::new(Kafka::shared(), 1, json!({"count": {"store": STORE, "window": {"tumbling": {"size": "1h"}}}}))
+    App::new(
+        Kafka::shared(),
+        1,
+        json!({"count": {"store": STORE, "window": {"tumbling": {"size": "1h"}, "grace": "0s"}}}),
+    )
 }
 
 #[test]

@@ -53,6 +53,8 @@ pub(crate) struct Arrival<'a> {
     pub headers: &'a [Header<'a>],
     /// Its lane and its time.
     pub timer: Option<(u8, i64)>,
+    /// How often the timers that led to this one, each due at once, have changed clocks. It is the timer's stored value.
+    pub hops: u8,
 }
 
 /// Where a task stands with its functions.

@@ -3,9 +3,11 @@
 use weir_crds::pipeline::Format;
 use weir_plan::expr::Usage;
 use weir_plan::{
-    self as plan, ACC, Emission, Encoding, ITEM, Op, Plan, SIDES, Side, StoreKind, StorePlan, TopicRef,
+    self as plan, ACC, Emission, Encoding, ITEM, InputTiming, Op, Plan, SIDES, Side, StoreKind, StorePlan,
+    TaskTiming, TopicRef,
 };
 
+use super::clocks::Clocks;
 use super::graph::*;
 use super::{Environment, ProgramError, needs};
 use crate::format::{Codec, Part};
@@ -25,8 +27,12 @@ pub(crate) struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    pub fn graph(&self) -> Result<Graph> {
+    pub fn graph(&self, timing: &TaskTiming) -> Result<Graph> {
         let subtopology = self.subtopology;
+        if timing.inputs.len() != subtopology.sources.len() {
+            return Err(lacks("a number for each sub-topology"));
+        }
+        let clocks = Clocks::new(subtopology, timing);
         let global = |name: &String| {
             self.store_spec(
                 self.plan.globals.iter().find(|store| store.name == *name).ok_or_else(|| lacks(name))?,
@@ -43,13 +49,11 @@ impl Builder<'_> {
                 .nodes
                 .iter()
                 .enumerate()
-                .map(|(index, node)| self.node(index, node))
+                .map(|(index, node)| self.node(index, node, &clocks))
                 .collect::<Result<_>>()?,
-            inputs: subtopology
-                .sources
-                .iter()
-                .map(|source| self.input(&source.topic))
-                .collect::<Result<_>>()?,
+            inputs: timing.inputs.iter().map(|input| self.input(input)).collect::<Result<_>>()?,
+            has_waits: timing.inputs.iter().any(|input| input.awaits_itself || !input.awaits.is_empty()),
+            clocks,
             calling: self.calling().collect(),
             json: self.plain(Format::Json)?,
         };
@@ -58,7 +62,8 @@ impl Builder<'_> {
         Ok(graph)
     }
 
-    fn input(&self, topic: &str) -> Result<Input> {
+    fn input(&self, timing: &InputTiming) -> Result<Input> {
+        let topic = timing.topic.as_str();
         let mut groups: Vec<(&plan::Read, Vec<usize>)> = Vec::new();
         for (index, node) in self.subtopology.nodes.iter().enumerate() {
             if let Op::Read(read) = &node.op
@@ -78,10 +83,10 @@ impl Builder<'_> {
             Ok(Decoder { key, value, changes: read.changes, needs: Needs::default(), readers })
         };
         let decoders = groups.into_iter().map(decoder).collect::<Result<_>>()?;
-        Ok(Input { topic: topic.to_owned(), decoders, feeds_lookup: false })
+        Ok(Input { topic: topic.to_owned(), decoders, feeds_lookup: false, timing: timing.clone() })
     }
 
-    fn node(&self, index: usize, node: &plan::Node) -> Result<Node> {
+    fn node(&self, index: usize, node: &plan::Node, clocks: &Clocks) -> Result<Node> {
         let place = format!("pipeline {}, {}", node.pipeline, node.place);
         if node.next.iter().any(|next| !(index + 1..self.subtopology.nodes.len()).contains(next)) {
             return Err(lacks("a step that follows"));
@@ -90,7 +95,9 @@ impl Builder<'_> {
         Ok(Node {
             index,
             policy: policy.ok_or_else(|| lacks(&node.policy))?,
-            step: self.step(index, node).map_err(|error| ProgramError(format!("{place}: {error}")))?,
+            step: self
+                .step(index, node, clocks)
+                .map_err(|error| ProgramError(format!("{place}: {error}")))?,
             next: node.next.clone(),
             branches: None,
             wanted: Needs::default(),
@@ -99,11 +106,14 @@ impl Builder<'_> {
         })
     }
 
-    fn step(&self, index: usize, node: &plan::Node) -> Result<Step> {
+    fn step(&self, index: usize, node: &plan::Node, clocks: &Clocks) -> Result<Step> {
         Ok(match &node.op {
             Op::Read(read) => Step::Read(Read {
                 timestamp: optional("timestamp", &read.timestamp, &[])?,
+                timestamp_text: read.timestamp.as_deref().map(crate::printable).unwrap_or_default(),
+                unit: read.timestamp_unit,
                 max_ahead: read.max_ahead,
+                source: clocks.sources.iter().position(|source| source.rule == read.time_source()),
             }),
             Op::Enter => Step::Enter,
             Op::Filter { condition, table: false } => Step::Filter(formula("filter", condition, &[])?),
@@ -120,12 +130,12 @@ impl Builder<'_> {
                 value: formula("value", value, ITEM)?,
             },
             Op::Repartition { channel, by, keep_null_keys } => Step::Repartition {
-                channel: self.channel(channel)?,
+                channel: self.channel(channel, clocks)?,
                 by: self.identity(by)?,
                 keep_null_keys: *keep_null_keys,
             },
             Op::Regroup { channel, key, value } => Step::Regroup {
-                channel: self.channel(channel)?,
+                channel: self.channel(channel, clocks)?,
                 key: formula("key", key, &[])?,
                 value: optional("value", value, &[])?,
             },
@@ -309,9 +319,10 @@ impl Builder<'_> {
         })
     }
 
-    fn channel(&self, channel: &plan::Channel) -> Result<Channel> {
+    fn channel(&self, channel: &plan::Channel, clocks: &Clocks) -> Result<Channel> {
         let (key, value) = (self.coder(&channel.key, Part::Key)?, self.coder(&channel.value, Part::Value)?);
-        Ok(Channel { to: self.destination(&TopicRef::local(&channel.topic))?, key, value })
+        let writer = clocks.writers.iter().position(|writer| writer.topic == channel.topic);
+        Ok(Channel { writer, to: self.destination(&TopicRef::local(&channel.topic))?, key, value })
     }
 
     fn identity(&self, by: &Option<String>) -> Result<Option<(Formula, Coder)>> {

@@ -1,9 +1,10 @@
 //! A sub-topology, ready to run: expressions are compiled, and names have become indexes.
 
-use weir_crds::pipeline::JoinKind;
+use weir_crds::pipeline::{JoinKind, TimeUnit};
 use weir_plan::expr::Usage;
-use weir_plan::{JoinWindow, Side, WindowSuffix, Windows};
+use weir_plan::{InputTiming, JoinWindow, Side, WindowSuffix, Windows};
 
+use super::clocks::Clocks;
 use crate::formula::Formula;
 use crate::message::Coder;
 use crate::query::Index;
@@ -19,6 +20,9 @@ pub(crate) struct Graph {
     pub policies: Vec<Policy>,
     /// The nodes that call a function.
     pub calling: Vec<usize>,
+    pub clocks: Clocks,
+    /// A record of some input may have to wait for a repartition.
+    pub has_waits: bool,
     /// For a sink whose format follows the data.
     pub json: Coder,
 }
@@ -34,7 +38,9 @@ impl Graph {
 
     /// Whether a step can have work to do while no record comes.
     pub fn may_follow_clock(&self) -> bool {
-        !self.calling.is_empty() || self.nodes.iter().any(|node| node.timer.is_some())
+        !self.calling.is_empty()
+            || self.nodes.iter().any(|node| node.timer.is_some())
+            || self.inputs.iter().any(|input| input.timing.is_watched)
     }
 
     #[inline]
@@ -49,6 +55,7 @@ pub(crate) struct Input {
     pub decoders: Vec<Decoder>,
     /// Its records can change a table that a stream looks up, so they win a tie in time.
     pub feeds_lookup: bool,
+    pub timing: InputTiming,
 }
 
 /// One parse of each record, for all pipelines that read a topic in the same formats.
@@ -108,7 +115,12 @@ pub(crate) enum Step {
 #[derive(Debug)]
 pub(crate) struct Read {
     pub timestamp: Option<Formula>,
+    /// For messages.
+    pub timestamp_text: String,
+    pub unit: Option<TimeUnit>,
     pub max_ahead: Option<i64>,
+    /// Among those of the graph's clocks, if one follows it.
+    pub source: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -136,6 +148,8 @@ pub(crate) struct Function {
 
 #[derive(Debug)]
 pub(crate) struct Channel {
+    /// Among those of the graph's clocks, if its readers follow this task's progress.
+    pub writer: Option<usize>,
     pub to: Destination,
     pub key: Coder,
     pub value: Coder,

@@ -2,6 +2,7 @@
 
 mod branches;
 pub(crate) mod build;
+pub(crate) mod clocks;
 pub(crate) mod graph;
 pub(crate) mod needs;
 
@@ -9,10 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use graph::Graph;
-use weir_plan::{Plan, SubTopologyId, TopicRef};
+use weir_plan::{Plan, SubTopologyId, Timing, TopicRef};
 
 use crate::StoreCodec;
 use crate::format::SchemaRegistry;
+use crate::metadata::Metadata;
 
 /// What a program needs to know that its plan does not say.
 #[derive(Clone, Default)]
@@ -31,6 +33,7 @@ pub struct ProgramError(pub(crate) String);
 #[derive(Debug)]
 pub struct Program {
     plan: Plan,
+    timing: Timing,
     destinations: Vec<TopicRef>,
     graphs: BTreeMap<SubTopologyId, Arc<Graph>>,
 }
@@ -39,17 +42,21 @@ impl Program {
     pub fn new(plan: &Plan, environment: Environment) -> Result<Self, ProgramError> {
         let outputs = plan.subtopologies.iter().flat_map(|subtopology| &subtopology.outputs);
         let destinations: Vec<_> = outputs.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-        let mut graphs = BTreeMap::new();
+        let (mut graphs, timing) = (BTreeMap::new(), plan.timing());
         for subtopology in &plan.subtopologies {
             let builder =
                 build::Builder { plan, subtopology, destinations: &destinations, environment: &environment };
-            graphs.insert(subtopology.id.clone(), Arc::new(builder.graph()?));
+            graphs.insert(subtopology.id.clone(), Arc::new(builder.graph(&timing.tasks[&subtopology.id])?));
         }
-        Ok(Self { plan: plan.clone(), destinations, graphs })
+        Ok(Self { plan: plan.clone(), timing, destinations, graphs })
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub fn timing(&self) -> &Timing {
+        &self.timing
     }
 
     /// Every topic that tasks write.
@@ -59,6 +66,18 @@ impl Program {
 
     pub fn store_codec(&self, name: &str) -> Option<StoreCodec> {
         self.plan.stores().find(|store| store.name == name).map(|store| StoreCodec::new(store.kind))
+    }
+
+    /// For each store of a task, a stream time that it has reached, by the metadata of its committed offsets.
+    /// A changelog does not tell: its records can lie far ahead of that.
+    pub fn expiry_times<'a>(
+        &self,
+        id: &SubTopologyId,
+        metadata: impl Iterator<Item = &'a str>,
+    ) -> Vec<Option<i64>> {
+        let inputs: Vec<_> = metadata.map(Metadata::parse).collect();
+        let stores = self.graph(id).into_iter().flat_map(|graph| &graph.stores);
+        stores.map(|store| crate::task::expiry_time(store, &inputs)).collect()
     }
 
     pub(crate) fn graph(&self, id: &SubTopologyId) -> Option<&Arc<Graph>> {

@@ -53,7 +53,7 @@ impl Query {
         let destinations = std::slice::from_ref(&record.plan.topic);
         let mut graph =
             Builder { plan: &Plan::default(), subtopology: &subtopology, destinations, environment }
-                .graph()?;
+                .graph(&Default::default())?;
         for (position, node) in graph.nodes.iter_mut().skip(1).enumerate() {
             node.place = format!("steps[{position}]");
             let formulas = match &mut node.step {

@@ -26,7 +26,7 @@ fn id(number: usize) -> QueryId {
 }
 
 fn start(program: &Arc<Program>, store: &Arc<MemoryStore>, at: &Position) -> Task {
-    Task::new(program.clone(), TaskId::new(0, 0), vec![store.clone()], Vec::new(), vec![Some(at.clone())])
+    Task::new(program.clone(), TaskId::new(0, 0), vec![store.clone()], Vec::new(), vec![Some(at.clone())], 0)
         .unwrap()
 }
 

@@ -7,7 +7,7 @@ use super::emit::Update;
 use crate::fault::Result;
 use crate::message::{Coder, Message, Window};
 use crate::program::graph::{Aggregate, Node};
-use crate::state::{Register, Row, keys};
+use crate::state::{Row, keys};
 
 /// A record at an aggregate.
 pub(super) struct Turn<'a> {
@@ -22,19 +22,21 @@ impl Run<'_> {
     #[inline]
     pub(super) fn aggregate(&mut self, node: &Node, step: &Aggregate, message: &Message<'_>) -> Result {
         let spec = &self.graph.stores[step.store];
-        let Some(key) = spec.key.encode(message.key)? else { return self.drop_record() };
+        let Some(key) = spec.key.encode(message.key)? else { return self.drop_keyless() };
         let turn = Turn { node, step, results: &spec.value, message, key: &key };
         let is_null = message.value.is_null();
         // As in Kafka Streams, a null value counts in some kinds of window, and nowhere else.
         match step.windows {
             None if is_null && !step.regrouped => return self.drop_record(),
             None => self.aggregate_key(&turn)?,
-            Some(Windows { kind: WindowKind::Hopping { size, advance }, grace }) => {
+            Some(Windows { kind: WindowKind::Hopping { size, advance }, grace, .. }) => {
                 self.hop(&turn, size, advance, grace)?
             }
             Some(Windows { kind: WindowKind::Sliding { .. }, .. }) if is_null => return self.drop_record(),
-            Some(Windows { kind: WindowKind::Sliding { size }, grace }) => self.slide(&turn, size, grace)?,
-            Some(Windows { kind: WindowKind::Session { gap }, grace }) => {
+            Some(Windows { kind: WindowKind::Sliding { size }, grace, .. }) => {
+                self.slide(&turn, size, grace)?
+            }
+            Some(Windows { kind: WindowKind::Session { gap }, grace, .. }) => {
                 self.join_session(&turn, gap, grace)?
             }
         }
@@ -65,7 +67,8 @@ impl Run<'_> {
 
     fn hop(&mut self, turn: &Turn<'_>, size: i64, advance: i64, grace: i64) -> Result {
         let (store, time) = (turn.step.store, turn.message.timestamp);
-        let closed_until = self.effects.state.raise(store, Register::Clock, time) - grace;
+        self.advance_clock(store, time);
+        let closed_until = self.effects.state.closed(store, grace);
         // The first window that ends after both the record and the time up to which windows have closed.
         let mut start = (time.max(closed_until) - size + advance).max(0) / advance * advance;
         if start > time {

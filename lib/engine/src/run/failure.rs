@@ -3,7 +3,7 @@
 use super::{Run, Spent};
 use crate::fault::{Fault, Result};
 use crate::outputs::Envelope;
-use crate::program::graph::{Destination, Node, Remedy};
+use crate::program::graph::{Destination, Node, Remedy, Step};
 use crate::{Header, Partition, Record, Shape};
 
 const MAX_CAUSE_BYTES: usize = 1_000;
@@ -41,15 +41,27 @@ impl Run<'_> {
         subject: (&Record<'_>, Shape),
         work: impl FnOnce(&mut Run<'_>) -> Result,
     ) -> Result {
-        let Self { graph, globals, origin, now, .. } = *self;
-        let mut run =
-            Run { graph, globals, effects: self.effects, origin, subject, now, spent: Spent::default() };
+        let Self { graph, globals, origin, horizon, .. } = *self;
+        let mut run = Run {
+            graph,
+            globals,
+            effects: self.effects,
+            origin,
+            subject,
+            horizon,
+            is_releasing: true,
+            spent: Spent::default(),
+        };
         run.guard(node, work)
     }
 
     pub(super) fn late(&mut self, node: &Node) -> Result {
+        let why = match node.step {
+            Step::StreamJoin(_) => "records that it could match have stopped waiting",
+            _ => "its windows have closed",
+        };
         self.effects.stats.late += 1;
-        let cause = || format!("{}: the record is late, since its windows have closed", node.place);
+        let cause = || format!("{}: the record is late, since {why}", node.place);
         let graph = self.graph;
         match &graph.policies[node.policy].on_late {
             Remedy::Stop => Err(Box::new(Fault::Stop(format!("{}, and onLate is Stop", cause())))),
@@ -85,7 +97,8 @@ impl Run<'_> {
             ))));
         };
         // A broker refuses a time that is far ahead, and that may be why the record is here.
-        let timestamp = if (0..=self.now).contains(&record.timestamp) { record.timestamp } else { self.now };
+        let now = self.horizon.now;
+        let timestamp = if (0..=now).contains(&record.timestamp) { record.timestamp } else { now };
         let envelope = Envelope { destination: to.index, partition: Partition::of(key), timestamp, shape };
         self.effects.outputs.push(envelope, key, value, &headers);
         self.effects.stats.dead_letters += 1;

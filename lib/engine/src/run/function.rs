@@ -9,21 +9,29 @@ use crate::program::graph::{Function, Node};
 use crate::state::{Register, Row, UNSET, keys};
 use crate::{Header, Record};
 
+const MAX_HOPS: u8 = 100;
+
 impl Run<'_> {
     pub(super) fn function(&mut self, node: &Node, step: &Function, message: &Message<'_>) -> Result {
         let graph = self.graph;
         let stored = step.stores.first().or(step.timers.as_ref()).map(|store| &graph.stores[*store].key);
         let key = stored.unwrap_or(&step.key).encode(message.key).map_err(|fault| fault.within("key"))?;
         if key.is_none() && stored.is_some() {
-            return self.drop_record();
+            return self.drop_keyless();
         }
         let value = step.value.encode(message.value).map_err(|fault| fault.within("value"))?;
         let Message { timestamp, headers, .. } = *message;
-        let arrival =
-            Arrival { key: key.as_deref(), value: value.as_deref(), timestamp, headers, timer: None };
+        let arrival = Arrival {
+            key: key.as_deref(),
+            value: value.as_deref(),
+            timestamp,
+            headers,
+            timer: None,
+            hops: 0,
+        };
         self.arrive(node, step, &arrival, message.key)?;
         if let Some(timers) = step.timers {
-            self.effects.state.raise(timers, Register::Clock, timestamp);
+            self.advance_clock(timers, timestamp);
         }
         Ok(())
     }
@@ -39,7 +47,8 @@ impl Run<'_> {
             stream_time => stream_time,
         };
         let (spec, key) = (&self.graph.stores[store], Some(due.rest()));
-        let arrival = Arrival { key, value: None, timestamp, headers: &[], timer: Some((lane, due.time)) };
+        let (timer, hops) = (Some((lane, due.time)), due.row.value().first().copied().unwrap_or(0));
+        let arrival = Arrival { key, value: None, timestamp, headers: &[], timer, hops };
         self.guard_stored(node, (&Record { timestamp, key, ..Record::default() }, spec.shape()), |run| {
             let key = spec.key.decode(key, &node.wanted.key)?;
             run.arrive(node, step, &arrival, key.datum())
@@ -105,14 +114,43 @@ impl Run<'_> {
         if let Some(store) = step.timers {
             for (lane, time, is_set) in &answer.timers {
                 let entry = keys::queued(*lane, *time, stored_key);
-                if *is_set {
-                    self.effects.state.enqueued(store, *lane, &entry);
+                if !*is_set {
+                    self.put(store, &entry, timestamp, None)?;
+                    continue;
                 }
-                self.put(store, &entry, timestamp, is_set.then_some(&[]))?;
+                let hops = Some(self.hops(step, store, arrival, (*lane, *time))?).filter(|hops| *hops > 0);
+                self.effects.state.enqueued(store, *lane, &entry);
+                self.put(store, &entry, timestamp, Some(hops.as_slice()))?;
             }
         }
         let event = Message::new(key, Datum::Null, timestamp, headers);
         answer.outputs.iter().try_for_each(|output| self.emit(node, step, output, &event))
+    }
+
+    /// A timer that is due when it is set fires before the next record, so a chain of them must end. On one clock
+    /// it does, since each must be later than the last.
+    fn hops(
+        &self,
+        step: &Function,
+        store: usize,
+        arrival: &Arrival<'_>,
+        (lane, time): (u8, i64),
+    ) -> Result<u8> {
+        let now = if lane == EVENT_TIME {
+            self.effects.state.get(store, Register::Clock)
+        } else {
+            self.horizon.now
+        };
+        match arrival.timer.filter(|_| time <= now) {
+            None => Ok(0),
+            Some((fired, _)) if fired == lane => Ok(arrival.hops),
+            Some(_) if arrival.hops < MAX_HOPS => Ok(arrival.hops + 1),
+            Some(_) => Err(Fault::bad(format!(
+                "function {}: its timers on the two clocks have set each other {MAX_HOPS} times in a row, each at \
+                 a time that had passed; set one of them in the future",
+                step.name
+            ))),
+        }
     }
 
     fn emit(&mut self, node: &Node, step: &Function, output: &Emitted, event: &Message<'_>) -> Result {

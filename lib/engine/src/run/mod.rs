@@ -1,8 +1,10 @@
 //! Takes one record through the steps, depth first.
 
 mod aggregate;
+mod dedupe;
 mod due;
 mod emit;
+mod event_time;
 mod failure;
 mod fold;
 mod function;
@@ -14,10 +16,12 @@ mod stateless;
 mod stream_join;
 mod table;
 mod table_join;
+mod time;
 
 use std::sync::Arc;
 
 pub(crate) use source::{Decoded, ordering_time};
+pub(crate) use time::Horizon;
 
 use crate::fault::{Fault, Result};
 use crate::function::Calls;
@@ -40,10 +44,14 @@ pub struct Stats {
     /// Failures that `onError: Skip` dropped.
     pub skipped: u64,
     pub dead_letters: u64,
-    /// Records whose windows had all closed.
+    /// Records whose windows had all closed, or that came too late for a join.
     pub late: u64,
     /// Records that a step passed over for a null key or value.
     pub dropped: u64,
+    /// Those of them that had a null key.
+    pub null_keys: u64,
+    /// Records that were ahead of the wall clock, and so moved no stream time.
+    pub ahead: u64,
 }
 
 /// Everything that running a record changes.
@@ -55,8 +63,10 @@ pub(crate) struct Effects {
     pub stats: Stats,
     pub queries: Rolls,
     pub calls: Calls,
-    /// A timer has due entries left, which must leave before the next record is taken.
+    /// A timer has due entries left, or a clock may move. Both come before the next record.
     pub backlog: bool,
+    /// The record has failed only so that it waits for earlier ones.
+    pub wants_to_wait: bool,
     /// The last failure that a policy dealt with, for the log.
     pub last_handled: Option<String>,
 }
@@ -101,7 +111,9 @@ pub(crate) struct Run<'a> {
     pub origin: Origin<'a>,
     /// What a dead letter would hold.
     pub subject: (&'a Record<'a>, Shape),
-    pub now: i64,
+    pub horizon: Horizon<'a>,
+    /// The work is on something that a store has kept.
+    pub is_releasing: bool,
     pub spent: Spent,
 }
 
@@ -174,7 +186,7 @@ impl Run<'_> {
     /// transaction it would fail every other record with it, again and again.
     #[inline]
     fn admit(&mut self, to: &Destination, timestamp: i64, payload: usize, headers: &[Header<'_>]) -> Result {
-        if timestamp.saturating_sub(self.now) > to.max_ahead {
+        if timestamp.saturating_sub(self.horizon.now) > to.max_ahead {
             return Err(Fault::bad(format!(
                 "the timestamp {timestamp} is too far ahead of the clock for {}; raise its message.timestamp.after.max.ms",
                 to.topic
@@ -237,5 +249,10 @@ impl Run<'_> {
     fn drop_record(&mut self) -> Result {
         self.effects.stats.dropped += 1;
         Ok(())
+    }
+
+    fn drop_keyless(&mut self) -> Result {
+        self.effects.stats.null_keys += 1;
+        self.drop_record()
     }
 }

@@ -36,12 +36,13 @@ impl Run<'_> {
     #[inline]
     fn query(&mut self, query: &Query, (store, position): (usize, usize), message: &Message<'_>) {
         let (graph, before) = (query.graph(), self.effects.outputs.len());
-        let Self { globals, origin, subject, now, .. } = *self;
+        let Self { globals, origin, subject, horizon, is_releasing, .. } = *self;
         let spent = Spent {
             steps: MAX_STEPS_PER_RECORD - MAX_QUERY_STEPS,
             bytes: MAX_BYTES_PER_RECORD - MAX_QUERY_BYTES,
         };
-        let mut run = Run { graph, globals, effects: self.effects, origin, subject, now, spent };
+        let mut run =
+            Run { graph, globals, effects: self.effects, origin, subject, horizon, is_releasing, spent };
         let result = graph.nodes.first().map_or(Ok(()), |entry| run.forward(entry, message));
         let fans_out = run.spent.steps > MAX_STEPS_PER_RECORD || run.spent.bytes > MAX_BYTES_PER_RECORD;
         let (outputs, queries) = (&mut self.effects.outputs, &mut self.effects.queries);

@@ -11,15 +11,19 @@ use crate::state::Register;
 impl Run<'_> {
     pub(super) fn join_session(&mut self, turn: &Turn<'_>, gap: i64, grace: i64) -> Result {
         let Turn { step, results, message, key, .. } = *turn;
-        let (store, time, retention) = (step.store, message.timestamp, gap + grace);
+        let (store, time) = (step.store, message.timestamp);
         let codec = self.graph.stores[store].codec;
         let store_key = |window: Window| codec.segmented(key, window.end, &window.start.to_be_bytes());
 
+        let open_from = self.effects.state.closed(store, grace) - gap + 1;
+        let clock = self.advance_clock(store, time);
         let state = &mut self.effects.state;
-        let clock_before = state.get(store, Register::Clock);
-        let closing = state.raise(store, Register::Clock, time) - retention;
-        let live =
-            state.store(store).between(key, (time - gap).max(clock_before - retention + 1), clock_before)?;
+        let closing = state.closed(store, grace) - gap;
+        // In a backlog the store can reach far ahead, and only a long session from there can reach back.
+        let longest = state.get(store, Register::LongestSession);
+        let last_end =
+            clock.max((time + gap).saturating_add(longest)).min(state.get(store, Register::Extent));
+        let live = state.store(store).between(key, (time - gap).max(open_from), last_end)?;
         let sessions = live
             .iter()
             .map(|entry| (Window { start: entry.start.unwrap_or(entry.time), end: entry.time }, &entry.row));
@@ -35,6 +39,10 @@ impl Run<'_> {
             is_final && merged.end == closing && state.store(store).get(&store_key(merged))?.is_some();
         if merged.end < closing || emitted {
             return self.late(turn.node);
+        }
+        state.raise(store, Register::Extent, merged.end);
+        if merged.end > clock {
+            state.raise(store, Register::LongestSession, merged.end - merged.start);
         }
 
         let mut acc = None;

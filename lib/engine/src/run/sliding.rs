@@ -8,7 +8,7 @@ use super::aggregate::{Turn, result_time};
 use super::emit::Update;
 use crate::fault::Result;
 use crate::message::Window;
-use crate::state::{Register, Row, Timed};
+use crate::state::{Row, Timed};
 
 struct Slide<'a> {
     turn: &'a Turn<'a>,
@@ -20,7 +20,8 @@ struct Slide<'a> {
 impl Run<'_> {
     pub(super) fn slide(&mut self, turn: &Turn<'_>, size: i64, grace: i64) -> Result {
         let (store, time) = (turn.step.store, turn.message.timestamp);
-        let open_from = self.effects.state.raise(store, Register::Clock, time) - grace;
+        self.advance_clock(store, time);
+        let open_from = self.effects.state.closed(store, grace);
         if time + size < open_from {
             return self.late(turn.node);
         }

@@ -3,10 +3,10 @@
 use weir_plan::expr::Value;
 
 use super::Run;
+use super::event_time::{EventTime, event_time};
 use crate::fault::{Fault, Result};
 use crate::message::{Datum, Message};
 use crate::program::graph::{Decoder, Graph, Input, Node, Read, Step};
-use crate::record::MAX_TIMESTAMP;
 use crate::wire::Change;
 use crate::{Record, Shape};
 
@@ -43,62 +43,59 @@ impl Decoded {
 }
 
 impl Run<'_> {
-    /// Returns the largest timestamp that a pipeline accepted.
+    /// Returns the largest timestamp that a pipeline accepted as the record's own, unless it is in the future.
     #[inline]
     pub fn read(&mut self, input: &Input, decoded: &mut Decoded) -> Result<Option<i64>> {
-        let (graph, record) = (self.graph, self.subject.0);
-        let mut latest = None;
+        let (graph, record, now) = (self.graph, self.subject.0, self.horizon.now);
+        let (mut latest, mut is_ahead) = (None, false);
         for decoder in &input.decoders {
             self.subject.1 = Shape { key: decoder.key.format(), value: decoder.value.format(), window: None };
             let message = decoded.fill(decoder, record);
             for (node, read) in readers(graph, decoder) {
                 self.guard(node, |run| {
                     let message = message.as_ref().map_err(Clone::clone)?;
-                    let timestamp = event_time(read, message, run.now)?;
-                    run.forward(node, &Message { timestamp, ..*message })?;
-                    latest = latest.max(Some(timestamp));
+                    let EventTime { time, is_own } = event_time(read, message, now)?;
+                    if let Some(source) = read.source.filter(|_| is_own) {
+                        run.note_read(&graph.clocks.sources[source], time);
+                        is_ahead |= time > now;
+                    }
+                    run.forward(node, &Message { timestamp: time, ..*message })?;
+                    latest = latest.max(Some(time).filter(|_| is_own && time <= now));
                     Ok(())
                 })?;
             }
         }
         self.effects.stats.processed += 1;
+        self.effects.stats.ahead += u64::from(is_ahead);
         Ok(latest)
     }
 }
 
-/// The time by which a record takes its turn among the inputs. One that has none goes first, to fail.
-pub(crate) fn ordering_time(graph: &Graph, input: &Input, record: &Record<'_>, now: i64) -> Result<i64> {
+/// The time by which a record takes its turn among the inputs, and whether that shows how far its partition has
+/// come. One that has none goes first, to fail.
+pub(crate) fn ordering_time(
+    graph: &Graph,
+    input: &Input,
+    record: &Record<'_>,
+    now: i64,
+) -> Result<(i64, bool)> {
     let first = input.decoders.iter().find_map(|decoder| Some((decoder, readers(graph, decoder).next()?.1)));
-    let Some((decoder, read)) = first else { return Ok(record.timestamp) };
+    let Some((decoder, read)) = first else { return Ok((record.timestamp, false)) };
     let time = match read.timestamp {
         None => event_time(read, &Message::new(Datum::Null, Datum::Null, record.timestamp, &[]), now),
         Some(_) => {
             Decoded::default().fill(decoder, record).and_then(|message| event_time(read, &message, now))
         }
     };
-    time.or_else(|fault| if matches!(*fault, Fault::Bad { .. }) { Ok(i64::MIN) } else { Err(fault) })
+    match time {
+        Ok(EventTime { time, is_own }) => Ok((time, is_own && time <= now)),
+        Err(fault) if matches!(*fault, Fault::Bad { .. }) => Ok((i64::MIN, true)),
+        Err(fault) => Err(fault),
+    }
 }
 
 #[inline]
 fn readers<'a>(graph: &'a Graph, decoder: &'a Decoder) -> impl Iterator<Item = (&'a Node, &'a Read)> {
     let nodes = decoder.readers.iter().map(|index| &graph.nodes[*index]);
     nodes.filter_map(|node| if let Step::Read(read) = &node.step { Some((node, read)) } else { None })
-}
-
-#[inline]
-fn event_time(read: &Read, message: &Message<'_>, now: i64) -> Result<i64> {
-    let time = match &read.timestamp {
-        Some(formula) if !message.value.is_null() => formula
-            .value(message)?
-            .epoch_millis()
-            .map_err(|error| Fault::bad(format!("timestamp: {error}")))?,
-        _ => message.timestamp,
-    };
-    if !(0..MAX_TIMESTAMP).contains(&time) {
-        return Err(Fault::bad(format!("the timestamp {time} is negative or out of range")));
-    }
-    if read.max_ahead.is_some_and(|ahead| time > now.saturating_add(ahead)) {
-        return Err(Fault::bad(format!("the timestamp {time} is further ahead of the clock than maxAhead")));
-    }
-    Ok(time)
 }

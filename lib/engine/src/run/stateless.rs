@@ -88,8 +88,9 @@ impl Run<'_> {
     ) -> Result {
         let key = channel.key.encode(message.key).map_err(|fault| fault.within("key"))?;
         if key.is_none() && !keep_null_keys {
-            return self.drop_record();
+            return self.drop_keyless();
         }
+        self.note_sent(channel, message);
         let value = channel.value.encode(message.value).map_err(|fault| fault.within("value"))?;
         let partition = match by {
             None => Partition::of(key.as_deref()),
@@ -111,16 +112,22 @@ impl Run<'_> {
         value: &Option<Formula>,
         message: &Message<'_>,
     ) -> Result {
-        let group = |row: Datum<'_>| -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        let encode = |row: Datum<'_>| -> Result<[Option<Vec<u8>>; 2]> {
             if row.is_null() {
-                return Ok(None);
+                return Ok([None, None]);
             }
             let message = message.with_value(row);
             let key = channel.key.encode(key.apply(&message, &[])?.datum())?.map(Cow::into_owned);
-            Ok(key.zip(
+            Ok([
+                key,
                 channel.value.encode(apply_or(value, row, &message, &[])?.datum())?.map(Cow::into_owned),
-            ))
+            ])
         };
+        let ([new_key, new], [old_key, old]) = (encode(message.value)?, encode(message.old)?);
+        if new_key.is_none() && !message.value.is_null() {
+            self.drop_keyless()?;
+        }
+        self.note_sent(channel, message);
         let mut send = |key: &[u8], new: Option<&[u8]>, old: Option<&[u8]>| {
             let change = Change { new, old }.to_bytes();
             self.produce(
@@ -130,7 +137,7 @@ impl Run<'_> {
                 &record(message, Some(key), Some(&change)),
             )
         };
-        match (group(message.value)?, group(message.old)?) {
+        match (new_key.zip(new), old_key.zip(old)) {
             (Some((key, new)), Some((old_key, old))) if key == old_key => send(&key, Some(&new), Some(&old)),
             (new, old) => {
                 old.map_or(Ok(()), |(key, old)| send(&key, None, Some(&old)))?;

@@ -15,8 +15,8 @@ impl Run<'_> {
         let (side, time) = (join.side, message.timestamp);
         let (own, other) = (join.of(side), join.of(side.other()));
         let stores = &self.graph.stores;
-        let clock =
-            join.unmatched.map_or(time, |store| self.effects.state.raise(store, Register::Clock, time));
+        let clock_before = join.unmatched.map(|store| self.effects.state.get(store, Register::Clock));
+        let clock = join.unmatched.map(|store| self.advance_clock(store, time));
         let key = stores[own.store].key.encode(message.key)?;
         let bytes = stores[own.store].value.encode(message.value).map_err(|fault| fault.within("value"))?;
         let value = stores[own.store].value.as_stored(message.value, bytes.as_deref(), &own.usage)?;
@@ -31,10 +31,12 @@ impl Run<'_> {
                 self.next_sequence(own.store);
                 return self.drop_record();
             }
-            (None, _) => return self.drop_record(),
+            (None, _) => return self.drop_keyless(),
         };
         self.remember(own.store, key, time, bytes)?;
-        if let Some(unmatched) = join.unmatched.filter(|_| time == clock) {
+        if let Some((unmatched, clock)) =
+            join.unmatched.zip(clock).filter(|_| Some(time) >= clock || clock > clock_before)
+        {
             self.effects.state.raise(unmatched, Register::Counter, clock);
             self.release_due(node, message.headers)?;
         }
@@ -43,18 +45,26 @@ impl Run<'_> {
         let (back, ahead) =
             if side == Side::Left { (window.before, window.after) } else { (window.after, window.before) };
         let state = &self.effects.state;
-        let stored_until = state.get(other.store, Register::Clock);
-        let first = (time - back).max(stored_until - window.retention() + 1);
-        let matches = state.store(other.store).between(key, first, (time + ahead).min(stored_until))?;
-        for found in &matches {
+        let (first, last) = (time - back, (time + ahead).min(state.get(other.store, Register::Extent)));
+        let closed = state.closed(other.store, window.grace);
+        let open_from = if time >= closed { first } else { first.max(closed - window.span() + 1) };
+        let near =
+            if open_from <= last { state.store(other.store).between(key, first, last)? } else { Vec::new() };
+        let (missed, matches) = near.split_at(near.partition_point(|found| found.time < open_from));
+        for found in matches {
             self.forget_unmatched(join, side.other(), key, found.time)?;
             let partner = stores[other.store].value.decode(Some(found.row.value()), &other.usage)?;
             let message = Message { timestamp: time.max(found.time), ..*message };
             self.forward_pair(node, join, side, &message, partner.datum())?;
         }
+        if !missed.is_empty() || (matches.is_empty() && first < open_from) {
+            return self.late(node);
+        }
         match join.unmatched.filter(|_| matches.is_empty() && side.is_preserved(join.kind)) {
             None => Ok(()),
-            Some(_) if time + ahead < clock => self.forward_pair(node, join, side, message, Datum::Null),
+            Some(unmatched) if time + ahead < self.effects.state.closed(unmatched, window.grace) => {
+                self.forward_pair(node, join, side, message, Datum::Null)
+            }
             Some(unmatched) => self.await_match(unmatched, side, key, time, bytes),
         }
     }
@@ -76,7 +86,8 @@ impl Run<'_> {
     fn remember(&mut self, store: usize, key: &[u8], time: i64, value: &[u8]) -> Result {
         let codec = self.graph.stores[store].codec;
         let is_newest = time > self.effects.state.get(store, Register::Clock);
-        self.effects.state.raise(store, Register::Clock, time);
+        self.advance_clock(store, time);
+        self.effects.state.raise(store, Register::Extent, time);
         loop {
             let entry = codec.segmented(key, time, &self.next_sequence(store));
             // Kafka Streams starts its numbers over at each restart, so one that it wrote may be in the way.

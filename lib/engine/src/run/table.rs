@@ -1,16 +1,16 @@
-//! Key-value stores: tables, dedupe, and the time to live that they share with aggregates.
+//! Key-value stores: tables, and the time to live that they share with aggregates and dedupe.
 
 use super::Run;
 use super::emit::Update;
 use crate::fault::Result;
-use crate::message::{Datum, Held, Message};
-use crate::program::graph::{Dedupe, Emit, Node, Step};
+use crate::message::Message;
+use crate::program::graph::{Emit, Node, Step};
 use crate::state::{Register, Row, keys};
 
 impl Run<'_> {
     pub(super) fn table(&mut self, node: &Node, store: usize, message: &Message<'_>) -> Result {
         let spec = &self.graph.stores[store];
-        let Some(key) = spec.key.encode(message.key)? else { return self.drop_record() };
+        let Some(key) = spec.key.encode(message.key)? else { return self.drop_keyless() };
         let needs_before = node.wanted.old || node.timer.is_some();
         let before = if needs_before { self.live_row(node, store, &key, message.timestamp)? } else { None };
         let bytes = spec.value.encode(message.value).map_err(|fault| fault.within("value"))?;
@@ -21,34 +21,6 @@ impl Run<'_> {
             .value
             .decode(before.as_ref().filter(|_| node.wanted.old).map(Row::value), &node.wanted.value)?;
         self.forward(node, &Message { value: value.datum(), old: old.datum(), window: None, ..*message })?;
-        self.release_due(node, &[])
-    }
-
-    pub(super) fn dedupe(&mut self, node: &Node, step: &Dedupe, message: &Message<'_>) -> Result {
-        let spec = &self.graph.stores[step.store];
-        let by = step.by.as_ref().map_or(Ok(Held::Kept(message.key)), |(by, _)| by.apply(message, &[]))?;
-        let coder = step.by.as_ref().map_or(&spec.key, |(_, coder)| coder);
-        let Some(identity) = coder.encode(by.datum())? else { return self.forward(node, message) };
-        let identity = match message.key {
-            _ if !step.per_key || step.by.is_none() => keys::concat(&[&identity]),
-            Datum::Encoded { bytes: key, .. } => {
-                keys::concat(&[&(key.len() as u32).to_be_bytes(), key, &identity])
-            }
-            // Records with no key are spread over the tasks, so they cannot be compared.
-            Datum::Null | Datum::Computed(_) => return self.forward(node, message),
-        };
-
-        let time = message.timestamp;
-        let before = self.live_row(node, step.store, &identity, time)?;
-        match before.as_ref().map(Row::timestamp) {
-            Some(seen) if (time - seen).abs() < spec.codec.ttl().unwrap_or_default() => {}
-            // It is far older than the record that is remembered, and must not take its place.
-            Some(_) => self.forward(node, message)?,
-            None => {
-                self.put_row(step.store, &identity, None, time, Some(&[]))?;
-                self.forward(node, message)?;
-            }
-        }
         self.release_due(node, &[])
     }
 
@@ -63,11 +35,14 @@ impl Run<'_> {
     ) -> Result<Option<Row>> {
         let row = self.effects.state.store(store).row(key)?;
         let Some(ttl) = self.graph.stores[store].codec.ttl() else { return Ok(row) };
-        let clock = self.effects.state.raise(store, Register::Clock, time);
-        match row {
-            Some(row) if row.timestamp() + ttl <= clock => self.expire(node, store, key, &row).map(|()| None),
-            row => Ok(row),
+        let clock = self.advance_clock(store, time);
+        let Some(row) = row else { return Ok(None) };
+        // A table ends up the same either way, and an aggregate does not.
+        let (deadline, matters) = (row.timestamp() + ttl, matches!(node.step, Step::Aggregate(_)));
+        if deadline <= clock || self.has_passed(store, deadline, time, matters)? {
+            return self.expire(node, store, key, &row).map(|()| None);
         }
+        Ok(Some(row))
     }
 
     /// `before` must be given for a store with a time to live.
@@ -100,12 +75,9 @@ impl Run<'_> {
         let state = &mut self.effects.state;
         state.write(store, &keys::queued(0, row.timestamp(), key), None);
         state.write(store, &keys::concat(&[&[keys::ROWS], key]), None);
-        let update = Update {
-            window: None,
-            new: None,
-            old: Some(row.value()),
-            timestamp: state.get(store, Register::Clock),
-        };
+        let deadline = row.timestamp() + self.graph.stores[store].codec.ttl().unwrap_or_default();
+        let timestamp = state.get(store, Register::Clock).max(deadline);
+        let update = Update { window: None, new: None, old: Some(row.value()), timestamp };
         match &node.step {
             Step::Dedupe(_) => Ok(()),
             Step::Aggregate(step) if step.emit == Emit::Latest => {

@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
         let spec = &if join.global { &self.graph.globals } else { &self.graph.stores }[join.store];
         let key = apply_or(&join.lookup, message.key, message, &[])?;
         let row = match spec.key.encode(key.datum()).map_err(|fault| fault.within("lookup"))? {
-            None if !join.optional => return self.drop_record(),
+            None if !join.optional => return self.drop_keyless(),
             None => None,
             Some(key) if join.global => {
                 let (calls, table) = (&mut self.effects.calls, (join.store, &*self.globals[join.store]));
@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
 
     pub(super) fn join_tables(&mut self, node: &Node, join: &TableJoin, message: &Message<'_>) -> Result {
         let key = self.graph.stores[join.other.store].key.encode(message.key)?;
-        let Some(key) = key else { return self.drop_record() };
+        let Some(key) = key else { return self.drop_keyless() };
         let other = self.find(&join.other, &key, message.key)?;
         let unchanged = message.value.is_null() && message.old.is_null();
         if other.is_none() && (unchanged || !join.side.is_preserved(join.kind)) {

@@ -32,7 +32,13 @@ pub struct StoreCodec {
 
 impl StoreCodec {
     pub(crate) fn new(kind: StoreKind) -> Self {
-        Self { kind, segment: kind.retention().map_or(0, |retention| retention / 2).max(MIN_SEGMENT_MS) }
+        let first = kind.earlier_grace().map_or(kind, |earlier| kind.with_grace(earlier.first));
+        Self { kind, segment: first.retention().map_or(0, |retention| retention / 2).max(MIN_SEGMENT_MS) }
+    }
+
+    /// Set if its keys begin with a segment of time. Files with another length cannot be read.
+    pub fn segment_length(&self) -> Option<i64> {
+        (self.kind.retention().is_some() && self.ordered()).then_some(self.segment)
     }
 
     /// Whether the engine scans the store.
@@ -44,10 +50,12 @@ impl StoreCodec {
         )
     }
 
-    /// All keys below this are dead once stream time has reached `time`. It never lies behind the timestamp of
-    /// a changelog record, so a standby can pass the largest that it has restored.
+    /// All keys below this are dead once stream time has reached `time`.
     pub fn expired_below(&self, time: i64) -> Option<Blob> {
-        let segment = self.segment_of(time.min(MAX_TIMESTAMP).saturating_sub(self.kind.retention()?));
+        // A join keeps records that have stopped matching, to tell a record that it has missed one.
+        let closed = if let StoreKind::JoinSide(window) = self.kind { window.span() } else { 0 };
+        let segment =
+            self.segment_of(time.min(MAX_TIMESTAMP).saturating_sub(self.kind.retention()? + closed));
         (segment > 0).then(|| Blob::from_slice(&segment.to_be_bytes()))
     }
 
@@ -55,7 +63,7 @@ impl StoreCodec {
         if let StoreKind::KeyValue { ttl } = self.kind { ttl } else { None }
     }
 
-    pub(super) fn holds_sessions(&self) -> bool {
+    pub(crate) fn holds_sessions(&self) -> bool {
         matches!(self.kind, StoreKind::Windowed(Windows { kind: WindowKind::Session { .. }, .. }))
     }
 

@@ -41,6 +41,17 @@ pub(crate) fn queued(lane: u8, time: i64, rest: &[u8]) -> KeyBuf {
     concat(&[&[lane], &time.to_be_bytes(), rest])
 }
 
+const EARLIER: &[u8] = b"\xffweir-earlier";
+
+/// The key of a dedupe's row for an identity's earlier record. No two that were let through lie in one period.
+pub(crate) fn earlier(identity: &[u8], period: i64) -> KeyBuf {
+    concat(&[identity, EARLIER, &period.to_be_bytes()])
+}
+
+pub(super) fn is_earlier(key: &[u8]) -> bool {
+    key.split_last_chunk::<8>().is_some_and(|(rest, _)| rest.ends_with(EARLIER))
+}
+
 /// The lane, the time and the rest.
 pub(crate) fn split_queued(key: &[u8]) -> Option<(u8, i64, &[u8])> {
     let mut reader = Reader(key);

@@ -86,11 +86,33 @@ impl Layers {
         found.into_iter().collect()
     }
 
-    /// The stream time that the entries of a store of segments show. The latest record is in the last one.
-    pub(super) fn latest_time(&self) -> Result<Option<i64>> {
+    /// Of a store whose entries lie in segments: the end of the last one.
+    pub(super) fn extent(&self) -> Result<Option<i64>> {
+        let Some(length) = self.codec.segment_length() else { return Ok(None) };
+        Ok(self.last_prefix(MAX_TIMESTAMP)?.map(|segment| segment + length - 1))
+    }
+
+    /// The stream time that the entries show, but for those ahead of the wall clock. The latest record is among
+    /// those of the last window or segment.
+    pub(super) fn latest_time(&self, now: i64) -> Result<Option<i64>> {
+        let Some(last) = self.last_prefix(now)? else { return Ok(None) };
+        let mut latest = None;
+        self.scan(&last.to_be_bytes(), Some(&(last + 1).to_be_bytes()), &mut |stored, value| {
+            // A session's timestamp is that of the record that last joined it, which may be before its end.
+            let end = self.codec.holds_sessions().then(|| timed(stored, value).ok()).flatten();
+            let times = Reader(value).long().into_iter().chain(end.map(|entry| entry.time));
+            latest = latest.max(times.filter(|time| *time <= now).max());
+            ControlFlow::Continue(())
+        })?;
+        Ok(latest)
+    }
+
+    /// The latest time, up to `limit`, with which a key begins.
+    fn last_prefix(&self, limit: i64) -> Result<Option<i64>> {
+        let limit = limit.clamp(0, MAX_TIMESTAMP) + 1;
         let has_from = |time: i64| {
             let mut any = false;
-            self.scan(&time.to_be_bytes(), None, &mut |_, _| {
+            self.scan(&time.to_be_bytes(), Some(&limit.to_be_bytes()), &mut |_, _| {
                 any = true;
                 ControlFlow::Break(())
             })?;
@@ -99,21 +121,12 @@ impl Layers {
         if !has_from(0)? {
             return Ok(None);
         }
-        let (mut last, mut beyond) = (0, MAX_TIMESTAMP + 1);
+        let (mut last, mut beyond) = (0, limit);
         while beyond - last > 1 {
             let middle = last.midpoint(beyond);
             *if has_from(middle)? { &mut last } else { &mut beyond } = middle;
         }
-        let mut latest = None;
-        self.scan(&last.to_be_bytes(), None, &mut |stored, value| {
-            latest = latest.max(Reader(value).long());
-            // A session's timestamp is that of the record that last joined it, which may be before its end.
-            latest = latest.max(
-                timed(stored, value).ok().filter(|_| self.codec.holds_sessions()).map(|entry| entry.time),
-            );
-            ControlFlow::Continue(())
-        })?;
-        Ok(latest)
+        Ok(Some(last))
     }
 }
 

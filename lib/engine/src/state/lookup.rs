@@ -191,6 +191,7 @@ impl Lookup {
 
     fn split<'a>(&self, stored: &'a [u8]) -> Option<(&'a [u8], Option<Span>)> {
         let (key, start, end) = match self.layout {
+            Layout::Plain([ROWS]) if keys::is_earlier(stored) => return None,
             Layout::Plain(prefix) => return Some((stored.strip_prefix(prefix)?, None)),
             Layout::Hopping { size, .. } => {
                 let mut reader = Reader(stored);
@@ -224,7 +225,7 @@ mod tests {
     const STEP: i64 = 20_000;
 
     fn windowed(kind: WindowKind) -> StoreKind {
-        StoreKind::Windowed(Windows { kind, grace: 0 })
+        StoreKind::Windowed(Windows { kind, grace: 0, earlier: None })
     }
 
     /// A changelog record's key, its window, and the last instant that the window holds.

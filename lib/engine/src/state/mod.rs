@@ -22,13 +22,35 @@ use crate::program::graph::StoreSpec;
 use crate::wire::Reader;
 use crate::{Blob, Outputs, Partition, Shape, Store, WriteSet};
 
-/// A number that is committed with the offsets.
+/// A number of one store. All but the last are committed with the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Register {
     /// The stream time of the store's step.
     Clock,
     /// The last sequence number of a join side, or the time up to which unmatched records have left.
     Counter,
+    /// The latest time that has reached the step. The clock follows it, as far as the inputs' progress lets it.
+    Seen,
+    /// The time up to which windows had closed under an earlier grace.
+    Closed,
+    /// Of the sessions that have ended ahead of the clock.
+    LongestSession,
+    /// No session ends later, and no record of a join lies later.
+    Extent,
+}
+
+/// A time that belongs to no store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot(usize);
+
+#[derive(Debug, Default)]
+pub(crate) struct Slots(usize);
+
+impl Slots {
+    pub fn add(&mut self) -> Slot {
+        self.0 += 1;
+        Slot(self.0 - 1)
+    }
 }
 
 pub(crate) const UNSET: i64 = -1;
@@ -43,8 +65,8 @@ pub struct StoreChanges {
 
 struct Entry {
     layers: Layers,
-    registers: [i64; 2],
-    /// For each lane of a queue, a key that no entry lies below. It spares a scan, and decides no result.
+    registers: [i64; 6],
+    /// For each lane of a queue, a key that no entry lies below. It spares a scan.
     floors: [Blob; 2],
     expired_below: Option<Blob>,
 }
@@ -66,24 +88,30 @@ enum Undo {
         lane: usize,
         before: Blob,
     },
+    Time {
+        slot: Slot,
+        before: i64,
+    },
 }
 
 pub(crate) struct State {
     stores: Vec<Entry>,
+    times: Vec<i64>,
     journal: Vec<Undo>,
     undo_keys: Vec<u8>,
 }
 
 impl State {
-    pub fn new(specs: &[StoreSpec], stores: Vec<Arc<dyn Store>>) -> Self {
+    pub fn new(specs: &[StoreSpec], stores: Vec<Arc<dyn Store>>, slots: &Slots) -> Self {
         let entry = |(spec, store): (&StoreSpec, _)| Entry {
             layers: Layers::new(store, spec.codec),
-            registers: [UNSET; 2],
+            registers: [UNSET; 6],
             floors: [0, 1].map(|lane| Blob::from_slice(&[lane])),
             expired_below: None,
         };
         Self {
             stores: specs.iter().zip(stores).map(entry).collect(),
+            times: vec![UNSET; slots.0],
             journal: Vec::new(),
             undo_keys: Vec::new(),
         }
@@ -116,10 +144,39 @@ impl State {
         *held
     }
 
+    /// The time up to which a store's windows have closed.
+    #[inline]
+    pub fn closed(&self, store: usize, grace: i64) -> i64 {
+        (self.get(store, Register::Clock) - grace).max(self.get(store, Register::Closed))
+    }
+
+    #[inline]
+    pub fn time(&self, slot: Slot) -> i64 {
+        self.times[slot.0]
+    }
+
+    #[inline]
+    pub fn set_time(&mut self, slot: Slot, time: i64) {
+        if time != self.time(slot) {
+            self.journal.push(Undo::Time { slot, before: std::mem::replace(&mut self.times[slot.0], time) });
+        }
+    }
+
+    #[inline]
+    pub fn raise_time(&mut self, slot: Slot, time: i64) {
+        self.set_time(slot, time.max(self.time(slot)));
+    }
+
     /// Raises a windowed store's clock to what its entries show.
-    pub fn recover_clock(&mut self, store: usize) -> Result {
-        let latest = self.store(store).latest_time()?;
+    pub fn recover_clock(&mut self, store: usize, now: i64) -> Result {
+        let latest = self.store(store).latest_time(now)?;
         self.raise(store, Register::Clock, latest.unwrap_or(UNSET));
+        Ok(())
+    }
+
+    pub fn recover_extent(&mut self, store: usize) -> Result {
+        let extent = self.store(store).extent()?;
+        self.raise(store, Register::Extent, extent.unwrap_or(UNSET));
         Ok(())
     }
 
@@ -143,6 +200,7 @@ impl State {
                     self.stores[store].registers[register as usize] = before
                 }
                 Undo::Floor { store, lane, before } => self.stores[store].floors[lane] = before,
+                Undo::Time { slot, before } => self.times[slot.0] = before,
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use weir_plan::{StoreKind, WindowKind, Windows};
 
 use super::keys::{self, Row};
-use super::{Register, State, Undo};
+use super::{Register, State, UNSET, Undo};
 use crate::Blob;
 use crate::fault::Result;
 
@@ -25,7 +25,7 @@ impl Timer {
     pub fn new(kind: StoreKind, queue: usize, clock: usize, close_after_idle: Option<i64>) -> Option<Self> {
         let (register, delays) = match kind {
             StoreKind::KeyValue { ttl } => (Register::Clock, vec![ttl?]),
-            StoreKind::Final(Windows { kind, grace }) => {
+            StoreKind::Final(Windows { kind, grace, .. }) => {
                 let beyond_end = match kind {
                     WindowKind::Hopping { .. } => 0,
                     // Its end is part of it.
@@ -93,6 +93,21 @@ impl State {
             // Either the start of the lane, which has not been looked at, or its end.
             None => deadline >= 0 && usize::from(floor[0]) == lane,
         }
+    }
+
+    /// No entry of the lane has an earlier time. None if it is known to be empty.
+    #[inline]
+    pub fn first_waiting(&self, store: usize, lane: usize) -> Option<i64> {
+        keys::split_queued(&self.stores[store].floors[lane]).map(|(_, time, _)| time)
+    }
+
+    /// Must come before `first_waiting`.
+    pub fn find_first_waiting(&mut self, store: usize) -> Result {
+        for lane in 0..self.stores[store].floors.len() {
+            let floor = self.peek(store, lane, UNSET, 0, &mut Vec::new())?;
+            self.set_floor(store, lane, &floor);
+        }
+        Ok(())
     }
 
     /// Removes the first entries that are due, by time, lane and key. They weigh about `budget` at most.

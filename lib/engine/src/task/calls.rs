@@ -108,7 +108,7 @@ impl Task {
             }
         }
         for (input, before) in self.inputs.iter_mut().flatten().zip(inputs) {
-            (input.offset, input.time) = before;
+            (input.offset, input.time, input.is_stalled) = (before.0, before.1, false);
         }
         // There are none if a global table or the clock has changed what the record does.
         let questions = self.effects.calls.questions.take().filter(|questions| questions.len() > 0);
@@ -116,11 +116,15 @@ impl Task {
         questions
     }
 
+    /// Only then does time move without a record. Else a timer could come in the way of answers that are paid for.
+    pub(super) fn is_between_calls(&self) -> bool {
+        let calls = &self.effects.calls;
+        self.asked.is_none() && (calls.is_waiting || calls.tapes.iter().all(Tape::is_used_up))
+    }
+
     /// While records wait, it moves only once one of them has had its turn, so timers cannot starve them.
     pub(super) fn move_wall(&mut self) {
-        let calls = &self.effects.calls;
-        let is_playing = !calls.is_waiting && !calls.tapes.iter().all(Tape::is_used_up);
-        if self.asked.is_none() && !is_playing && (!self.wall.is_fresh || self.next_input().is_none()) {
+        if !self.wall.is_fresh || self.next_input().is_none() {
             self.wall = Wall { time: self.now, is_fresh: true };
         }
     }

@@ -2,44 +2,127 @@
 
 use std::collections::BTreeMap;
 
-use super::metadata::Metadata;
+use weir_plan::StoreKind;
+use weir_plan::report::Losses;
+
 use crate::fault::Result;
-use crate::program::graph::{Graph, Step, StreamJoin};
-use crate::state::{Register, State, Timer, UNSET};
+use crate::metadata::Metadata;
+use crate::program::graph::{Graph, Step, StoreSpec, StreamJoin};
+use crate::progress::names;
+use crate::record::MAX_TIMESTAMP;
+use crate::state::{Register, State, UNSET};
 
 /// The task's time when its clocks were saved. Kafka Streams carries numbers along that it does not know, so
 /// after it has run, this lags, and shows that they are stale.
 const SAVED_AT: &str = "weir:";
+const LATE: &str = "weir:late";
+const NULL_KEYS: &str = "weir:null-keys";
 
 /// A store's name holds no colon, so these never meet the numbers that Kafka Streams keeps under such names.
-fn registers(graph: &Graph) -> impl Iterator<Item = (usize, Register, String)> {
-    graph.stores.iter().enumerate().flat_map(|(store, spec)| {
-        [(Register::Clock, 't'), (Register::Counter, 'n')]
-            .map(|(register, letter)| (store, register, format!("{letter}:{}", spec.name)))
-    })
+fn name(register: Register, store: &StoreSpec) -> String {
+    let letter = match register {
+        Register::Clock => 't',
+        Register::Counter => 'n',
+        Register::Seen => 's',
+        Register::Closed => 'c',
+        Register::LongestSession => 'l',
+        Register::Extent => 'e',
+    };
+    format!("{letter}:{}", store.name)
 }
 
-pub(super) fn save(graph: &Graph, state: &State, task_time: i64) -> BTreeMap<String, i64> {
-    let numbers = registers(graph).map(|(store, register, name)| (name, state.get(store, register)));
-    let mut numbers: BTreeMap<_, _> = numbers.filter(|(_, number)| *number != UNSET).collect();
-    if !numbers.is_empty() {
-        numbers.insert(SAVED_AT.to_owned(), task_time);
-    }
-    numbers
+fn largest(inputs: &[Metadata], name: &str) -> Option<i64> {
+    inputs.iter().filter_map(|input| input.numbers.get(name).copied()).max()
 }
 
-pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata]) -> Result {
-    let largest = |name: &str| inputs.iter().filter_map(|input| input.numbers.get(name).copied()).max();
-    for (store, register, name) in registers(graph) {
-        state.raise(store, register, largest(&name).unwrap_or(UNSET));
-    }
-    let task_time = inputs.iter().map(|input| input.time).max();
-    let is_stale = largest(SAVED_AT).is_none_or(|saved_at| Some(saved_at) < task_time);
+/// What all inputs of a task are committed with, but for their own times.
+pub(super) struct Saved {
+    needed: BTreeMap<String, i64>,
+    /// The most useful first. Without one, a restart closes windows later or earlier, and gives no wrong result.
+    optional: Vec<(String, i64)>,
+}
 
-    // After Kafka Streams or a reset, or for a store that has come back, only its entries tell the time.
+impl Saved {
+    pub fn new(
+        graph: &Graph,
+        state: &State,
+        task_time: i64,
+        progress: BTreeMap<String, i64>,
+        losses: Losses,
+    ) -> Self {
+        let (mut needed, mut optional) = (progress, Vec::new());
+        let counts =
+            [(LATE, losses.late), (NULL_KEYS, losses.null_keys)].into_iter().filter(|(_, count)| *count > 0);
+        optional.extend(counts.map(|(name, count)| (name.to_owned(), count.cast_signed())));
+        for (store, spec) in graph.stores.iter().enumerate() {
+            let [clock, seen] = [Register::Clock, Register::Seen].map(|register| state.get(store, register));
+            let number = |register| (name(register, spec), state.get(store, register));
+            let if_set = |register| Some(number(register)).filter(|(_, number)| *number != UNSET);
+            // Even a clock that has not started is saved, or the entries ahead of it would be taken for its time.
+            needed.extend((clock.max(seen) != UNSET).then(|| number(Register::Clock)));
+            needed.extend(if_set(Register::Counter));
+            if let Some(grace) = spec.codec.kind.grace().filter(|_| clock != UNSET) {
+                let closed = state.closed(store, grace);
+                let may_differ =
+                    spec.codec.kind.earlier_grace().is_some() || closed > UNSET.max(clock - grace);
+                optional.extend(may_differ.then(|| (name(Register::Closed, spec), closed)));
+            }
+            optional.extend(if_set(Register::LongestSession));
+            optional.extend((seen > clock).then(|| number(Register::Seen)));
+        }
+        optional.extend(
+            graph.clocks.writers.iter().map(|writer| (writer.names.front.clone(), state.time(writer.front))),
+        );
+        if !needed.is_empty() {
+            needed.insert(SAVED_AT.to_owned(), task_time);
+        }
+        Self { needed, optional }
+    }
+
+    pub fn metadata(&self, graph: &Graph, state: &State, input: usize, time: i64) -> String {
+        let sources = graph.clocks.sources.iter().filter(|source| source.input == input);
+        let own = sources.map(|source| (names::source_time(&source.rule), state.time(source.time)));
+        let own = own.filter(|(_, time)| *time != UNSET);
+        Metadata::text_within_limit(time, self.needed.clone(), self.optional.iter().cloned().chain(own))
+    }
+}
+
+pub(super) fn losses(inputs: &[Metadata]) -> Losses {
+    let count = |name| largest(inputs, name).unwrap_or(0).max(0).cast_unsigned();
+    Losses { late: count(LATE), null_keys: count(NULL_KEYS) }
+}
+
+/// A time at or before the store's stream time, by which its entries can be expired with no task running.
+pub(crate) fn expiry_time(spec: &StoreSpec, inputs: &[Metadata]) -> Option<i64> {
+    let clock = largest(inputs, &name(Register::Clock, spec))?;
+    // The task may run with a longer grace than this plan has.
+    let by_its_grace = largest(inputs, &name(Register::Closed, spec)).zip(spec.codec.kind.grace());
+    Some(by_its_grace.map_or(clock, |(closed, grace)| clock.min(closed + grace)))
+}
+
+pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata], now: i64) -> Result {
+    let task_time = inputs.iter().map(|input| input.time).max().unwrap_or(UNSET);
+    let is_stale = largest(inputs, SAVED_AT).is_none_or(|saved_at| saved_at < task_time);
     for (store, spec) in graph.stores.iter().enumerate() {
-        if spec.codec.kind.retention().is_some() && (is_stale || state.get(store, Register::Clock) == UNSET) {
-            state.recover_clock(store)?;
+        let saved = |register| largest(inputs, &name(register, spec));
+        for register in
+            [Register::Clock, Register::Counter, Register::Seen, Register::Closed, Register::LongestSession]
+        {
+            state.raise(store, register, saved(register).unwrap_or(UNSET));
+        }
+        // After Kafka Streams or a reset, or for a store that has come back, only its entries tell the time.
+        if spec.codec.kind.retention().is_some() && (is_stale || saved(Register::Clock).is_none()) {
+            state.recover_clock(store, now)?;
+        }
+        state.recover_extent(store)?;
+        if spec.codec.holds_sessions() && saved(Register::LongestSession).is_none() {
+            let clock = state.get(store, Register::Clock);
+            let may_lie_ahead = clock < task_time.min(state.get(store, Register::Extent));
+            state.raise(
+                store,
+                Register::LongestSession,
+                if may_lie_ahead { MAX_TIMESTAMP / 2 } else { UNSET },
+            );
         }
     }
     for node in &graph.nodes {
@@ -47,38 +130,22 @@ pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata]) -> Res
             state.raise(*unmatched, Register::Clock, state.get(join.of(join.side).store, Register::Clock));
         }
     }
+    for (store, spec) in graph.stores.iter().enumerate() {
+        let is_first_since_edit = largest(inputs, &name(Register::Closed, spec)).is_none();
+        if let Some(earlier) = spec.codec.kind.earlier_grace().filter(|_| is_first_since_edit) {
+            state.raise(store, Register::Closed, state.get(store, Register::Clock) - earlier.least);
+        }
+        if matches!(spec.codec.kind, StoreKind::Final(_) | StoreKind::Unmatched(_) | StoreKind::Timers) {
+            state.find_first_waiting(store)?;
+        }
+    }
+    for source in &graph.clocks.sources {
+        let saved = inputs[source.input].numbers.get(&names::source_time(&source.rule));
+        state.raise_time(source.time, saved.copied().unwrap_or(UNSET));
+    }
+    for writer in &graph.clocks.writers {
+        state.raise_time(writer.front, largest(inputs, &writer.names.front).unwrap_or(UNSET));
+    }
     state.settle();
     Ok(())
-}
-
-/// Watches for a step's stream time to stand still.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Idling {
-    /// The stream time that the last record left, and the wall-clock time at which that was first seen.
-    since: (i64, i64),
-    /// The stream time now, if no record has moved it since.
-    expected: i64,
-}
-
-impl Idling {
-    pub const NEVER: Self = Self { since: (UNSET, 0), expected: i64::MIN };
-
-    /// Moves the timer's clock on by the time that it has stood still, if that releases anything.
-    pub fn advance(&mut self, timer: &Timer, state: &mut State, is_drained: bool, now: i64) -> bool {
-        let clock = state.get(timer.clock, Register::Clock);
-        if clock != self.expected {
-            *self = Self { since: (clock, now), expected: clock };
-        }
-        let idle = now.saturating_sub(self.since.1);
-        let time = self.since.0.saturating_add(idle);
-        let is_idle =
-            is_drained && clock != UNSET && timer.close_after_idle.is_some_and(|limit| idle >= limit);
-        if !is_idle || time <= clock || !state.may_be_due(timer, time) {
-            return false;
-        }
-        self.expected = state.raise(timer.clock, Register::Clock, time);
-        state.raise(timer.clock, timer.register, time);
-        state.settle();
-        true
-    }
 }

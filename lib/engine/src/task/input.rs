@@ -2,10 +2,14 @@
 
 use std::collections::VecDeque;
 
+use super::watch::Watch;
 use crate::wire::{Reader, put_headers, put_sized};
 use crate::{Header, Record};
 
-pub(super) struct Input {
+/// A task may leave this much in an input's queue and count on more being fetched.
+pub const QUEUE_ALLOWANCE: usize = 128 << 10;
+
+pub(crate) struct Input {
     /// The offset to commit: all below it has been processed.
     pub offset: i64,
     /// The largest timestamp processed.
@@ -14,14 +18,24 @@ pub(super) struct Input {
     pub fetched: i64,
     /// Nothing more can be fetched for now, so the other inputs need not wait for this one.
     pub at_end: bool,
+    /// No record from here on has come.
+    pub offered_below: i64,
+    pub watch: Watch,
+    /// Its next record has chosen to wait, and nothing has changed since.
+    pub is_stalled: bool,
     queue: VecDeque<Queued>,
     queued_bytes: usize,
+    /// The offset of the last queued record that was timely, and of the last that was earlier than the one before it.
+    last_timely: i64,
+    last_descent: i64,
 }
 
-pub(super) struct Queued {
+pub(crate) struct Queued {
     /// The time by which it takes its turn.
     pub turn: i64,
-    offset: i64,
+    /// That is its own time, and not ahead of the wall clock.
+    pub is_timely: bool,
+    pub offset: i64,
     timestamp: i64,
     bytes: Vec<u8>,
 }
@@ -41,7 +55,19 @@ impl Queued {
 
 impl Input {
     pub fn new(offset: i64, time: i64) -> Self {
-        Self { offset, time, fetched: offset, at_end: false, queue: VecDeque::new(), queued_bytes: 0 }
+        Self {
+            offset,
+            time,
+            fetched: offset,
+            at_end: false,
+            offered_below: offset,
+            watch: Watch::default(),
+            is_stalled: false,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            last_timely: i64::MIN,
+            last_descent: i64::MIN,
+        }
     }
 
     pub fn queued_bytes(&self) -> usize {
@@ -56,13 +82,43 @@ impl Input {
         self.at_end && self.queue.is_empty()
     }
 
-    pub fn push(&mut self, record: &Record<'_>, turn: i64) {
+    /// That of the next record. One that is not timely goes no later than the next that is, which may be on its way.
+    pub fn turn(&self) -> Option<i64> {
+        let is_final = |head: &&Queued| head.offset <= self.last_timely || self.at_end || self.is_crowded();
+        self.head().filter(is_final).map(|head| head.turn)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.queued_bytes > QUEUE_ALLOWANCE
+    }
+
+    /// Whether a record in the queue may be earlier than `time`.
+    pub fn may_hold_below(&self, time: i64) -> bool {
+        self.head().is_some_and(|head| head.turn < time || head.offset < self.last_descent)
+    }
+
+    /// Of a repartition: whether all has been fetched that is no later than the record at `offset` of the task's
+    /// `input`, or else all that its sources held when that record was written.
+    pub fn has_fetched_all(&self, time: i64, input: usize, offset: i64) -> bool {
+        let mark = self.watch.last_below(self.fetched);
+        mark.time > time || mark.covers.get(input).is_some_and(|covered| offset < *covered)
+    }
+
+    pub fn push(&mut self, record: &Record<'_>, (turn, is_timely): (i64, bool)) {
+        if is_timely {
+            let untimely = self.queue.iter_mut().rev().take_while(|queued| !queued.is_timely);
+            untimely.for_each(|queued| queued.turn = queued.turn.min(turn));
+            self.last_timely = record.offset;
+        }
+        if self.queue.back().is_some_and(|last| turn < last.turn) {
+            self.last_descent = record.offset;
+        }
         let length = |bytes: Option<&[u8]>| 4 + bytes.map_or(0, <[u8]>::len);
         let mut bytes = Vec::with_capacity(length(record.key) + length(record.value));
         put_sized(&mut bytes, record.key);
         put_sized(&mut bytes, record.value);
         put_headers(&mut bytes, record.headers);
-        let queued = Queued { turn, offset: record.offset, timestamp: record.timestamp, bytes };
+        let queued = Queued { turn, is_timely, offset: record.offset, timestamp: record.timestamp, bytes };
         self.queued_bytes += queued.size();
         self.queue.push_back(queued);
         self.fetched = record.offset.saturating_add(1);

@@ -5,22 +5,31 @@
 
 mod calls;
 mod clocks;
+mod idling;
 mod input;
-mod metadata;
+mod order;
+mod progress;
+mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use calls::Wall;
-use clocks::Idling;
-use input::{Input, Queued};
-use metadata::Metadata;
-use weir_plan::report::QueryProgress;
+use clocks::Saved;
+pub(crate) use clocks::expiry_time;
+use idling::Idling;
+pub(crate) use input::Input;
+pub use input::QUEUE_ALLOWANCE;
+use input::Queued;
+use weir_plan::report::{Losses, QueryProgress};
 use weir_plan::{QueryId, TaskId};
 
 use crate::fault::{self, Fault};
 use crate::function::{Calls, Questions, Tape};
+use crate::metadata::Metadata;
+use crate::program::clocks::Source;
 use crate::program::graph::{Graph, Node};
-use crate::run::{Decoded, Effects, Run, Spent, Stats, ordering_time};
+use crate::run::{Decoded, Effects, Horizon, Run, Spent, Stats, ordering_time};
 use crate::state::values::Origin;
 use crate::state::{State, StoreChanges, UNSET};
 use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError, WriteSet};
@@ -38,6 +47,8 @@ pub struct Batch {
     /// For each input.
     pub positions: Vec<Option<Position>>,
     pub stats: Stats,
+    /// Of this batch and all before it.
+    pub losses: Losses,
     /// The queries whose progress has changed, in order; `None` for one that is gone.
     pub queries: Vec<(QueryId, Option<QueryProgress>)>,
     /// The last failure that was skipped or became a dead letter, for the log.
@@ -61,6 +72,10 @@ pub struct Task {
     /// The call that is under way, and when it began.
     asked: Option<(Questions, i64)>,
     is_dirty: bool,
+    /// No record is ever on its way to it, so none waits, and no input holds a clock back.
+    is_eager: bool,
+    losses: Losses,
+    sealed_progress: BTreeMap<String, i64>,
     sealed_positions: Vec<Option<Position>>,
     /// Why the last seal gave nothing. Unless the cause is one that passes, only a new task can go on.
     broken: Option<TaskError>,
@@ -75,6 +90,7 @@ impl Task {
         stores: Vec<Arc<dyn Store>>,
         globals: Vec<Arc<dyn Store>>,
         inputs: Vec<Option<Position>>,
+        now_ms: i64,
     ) -> Result<Self, TaskError> {
         let given = (stores.len(), globals.len(), inputs.len());
         let graph = program.graph(&id.subtopology_id());
@@ -97,7 +113,7 @@ impl Task {
             globals,
             inputs: inputs.iter().zip(&metadata).map(input).collect(),
             effects: Effects {
-                state: State::new(&graph.stores, stores),
+                state: State::new(&graph.stores, stores, &graph.clocks.slots),
                 outputs: Outputs::default(),
                 held: Outputs::default(),
                 stats: Stats::default(),
@@ -105,6 +121,7 @@ impl Task {
                 calls: Calls { tapes: graph.functions().map(|_| Tape::new()).collect(), ..Calls::default() },
                 // The last owner may have left one.
                 backlog: true,
+                wants_to_wait: false,
                 last_handled: None,
             },
             decoded: Decoded::default(),
@@ -114,15 +131,18 @@ impl Task {
                 .enumerate()
                 .find_map(|(input, at)| Some((input, at.as_ref()?.offset - 1)))
                 .unwrap_or_default(),
-            now: 0,
+            now: now_ms,
             wall: Wall::default(),
             asked: None,
             is_dirty: false,
+            is_eager: false,
+            losses: clocks::losses(&metadata),
+            sealed_progress: BTreeMap::new(),
             sealed_positions: inputs,
             broken: None,
             graph: graph.clone(),
         };
-        clocks::load(graph, &mut task.effects.state, &metadata)
+        clocks::load(graph, &mut task.effects.state, &metadata, now_ms)
             .map_err(|fault| task.error(*fault, task.last_record))?;
         Ok(task)
     }
@@ -134,18 +154,21 @@ impl Task {
         if record.offset < own.fetched {
             return self.work_off();
         }
-        own.at_end = false;
+        (own.at_end, own.is_stalled, own.offered_below) = (false, false, record.offset.saturating_add(1));
         let is_first = own.head().is_none();
+        self.end_idleness(input);
         let waits_for = |(index, other): (usize, &Option<Input>)| {
             index != input && other.as_ref().is_some_and(|other| !other.is_drained())
         };
-        let may_wait = self.effects.backlog || !self.graph.calling.is_empty();
+        let spec = &self.graph.inputs[input];
+        let awaits = spec.timing.awaits_itself || !spec.timing.awaits.is_empty();
+        let may_wait = self.effects.backlog || !self.graph.calling.is_empty() || awaits;
         if is_first && !may_wait && !self.inputs.iter().enumerate().any(waits_for) {
             return self.process(input, record);
         }
         let turn = match self.inputs.len() {
-            1 => 0,
-            _ => ordering_time(&self.graph, &self.graph.inputs[input], record, now_ms)
+            1 if !awaits => (UNSET, true),
+            _ => ordering_time(&self.graph, spec, record, now_ms)
                 .map_err(|fault| self.error(*fault, (input, record.offset)))?,
         };
         self.begin(input, now_ms)?.push(record, turn);
@@ -157,7 +180,7 @@ impl Task {
     pub fn reached_end(&mut self, input: usize, offset: i64, now_ms: i64) -> Result<(), TaskError> {
         let own = self.begin(input, now_ms)?;
         own.at_end |= offset >= own.fetched;
-        own.fetched = own.fetched.max(offset);
+        (own.fetched, own.is_stalled) = (own.fetched.max(offset), false);
         self.is_dirty |= own.catch_up();
         self.work_off()
     }
@@ -167,23 +190,35 @@ impl Task {
         self.report_failed_seal()?;
         self.now = now_ms;
         self.work_off()?;
-        self.move_wall();
+        if self.is_between_calls() {
+            self.follow_inputs();
+            self.move_wall();
+        }
         let is_drained = self.is_drained();
+        let horizon = Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: now_ms };
         for (node, idling) in self.graph.nodes.iter().zip(&mut self.idling) {
-            if node
-                .timer
-                .as_ref()
-                .is_some_and(|timer| idling.advance(timer, &mut self.effects.state, is_drained, now_ms))
+            if let Some(timer) = &node.timer
+                && let Some(fed) = &self.graph.clocks.of_stores[timer.clock]
+                && idling.advance(timer, fed, &mut self.effects.state, horizon, is_drained)
             {
                 (self.effects.backlog, self.is_dirty) = (true, true);
             }
         }
-        self.work_off()
+        self.work_off()?;
+        self.is_dirty = self.is_dirty || self.progress() != self.sealed_progress;
+        Ok(())
     }
 
     /// True only if a tick would do nothing, until the next record or the next set of queries.
     pub fn is_at_rest(&self) -> bool {
-        !self.is_dirty && self.broken.is_none() && self.is_drained() && !self.graph.may_follow_clock()
+        let is_ahead = |source: &Source| self.effects.state.time(source.ahead[0]) != UNSET;
+        let follows_clock = self.graph.may_follow_clock() || self.graph.clocks.sources.iter().any(is_ahead);
+        !self.is_dirty && self.broken.is_none() && self.is_drained() && !follows_clock
+    }
+
+    /// Those of a task that has committed these positions.
+    pub fn losses_at<'a>(positions: impl Iterator<Item = &'a Position>) -> Losses {
+        clocks::losses(&Vec::from_iter(positions.map(|position| Metadata::parse(&position.metadata))))
     }
 
     fn is_drained(&self) -> bool {
@@ -223,27 +258,34 @@ impl Task {
             let held = self.effects.held.renew();
             self.broken =
                 self.unit(self.last_record, &Record::default(), |run, _| run.release_held(&held)).err();
-            if self.broken.is_some() {
-                self.effects.held = held;
+            match self.broken {
+                Some(_) => self.effects.held = held,
+                // Under load, only now is nothing held back from the clocks behind those steps.
+                None => self.advance_clocks(),
             }
         }
         if self.broken.is_some() {
             return self.empty_batch();
         }
         let time = self.inputs.iter().flatten().map(|input| input.time).max().unwrap_or(UNSET);
+        self.sealed_progress = self.progress();
         let Effects { state, outputs, stats, queries, last_handled, .. } = &mut self.effects;
         let queries = queries.seal(state);
         let changes = state.seal(&self.graph.stores, self.partition, time, outputs);
-        let clocks = clocks::save(&self.graph, state, time);
-        let position =
-            |input: &Input| Position { offset: input.offset, metadata: Metadata::text(input.time, &clocks) };
-        self.sealed_positions = self.inputs.iter().map(|input| input.as_ref().map(position)).collect();
+        self.losses = self.losses + Losses { late: stats.late, null_keys: stats.null_keys };
+        let saved = Saved::new(&self.graph, state, time, self.sealed_progress.clone(), self.losses);
+        let position = |(index, input): (usize, &Option<Input>)| {
+            let Input { offset, time, .. } = *input.as_ref()?;
+            Some(Position { offset, metadata: saved.metadata(&self.graph, state, index, time) })
+        };
+        self.sealed_positions = self.inputs.iter().enumerate().map(position).collect();
         let positions = self.sealed_positions.clone();
         Batch {
             outputs: outputs.renew(),
             changes,
             positions,
             stats: std::mem::take(stats),
+            losses: self.losses,
             queries,
             last_handled: last_handled.take(),
         }
@@ -264,6 +306,7 @@ impl Task {
             changes: vec![unchanged; self.graph.stores.len()],
             positions: self.sealed_positions.clone(),
             stats: Stats::default(),
+            losses: self.losses,
             queries: Vec::new(),
             last_handled: None,
         }
@@ -310,25 +353,17 @@ impl Task {
         let Some(input) = self.next_input() else { return Ok(false) };
         let Some(queued) = self.inputs[input].as_mut().and_then(Input::pop) else { return Ok(false) };
         if let Err(error) = queued.with_record(|record| self.process(input, record)) {
-            self.begin(input, self.now)?.unpop(queued);
-            return Err(error);
+            let waits = std::mem::take(&mut self.effects.wants_to_wait);
+            let own = self.begin(input, self.now)?;
+            own.unpop(queued);
+            own.is_stalled = waits;
+            return if waits { Ok(true) } else { Err(error) };
         }
         taken(input, queued);
         Ok(true)
     }
 
-    /// The input whose record is earliest. None while an input that has none could still bring an earlier one.
-    fn next_input(&self) -> Option<usize> {
-        let mut earliest = None;
-        for (index, input) in self.inputs.iter().enumerate() {
-            let Some(input) = input.as_ref().filter(|input| !input.is_drained()) else { continue };
-            let turn = (input.head()?.turn, !self.graph.inputs[index].feeds_lookup, index);
-            earliest = Some(earliest.map_or(turn, |earliest| turn.min(earliest)));
-        }
-        earliest.map(|(_, _, index)| index)
-    }
-
-    /// Gives the first timer that has due entries another share.
+    /// Gives the first timer that has due entries another share. What has left may have held a clock back.
     fn release_backlog(&mut self) -> Result<(), TaskError> {
         let state = &self.effects.state;
         let is_due = |node: &Node| {
@@ -338,6 +373,7 @@ impl Task {
         };
         let Some(node) = self.graph.nodes.iter().position(is_due) else {
             self.effects.backlog = false;
+            self.advance_clocks();
             return Ok(());
         };
         self.unit(self.last_record, &Record::default(), |run, _| {
@@ -350,7 +386,7 @@ impl Task {
     #[inline]
     fn process(&mut self, input: usize, record: &Record<'_>) -> Result<(), TaskError> {
         let time = self.unit((input, record.offset), record, |run, decoded| {
-            run.effects.calls.record = Some((input, record.offset));
+            (run.effects.calls.record, run.horizon.current) = (Some((input, record.offset)), Some(input));
             let time = run.read(&run.graph.inputs[input], decoded)?;
             run.effects.calls.tapes.iter_mut().for_each(|tape| tape.leave_record((input, record.offset)));
             Ok(time)
@@ -379,7 +415,8 @@ impl Task {
             effects: &mut self.effects,
             origin: Origin { topic: self.graph.topic(input), partition: self.partition, offset },
             subject: (record, Shape::OPAQUE),
-            now: self.now,
+            horizon: Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now },
+            is_releasing: false,
             spent: Spent::default(),
         };
         let result = work(&mut run, &mut self.decoded);

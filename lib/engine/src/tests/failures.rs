@@ -77,9 +77,8 @@ fn a_policy_reaches_past_a_repartition() {
 
 #[test]
 fn a_window_that_fails_on_closing_takes_nothing_else_with_it() {
-    let steps = "{reduce: {store: s, add: value, emit: Final, window: {tumbling: {size: 10ms}}}}, {map: {value: int(value)}}";
+    let steps = "{reduce: {store: s, add: value, emit: Final, window: {grace: 0s, tumbling: {size: 10ms}}}}, {map: {value: int(value)}}";
     let mut app = Simulation::of(&with(&format!("onError: {DEAD}"), &chain(steps)));
-    app.set_time(NOW).unwrap();
     app.send("in", "a", "bad", 1);
     app.send("in", "b", "2", 2);
     assert_eq!(app.send("in", "c", "3", 10), ["a=bad@1", "b[0]=2@2"]);
@@ -88,7 +87,7 @@ fn a_window_that_fails_on_closing_takes_nothing_else_with_it() {
 
 #[test]
 fn a_late_record_is_counted_and_can_become_a_dead_letter() {
-    let steps = "{count: {store: s, window: {hopping: {size: 10ms, advance: 5ms}}}}";
+    let steps = "{count: {store: s, window: {grace: 0s, hopping: {size: 10ms, advance: 5ms}}}}";
     let mut rig = Rig::new(program(&with(&format!("onLate: {DEAD}"), &chain(steps))));
     for (offset, (value, time)) in [("now", 12), ("partly", 7), ("late", 4)].into_iter().enumerate() {
         rig.offer(offset as i64, &input("in", "k", value, time)).unwrap();
@@ -102,10 +101,12 @@ fn a_late_record_is_counted_and_can_become_a_dead_letter() {
 
 #[test]
 fn a_record_from_the_future_closes_no_window() {
-    let pipeline = chain("{count: {store: s, window: {tumbling: {size: 1m}}}}")
+    let pipeline = chain("{count: {store: s, window: {grace: 0s, tumbling: {size: 1m}}}}")
         .replace("{topic: in}", "{topic: in, maxAhead: 5m}");
     let mut app = Simulation::of(&with(&format!("onError: {DEAD}"), &pipeline));
-    assert!(header(&app.feed(&input("in", "k", "v", 300_001))[0], "weir.error.cause").contains("maxAhead"));
+    assert!(
+        header(&app.feed(&input("in", "k", "v", NOW + 300_001))[0], "weir.error.cause").contains("maxAhead")
+    );
     app.restart();
     assert_eq!(app.send("in", "k", "v", 1), ["k[0]=1@1"]);
 }
@@ -120,8 +121,7 @@ fn a_record_that_a_broker_would_refuse_fails_before_it_is_produced(#[case] topic
         &with(&format!("onError: {DEAD}"), &chain(steps)),
         Environment { max_record_bytes, ..Environment::default() },
     );
-    let mut app = Simulation::new(program).unwrap();
-    app.set_time(NOW).unwrap();
+    let mut app = Simulation::new(program, NOW).unwrap();
     let written = app.feed(&input("in", "k", &"v".repeat(800), 1));
     assert_eq!(shown(&written), ["null=null@1"], "the dead letter is too large too");
     assert_eq!((written.len(), header(&written[0], "weir.error.truncated")), (1, "true"));
@@ -134,12 +134,13 @@ fn a_timestamp_that_a_broker_would_refuse_fails_the_record_and_closes_no_window(
 ) {
     let environment =
         Environment { max_ahead_ms: [(TopicRef::local(topic), 3_600_000)].into(), ..Environment::default() };
-    let pipeline =
-        with(&format!("onError: {DEAD}"), &chain("{count: {store: s, window: {tumbling: {size: 1m}}}}"));
-    let mut app = Simulation::new(program_in(&pipeline, environment)).unwrap();
-    app.set_time(NOW).unwrap();
-    let written = app.feed(&input("in", "k", "v", 3_601_001));
-    assert_eq!((written.len(), shown(&written)), (1, vec!["k=v@1000".to_owned()]));
+    let pipeline = with(
+        &format!("onError: {DEAD}"),
+        &chain("{count: {store: s, window: {grace: 0s, tumbling: {size: 1m}}}}"),
+    );
+    let mut app = Simulation::new(program_in(&pipeline, environment), NOW).unwrap();
+    let written = app.feed(&input("in", "k", "v", NOW + 3_600_001));
+    assert_eq!((written.len(), shown(&written)), (1, vec![format!("k=v@{NOW}")]));
     assert!(header(&written[0], "weir.error.cause").contains(&format!("ahead of the clock for {topic}")));
     assert_eq!(app.send("in", "k", "v", 1), ["k[0]=1@1"]);
 }
@@ -183,15 +184,15 @@ fn no_changelog_record_makes_a_restore_or_the_next_record_panic() {
     let program = program(
         "
 - {name: r, from: {topic: in}}
-- {name: j, from: {topic: in}, steps: [{join: {stream: r, store: j, type: Outer, value: left, within: {after: 1s}}}]}
-- {name: a, from: {topic: in}, steps: [{count: {store: a, emit: Final, window: {session: {gap: 1s}}}}]}
-- {name: b, from: {topic: in}, steps: [{count: {store: b, emit: Final, window: {sliding: {size: 1s}}}}]}
-- {name: c, from: {topic: in}, steps: [{count: {store: c, window: {tumbling: {size: 1ms}}}}]}
+- {name: j, from: {topic: in}, steps: [{join: {stream: r, store: j, type: Outer, value: left, within: {grace: 0s, after: 1s}}}]}
+- {name: a, from: {topic: in}, steps: [{count: {store: a, emit: Final, window: {grace: 0s, session: {gap: 1s}}}}]}
+- {name: b, from: {topic: in}, steps: [{count: {store: b, emit: Final, window: {grace: 0s, sliding: {size: 1s}}}}]}
+- {name: c, from: {topic: in}, steps: [{count: {store: c, window: {grace: 0s, tumbling: {size: 1ms}}}}]}
 - {name: d, from: {topic: in}, steps: [{count: {store: d, ttl: 1s}}]}",
     );
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..200 {
-        let mut app = Simulation::new(program.clone()).unwrap();
+        let mut app = Simulation::new(program.clone(), NOW).unwrap();
         for (name, store) in &app.stores {
             let mut bytes = || {
                 Vec::from_iter(

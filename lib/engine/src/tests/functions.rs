@@ -138,7 +138,7 @@ fn a_wall_clock_timer_fires_with_no_record_and_leaves_stream_time_alone() {
 fn a_timer_that_sets_itself_again_fails_and_is_gone() {
     let mut app = simulation(&app("{action: DeadLetter, topic: dead}", COUNTING));
     let written = app.feed(&input("in", "a", "in 0", 13));
-    assert_eq!(shown(&written), ["a=in 0:1@13", "a=null@0"]);
+    assert_eq!(shown(&written), ["a=in 0:1@13", "a=null@13"]);
     let letter = written.iter().find(|record| record.topic.name == "dead").unwrap();
     assert!(header(letter, "weir.error.cause").contains("the timer at 13: function f: a timer may set only"));
     assert_eq!(app.send("in", "a", "x", 14), ["a=x:2@14"]);
@@ -267,7 +267,7 @@ fn a_global_row_that_changes_during_every_call_holds_no_record_up() {
         rates.apply(&writes, None);
     };
     let (id, positions) = (program.plan().subtopologies[0].id.task(0), vec![Some(Position::default())]);
-    let task = Task::new(program.clone(), id, vec![], vec![rates.clone()], positions.clone()).unwrap();
+    let task = Task::new(program.clone(), id, vec![], vec![rates.clone()], positions.clone(), NOW).unwrap();
     let mut rig = Rig { program, task, stores: vec![], positions, sealed: None, log: vec![] };
     rig.serve().unwrap();
     change_rate();
@@ -312,7 +312,7 @@ fn hard_apps() -> Vec<String> {
         format!("{{dedupe: {{store: d, within: 2ms}}}}, {twice}, {COUNTING}, {FUSSY}"),
         format!("{COUNTING}, {bare}, {second}, {FUSSY}"),
         format!(
-            "{{reduce: {{store: r, add: value, emit: Final, window: {{tumbling: {{size: 9ms}}}}}}}}, {COUNTING}"
+            "{{reduce: {{store: r, add: value, emit: Final, window: {{grace: 0s, tumbling: {{size: 9ms}}}}}}}}, {COUNTING}"
         ),
         format!("{{reduce: {{store: r, add: value, emit: Latest}}}}, {COUNTING}"),
     ];
@@ -381,7 +381,6 @@ fn neither_batches_nor_failed_calls_nor_crashes_change_what_a_task_writes() {
         };
         let records: Vec<_> = (20..170).map(record).collect();
         let mut one_by_one = simulation(pipelines);
-        one_by_one.set_time(NOW).unwrap();
         let expected = visible(records.iter().flat_map(|record| one_by_one.feed(record)).collect());
         assert!(expected.len() > 30, "{pipelines} writes only {expected:?}");
         let found = visible(eventful_run(Rig::new(program(pipelines)), &records, &mut random));

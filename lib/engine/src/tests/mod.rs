@@ -1,5 +1,6 @@
 //! Tests of whole apps, and what they share.
 
+mod backlogs;
 mod cases;
 mod failures;
 mod functions;
@@ -23,7 +24,7 @@ use crate::{
 const APP: &str = "app";
 
 /// A wall clock that is ahead of the records of most tests.
-const NOW: i64 = 1_000;
+const NOW: i64 = 100_000_000;
 
 /// `pipelines` is a YAML list, or a JSON one.
 fn program_in(pipelines: &str, environment: Environment) -> Arc<Program> {
@@ -92,7 +93,7 @@ fn header<'a>(record: &'a Produced, name: &str) -> &'a str {
 
 impl Simulation {
     fn of(pipelines: &str) -> Self {
-        Self::new(program(pipelines)).unwrap()
+        Self::new(program(pipelines), NOW).unwrap()
     }
 
     fn try_feed(&mut self, record: &Produced) -> Result<Vec<Produced>, TaskError> {
@@ -158,8 +159,9 @@ impl Rig {
         let stores: Vec<_> =
             subtopology.stores.iter().map(|store| restored(&program, &store.name, &log)).collect();
         let shared = stores.iter().map(|store| store.clone() as Arc<dyn Store>).collect();
-        let task = Task::new(program.clone(), subtopology.id.task(0), shared, Vec::new(), positions.clone())
-            .unwrap();
+        let task =
+            Task::new(program.clone(), subtopology.id.task(0), shared, Vec::new(), positions.clone(), NOW)
+                .unwrap();
         Self { program, task, stores, positions, sealed: None, log }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::cases::{AS_IN_JAVA, Case, OTHERS};
-use super::{Rig, program};
+use super::{NOW, Rig, program};
 use crate::{Produced, Simulation};
 
 fn cases() -> impl Iterator<Item = Case> {
@@ -34,7 +34,7 @@ fn a_restart_or_a_restore_before_any_record_changes_nothing_that_is_written() {
     for case in cases() {
         let program = program(&case.pipelines.to_string());
         let [mut steady, mut restarted, mut restored] =
-            [(); 3].map(|()| Simulation::new(program.clone()).unwrap());
+            [(); 3].map(|()| Simulation::new(program.clone(), NOW).unwrap());
         let mut log = Vec::new();
         for (position, record) in case.inputs.iter().enumerate() {
             restarted.restart();
@@ -62,7 +62,7 @@ fn run(mut rig: Rig, inputs: &[Vec<&Produced>], random: &mut Rng, eventful: bool
         let input = random.usize(..inputs.len());
         match inputs[input].get(fetched[input]) {
             Some(record) => rig.offer(fetched[input] as i64, record).map(|()| fetched[input] += 1).unwrap(),
-            None => rig.task.reached_end(input, fetched[input] as i64, 0).unwrap(),
+            None => rig.task.reached_end(input, fetched[input] as i64, NOW).unwrap(),
         }
         let is_fetched = fetched.iter().zip(inputs).all(|(fetched, records)| *fetched == records.len());
         match random.u8(..if eventful || is_fetched { 25 } else { 1 }) {

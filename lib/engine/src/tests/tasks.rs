@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Rig, chain, input, program};
+use super::{NOW, Rig, chain, input, program};
 use crate::{Blob, Position, Store, StoreError, Task, TaskError, Visit};
 
 const LOOKUP: &str = "
@@ -16,14 +16,14 @@ fn a_record_waits_until_the_other_input_cannot_bring_an_earlier_one() {
     let (stream, table) = (rig.input_of("in"), rig.input_of("rows"));
     rig.offer(0, &input("in", "k", "v", 10)).unwrap();
     rig.offer(1, &input("in", "k", "v", 30)).unwrap();
-    rig.task.reached_end(stream, 3, 0).unwrap();
+    rig.task.reached_end(stream, 3, NOW).unwrap();
     assert_eq!((rig.commit().len(), rig.offset(stream)), (0, 0));
 
     for (offset, (row, time)) in [("old", 5), ("tied", 10), ("new", 20)].into_iter().enumerate() {
         rig.offer(offset as i64, &input("rows", "k", row, time)).unwrap();
     }
     assert_eq!((rig.commit(), rig.offset(stream)), (vec!["k=tied@10".to_owned()], 1));
-    rig.task.reached_end(table, 3, 0).unwrap();
+    rig.task.reached_end(table, 3, NOW).unwrap();
     assert_eq!((rig.commit(), rig.offset(stream)), (vec!["k=new@30".to_owned()], 3));
     assert_eq!(rig.task.queued_bytes(stream), 0);
 }
@@ -51,9 +51,9 @@ fn markers_alone_move_the_position_and_its_metadata_is_that_of_java() {
     let mut rig = Rig::new(program(&chain("")));
     rig.offer(0, &input("in", "k", "v", 1000)).unwrap();
     rig.commit();
-    rig.task.reached_end(0, 1, 0).unwrap();
+    rig.task.reached_end(0, 1, NOW).unwrap();
     assert!(!rig.task.has_uncommitted());
-    rig.task.reached_end(0, 2, 0).unwrap();
+    rig.task.reached_end(0, 2, NOW).unwrap();
     assert!(rig.task.has_uncommitted());
     rig.commit();
     assert_eq!(rig.positions, [Some(Position { offset: 2, metadata: "AgAAAAAAAAPo".into() })]);
@@ -61,13 +61,13 @@ fn markers_alone_move_the_position_and_its_metadata_is_that_of_java() {
 
 #[test]
 fn a_task_rests_once_all_is_read_and_sealed_unless_it_has_a_timer() {
-    let closing = "{count: {store: s, emit: Final, window: {tumbling: {size: 10ms}}}}";
+    let closing = "{count: {store: s, emit: Final, window: {grace: 0s, tumbling: {size: 10ms}}}}";
     for (step, rests) in [("{count: {store: s}}", true), (closing, false)] {
         let mut rig = Rig::new(program(&chain(step)));
         rig.offer(0, &input("in", "k", "v", 1)).unwrap();
         rig.commit();
         assert!(!rig.task.is_at_rest(), "more input may be waiting");
-        rig.task.reached_end(0, 2, 0).unwrap();
+        rig.task.reached_end(0, 2, NOW).unwrap();
         assert!(!rig.task.is_at_rest(), "its position has moved");
         rig.commit();
         assert_eq!(rig.task.is_at_rest(), rests, "{step}");
@@ -76,7 +76,8 @@ fn a_task_rests_once_all_is_read_and_sealed_unless_it_has_a_timer() {
 
 #[test]
 fn clocks_that_kafka_streams_carried_along_are_brought_up_to_date() {
-    let mut rig = Rig::new(program(&chain("{count: {store: s, window: {tumbling: {size: 10ms}}}}")));
+    let mut rig =
+        Rig::new(program(&chain("{count: {store: s, window: {grace: 0s, tumbling: {size: 10ms}}}}")));
     rig.offer(0, &input("in", "k", "v", 1)).unwrap();
     rig.commit();
     let stale = rig.positions[0].clone().unwrap().metadata;
@@ -86,7 +87,8 @@ fn clocks_that_kafka_streams_carried_along_are_brought_up_to_date() {
     rig.positions[0].as_mut().unwrap().metadata.replace_range(12.., &stale[12..]);
     rig = rig.crash();
     rig.offer(2, &input("in", "k", "late", 2)).unwrap();
-    assert_eq!(rig.commit(), [""; 0]);
+    assert_eq!(rig.commit(), ["k=late@2"]);
+    assert_eq!(rig.log.last().unwrap().topic.name, "app-late");
 }
 
 fn offer_all(rig: &mut Rig, first: i64, records: &[(&str, &str)]) {
@@ -117,8 +119,9 @@ fn latest_changes_from_what_was_last_sent() {
 
 #[test]
 fn latest_hides_the_sessions_that_merged_within_a_commit() {
-    let mut rig =
-        Rig::new(program(&chain("{count: {store: s, emit: Latest, window: {session: {gap: 1s}}}}")));
+    let mut rig = Rig::new(program(&chain(
+        "{count: {store: s, emit: Latest, window: {grace: 0s, session: {gap: 1s}}}}",
+    )));
     offer_all(&mut rig, 0, &[("a", "v"), ("a", "v")]);
     assert_eq!(rig.commit(), ["a[0,1]=2@1"]);
     offer_all(&mut rig, 2, &[("a", "v"), ("a", "v")]);
@@ -167,7 +170,8 @@ fn a_store_that_fails_is_not_the_fault_of_the_record() {
     let program =
         program(&chain("{count: {store: s}}").replace("name: main", "name: main, onError: {action: Skip}"));
     let (id, store) = (program.plan().subtopologies[0].id.task(0), Arc::new(Failing(true.into())));
-    let mut task = Task::new(program, id, vec![store], Vec::new(), vec![Some(Position::default())]).unwrap();
+    let mut task =
+        Task::new(program, id, vec![store], Vec::new(), vec![Some(Position::default())], 0).unwrap();
     let record = input("in", "k", "v", 1);
     let mut offer = || record.with_record(0, |record| task.offer(0, record, 0));
     assert!(matches!(offer(), Err(TaskError::Store(_))));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use rstest::rstest;
 
-use super::{Rig, chain, input, program, show, shown};
+use super::{NOW, Rig, chain, input, program, show, shown};
 use crate::Simulation;
 
 /// By window start: the records that came while the window was open, in the order of their arrival.
@@ -57,7 +57,8 @@ fn a_sliding_window_holds_every_record_that_came_while_it_was_open(#[values("Eve
     }
 }
 
-const FINAL: &str = "{count: {store: s, emit: Final, window: {tumbling: {size: 10s}, closeAfterIdle: 15s}}}";
+const FINAL: &str =
+    "{count: {store: s, emit: Final, window: {grace: 0s, tumbling: {size: 10s}, closeAfterIdle: 15s}}}";
 
 #[test]
 fn stream_time_follows_the_wall_clock_once_the_input_is_idle() {
@@ -67,7 +68,8 @@ fn stream_time_follows_the_wall_clock_once_the_input_is_idle() {
     assert_eq!(app.set_time(529_999).unwrap(), [], "idle, but the window's end has not come");
     assert_eq!(shown(&app.set_time(530_000).unwrap()), ["k[0]=1@30000"]);
     app.restart();
-    assert_eq!([app.send("in", "k", "v", 59_000), app.send("in", "k", "v", 120_000)].concat(), [""; 0]);
+    assert_eq!(app.feed(&input("in", "k", "v", 59_000))[0].topic.name, "app-late");
+    assert_eq!(app.send("in", "k", "v", 120_000), [""; 0]);
 }
 
 #[test]
@@ -76,9 +78,9 @@ fn no_window_closes_before_the_idle_time_or_while_input_waits() {
     rig.offer(0, &input("in", "k", "v", 9_000)).unwrap();
     let mut at = |now, drained: bool| {
         if drained {
-            rig.task.reached_end(0, 1, now).unwrap();
+            rig.task.reached_end(0, 1, NOW + now).unwrap();
         }
-        rig.task.tick(now).unwrap();
+        rig.task.tick(NOW + now).unwrap();
         rig.commit()
     };
     assert!(at(0, false).is_empty() && at(100_000, false).is_empty());
@@ -86,24 +88,23 @@ fn no_window_closes_before_the_idle_time_or_while_input_waits() {
 
     let mut app = Simulation::of(&chain(FINAL));
     app.send("in", "k", "v", 9_000);
-    assert_eq!(app.set_time(14_999).unwrap(), []);
-    assert_eq!(shown(&app.set_time(15_000).unwrap()), ["k[0]=1@9000"]);
+    assert_eq!(app.set_time(NOW + 14_999).unwrap(), []);
+    assert_eq!(shown(&app.set_time(NOW + 15_000).unwrap()), ["k[0]=1@9000"]);
 }
 
 #[test]
 fn an_idle_join_lets_its_unmatched_records_go() {
-    let join =
-        "{join: {stream: r, store: j, type: Left, value: left, within: {after: 10s, closeAfterIdle: 1s}}}";
+    let join = "{join: {stream: r, store: j, type: Left, value: left, within: {grace: 0s, after: 10s, closeAfterIdle: 1s}}}";
     let mut app = Simulation::of(&chain(join).replacen('[', "[{name: r, from: {topic: right}}, ", 1));
     app.send("in", "k", "v", 5);
-    assert_eq!(app.set_time(10_000).unwrap(), []);
-    assert_eq!(shown(&app.set_time(10_001).unwrap()), ["k=v@5"]);
+    assert_eq!(app.set_time(NOW + 10_000).unwrap(), []);
+    assert_eq!(shown(&app.set_time(NOW + 10_001).unwrap()), ["k=v@5"]);
 }
 
 #[test]
 fn very_many_windows_close_over_several_commits_and_before_the_next_record() {
     const KEYS: i64 = 600;
-    let steps = "{reduce: {store: s, add: value, emit: Final, window: {tumbling: {size: 10ms}}}}";
+    let steps = "{reduce: {store: s, add: value, emit: Final, window: {grace: 0s, tumbling: {size: 10ms}}}}";
     let mut rig = Rig::new(program(&chain(steps)));
     let large = "v".repeat(20_000);
     for key in 0..KEYS {
@@ -128,11 +129,11 @@ fn very_many_windows_close_over_several_commits_and_before_the_next_record() {
 }
 
 #[rstest]
-#[case("{count: {store: s, window: {hopping: {size: 1m, advance: 30s}}, emit: Final}}")]
-#[case("{count: {store: s, window: {sliding: {size: 30s}}}}")]
-#[case("{count: {store: s, window: {session: {gap: 5s}}, emit: Final}}")]
+#[case("{count: {store: s, window: {grace: 0s, hopping: {size: 1m, advance: 30s}}, emit: Final}}")]
+#[case("{count: {store: s, window: {grace: 0s, sliding: {size: 30s}}}}")]
+#[case("{count: {store: s, window: {grace: 0s, session: {gap: 5s}}, emit: Final}}")]
 #[case("{dedupe: {store: s, within: 1m}}")]
-#[case("{join: {stream: r, store: s, type: Outer, value: left, within: {before: 30s}}}")]
+#[case("{join: {stream: r, store: s, type: Outer, value: left, within: {grace: 0s, before: 30s}}}")]
 fn expiry_keeps_the_stores_bounded(#[case] step: &str) {
     let mut app = Simulation::of(&chain(step).replacen('[', "[{name: r, from: {topic: right}}, ", 1));
     for index in 0..500 {
@@ -144,7 +145,7 @@ fn expiry_keeps_the_stores_bounded(#[case] step: &str) {
 
 #[test]
 fn a_restart_of_a_join_overwrites_no_record_of_the_same_key_and_time() {
-    let join = "{join: {stream: r, store: j, value: left, within: {after: 1s}}}";
+    let join = "{join: {stream: r, store: j, value: left, within: {grace: 0s, after: 1s}}}";
     let mut app = Simulation::of(&chain(join).replacen('[', "[{name: r, from: {topic: right}}, ", 1));
     app.send("in", "k", "first", 5);
     // As after Kafka Streams, which commits no sequence number.

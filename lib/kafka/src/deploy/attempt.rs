@@ -3,6 +3,8 @@
 //! Each attempt starts from what the control topic says, and goes as far as it can. So a reset
 //! resumes wherever its writer died.
 
+use std::collections::BTreeSet;
+
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
     Layout, Plan, PlannedTopic, TopicRole,
@@ -24,6 +26,9 @@ const START_OVER: &str = "start over with a higher reset.sequence and reset.stat
 pub trait Host {
     /// Whether offsets in the group are this app's own, though its control topic has no deployment.
     fn has_run(&self) -> bool;
+
+    /// Succeeds if every pod knows these features, which the plan in force does not use.
+    fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker>;
 
     /// Succeeds once these sinks and dead-letter topics exist.
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker>;
@@ -71,6 +76,10 @@ impl Attempt<'_> {
         let pinned = kept.map(|kept| kept.pins.clone()).unwrap_or_default();
 
         let plan = weir_plan::compile(self.spec, &self.session.application_id, kept.map(|kept| &kept.plan))?;
+        let features = plan.features();
+        if let Some(running) = &running {
+            self.host.pods_know(&(&features - &running.features))?;
+        }
         let rebound = |topic: &str| reset.as_ref().is_some_and(|reset| offsets::moves(reset, topic));
         let mut pins = bind::pin_inputs(&plan, &self.find_inputs(&plan)?, &pinned, rebound);
         let layout = bind::layout(&plan, &pins, &pinned)?;
@@ -96,6 +105,7 @@ impl Attempt<'_> {
         let deployment = Deployment {
             revision: running.as_ref().map_or(0, |running| running.revision),
             plan,
+            features,
             commit_interval_ms: self.spec.commit_interval_ms(),
             tasks: bind::task_counts(&layout),
             pins,

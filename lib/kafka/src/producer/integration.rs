@@ -59,9 +59,9 @@ impl Fixture {
 fn null_and_empty_stay_apart_in_keys_values_and_headers() {
     let kafka = Fixture::new();
     let sent = [
-        Outgoing { timestamp: 1, key: Some(b""), value: None, tag: Some(2), ..Default::default() },
+        Outgoing { timestamp: Some(1), key: Some(b""), value: None, tag: Some(2), ..Default::default() },
         Outgoing {
-            timestamp: 2,
+            timestamp: Some(2),
             value: Some(b""),
             headers: &[(b"a", None), (b"", Some(b"")), (b"a", Some(b"\0"))],
             ..Default::default()
@@ -79,7 +79,7 @@ fn null_and_empty_stay_apart_in_keys_values_and_headers() {
         let (want, mut headers) = (expected.next().unwrap(), Vec::new());
         message.headers(&mut headers);
         assert_eq!(
-            (message.timestamp(), message.key(), message.value()),
+            (Some(message.timestamp()), message.key(), message.value()),
             (want.timestamp, want.key, want.value)
         );
         assert_eq!(headers, want.headers);

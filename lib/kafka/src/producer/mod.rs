@@ -54,8 +54,8 @@ pub struct Destination(usize);
 pub struct Outgoing<'a> {
     /// Without one, a key is hashed as Java does, and records with no key are spread.
     pub partition: Option<u32>,
-    /// In epoch ms. librdkafka puts the wall clock in place of 0.
-    pub timestamp: i64,
+    /// In epoch ms; without one, the wall clock's time. librdkafka cannot write 0, which becomes 1.
+    pub timestamp: Option<i64>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: &'a [Header<'a>],
@@ -149,7 +149,10 @@ impl Producer {
                 Argument { i32_: record.partition.map_or(-1, u32::cast_signed) },
             ),
             argument(Kind::RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: sys::RD_KAFKA_MSG_F_COPY }),
-            argument(Kind::RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: record.timestamp }),
+            argument(
+                Kind::RD_KAFKA_VTYPE_TIMESTAMP,
+                Argument { i64_: record.timestamp.map_or(0, |time| time.max(1)) },
+            ),
             argument(Kind::RD_KAFKA_VTYPE_KEY, memory(record.key)),
             argument(Kind::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
             argument(

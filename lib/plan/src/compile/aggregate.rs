@@ -7,7 +7,7 @@ use super::Compiler;
 use super::error::{Path, Result};
 use super::flow::{Asked, Data, Flow, Kind};
 use super::graph::NewStore;
-use super::steps::{length, millis, positive};
+use super::steps::{length, positive};
 use crate::expr::Type;
 use crate::{ACC, Emission, Fold, Op, SIDES, StoreKind, WindowKind, WindowSuffix, Windows};
 
@@ -65,7 +65,8 @@ impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, path: &Path, step: Aggregation<'_>, flow: Flow) -> Result<Flow> {
         let flow = Flow { windowed: false, suffix: None, ..self.group(path, step.store, flow)? };
         let regrouped = matches!(flow.kind, Kind::Changes);
-        let windows = step.window.map(|window| windows(&path.field("window"), window)).transpose()?;
+        let windows =
+            step.window.map(|window| self.windows(&path.field("window"), &step, window)).transpose()?;
         let sessions = windows.is_some_and(|windows| matches!(windows.kind, WindowKind::Session { .. }));
         step.check(path, regrouped, sessions)?;
 
@@ -82,6 +83,12 @@ impl Compiler<'_> {
 
         let emit = self.emission(path, &step, step.window.zip(windows), &flow)?;
         self.materialize(path, flow, step.store, Op::Aggregate { store: store.name, fold: step.fold(), emit })
+    }
+
+    fn windows(&self, path: &Path, step: &Aggregation<'_>, window: &Window) -> Result<Windows> {
+        let buffer = (step.emit == Emit::Final).then(|| step.final_store(window));
+        let kind = window_kind(path, window)?;
+        Ok(Windows { kind, grace: self.graph.grace(path, window.grace, buffer.as_deref())?, earlier: None })
     }
 
     fn group(&mut self, path: &Path, store: &str, flow: Flow) -> Result<Flow> {
@@ -122,8 +129,7 @@ impl Compiler<'_> {
                 Err(path.field("emit").invalid("only a window has a final result; add one"))
             }
             (Emit::Final, Some((window, windows))) => {
-                let store =
-                    window.final_store.clone().unwrap_or_else(|| format!("{}-final-store", step.store));
+                let store = step.final_store(window);
                 let new = NewStore::of(&store, StoreKind::Final(windows), results);
                 self.graph.store(&window_path.field("finalStore"), new, None)?;
                 let close_after_idle =
@@ -186,6 +192,10 @@ impl Aggregation<'_> {
         })
     }
 
+    fn final_store(&self, window: &Window) -> String {
+        window.final_store.clone().unwrap_or_else(|| format!("{}-final-store", self.store))
+    }
+
     fn fold(&self) -> Fold {
         let text = |expression: Option<&Expression>| expression.map(|expression| expression.0.clone());
         let (initial, subtract, merge) = (text(self.initial), text(self.subtract), text(self.merge));
@@ -193,8 +203,8 @@ impl Aggregation<'_> {
     }
 }
 
-fn windows(path: &Path, window: &Window) -> Result<Windows> {
-    let kind = match (&window.tumbling, &window.hopping, &window.sliding, &window.session) {
+fn window_kind(path: &Path, window: &Window) -> Result<WindowKind> {
+    Ok(match (&window.tumbling, &window.hopping, &window.sliding, &window.session) {
         (Some(tumbling), None, None, None) => {
             let size = length(&path.field("tumbling.size"), tumbling.size)?;
             WindowKind::Hopping { size, advance: size }
@@ -221,6 +231,5 @@ fn windows(path: &Path, window: &Window) -> Result<Windows> {
             WindowKind::Session { gap: length(&path.field("session.gap"), session.gap)? }
         }
         _ => return Err(path.invalid("give exactly one of tumbling, hopping, sliding and session")),
-    };
-    Ok(Windows { kind, grace: millis(&path.field("grace"), window.grace.unwrap_or_default())? })
+    })
 }

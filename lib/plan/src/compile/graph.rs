@@ -19,11 +19,15 @@ pub(super) struct Graph<'a> {
     pub application_id: &'a str,
     pub topology: Option<&'a str>,
     pub previous: Option<&'a Plan>,
+    /// There may be a previous plan that is not at hand.
+    pub may_be_running: bool,
     pub vertices: Vec<Vertex>,
     pub stores: BTreeMap<String, StorePlan>,
     pub globals: BTreeSet<String>,
     pub topics: Topics,
     pub policies: BTreeMap<String, Policy>,
+    /// The policies that send late records to a topic which the spec does not name.
+    pub late_by_default: BTreeSet<String>,
     pub copartitioned: BTreeSet<BTreeSet<String>>,
 }
 
@@ -63,11 +67,13 @@ impl<'a> Graph<'a> {
             application_id,
             topology,
             previous,
+            may_be_running: false,
             vertices: Vec::new(),
             stores: BTreeMap::new(),
             globals: BTreeSet::new(),
             topics: Topics::default(),
             policies: BTreeMap::new(),
+            late_by_default: BTreeSet::new(),
             copartitioned: BTreeSet::new(),
         }
     }
@@ -113,7 +119,7 @@ impl<'a> Graph<'a> {
         let store = StorePlan {
             name: name.to_owned(),
             changelog_is_source: source.is_some(),
-            kind: new.kind,
+            kind: before.map_or(new.kind, |before| new.kind.after(before.kind)),
             key: new.key.stored(Asked::default(), before.map(|store| &store.key), Format::String, &changelog),
             value: new.value.stored(new.asked, before.map(|store| &store.value), Format::Json, &changelog),
             rekeyed: new.rekeyed,
@@ -173,11 +179,17 @@ impl<'a> Graph<'a> {
             suffix: None,
             ..self.append(path, flow, writer)?
         };
-        self.append(
-            path,
-            flow,
-            Op::Read(Read { topic, key, value, timestamp: None, max_ahead: None, changes }),
-        )
+        let read = Read {
+            topic,
+            key,
+            value,
+            timestamp: None,
+            timestamp_unit: None,
+            max_ahead: None,
+            idle_after: None,
+            changes,
+        };
+        self.append(path, flow, Op::Read(read))
     }
 
     /// Brings the records of each key to one task, through a topic that is called `name` unless the user
@@ -228,7 +240,7 @@ fn breaking_change(before: &StorePlan, after: &StorePlan) -> Option<String> {
             (before.is_some() != after.is_some()).then_some("expiry")
         }
         (before, after) if (before == StoreKind::Timers) != (after == StoreKind::Timers) => Some("use"),
-        (before, after) => (before != after).then_some("window"),
+        (before, after) => (before.with_grace(0) != after.with_grace(0)).then_some("window"),
     };
     let shape = shape.map(str::to_owned);
     shape

@@ -131,7 +131,6 @@ impl Compiler<'_> {
             .store
             .as_deref()
             .ok_or_else(|| path.field("store").invalid("a join with a stream needs this"))?;
-        let window = join_window(&path.field("within"), within)?;
         let close_after_idle = positive(&path.field("within.closeAfterIdle"), within.close_after_idle)?;
         let closes_in_vain = join.kind == JoinKind::Inner && close_after_idle.is_some();
         path.forbid(
@@ -146,6 +145,7 @@ impl Compiler<'_> {
         self.meet_by_key(path, &left, &right)?;
 
         let names = self.join_store_names(path, join, name)?;
+        let window = self.join_window(&path.field("within"), within, names.unmatched.as_deref())?;
         let store_path = path.field("store");
         let [left, right] = [(left, &names.left), (right, &names.right)].map(|(flow, name)| {
             let store = self.graph.store(
@@ -172,6 +172,15 @@ impl Compiler<'_> {
             })
         });
         Ok(Flow { kind: Kind::Stream, ..self.append_sides(path, join, left, right, ops)? })
+    }
+
+    fn join_window(&self, path: &Path, within: &Within, unmatched: Option<&str>) -> Result<JoinWindow> {
+        Ok(JoinWindow {
+            before: millis(&path.field("before"), within.before.unwrap_or_default())?,
+            after: millis(&path.field("after"), within.after.unwrap_or_default())?,
+            grace: self.graph.grace(path, within.grace, unmatched)?,
+            earlier: None,
+        })
     }
 
     fn join_store_names(&self, path: &Path, join: &Join, name: &str) -> Result<JoinStoreNames> {
@@ -247,14 +256,6 @@ fn settled_key(flow: &Flow) -> Option<&Encoding> {
         (Placement::ByKey { .. }, Data::Encoded(encoding)) => Some(encoding),
         _ => None,
     }
-}
-
-fn join_window(path: &Path, within: &Within) -> Result<JoinWindow> {
-    Ok(JoinWindow {
-        before: millis(&path.field("before"), within.before.unwrap_or_default())?,
-        after: millis(&path.field("after"), within.after.unwrap_or_default())?,
-        grace: millis(&path.field("grace"), within.grace.unwrap_or_default())?,
-    })
 }
 
 /// The names that Kafka Streams gives with `StreamJoined.withStoreName`.

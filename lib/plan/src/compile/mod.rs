@@ -14,6 +14,7 @@ mod split;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod time;
 mod topics;
 mod topology;
 
@@ -36,8 +37,23 @@ const MAX_STEPS: usize = 64;
 /// With a `previous` plan, ids stay as they are in it, and an edit that its state does not fit is refused.
 /// Pass none when a reset clears the state. It covers the topology that the spec selects, and no other.
 pub fn compile(spec: &StreamAppSpec, application_id: &str, previous: Option<&Plan>) -> Result<Plan> {
+    compile_selected(spec, application_id, previous, false)
+}
+
+/// Compiles a spec whose running plan is not at hand, to check it or to learn its names. It refuses nothing
+/// that such a plan could allow, and so its result must not be deployed.
+pub fn outline(spec: &StreamAppSpec, application_id: &str) -> Result<Plan> {
+    compile_selected(spec, application_id, None, true)
+}
+
+fn compile_selected(
+    spec: &StreamAppSpec,
+    application_id: &str,
+    previous: Option<&Plan>,
+    may_be_running: bool,
+) -> Result<Plan> {
     let topology = spec.selected_topology.as_deref();
-    let mut plan = compile_part(spec, topology, spec.outer_id(application_id), previous)?;
+    let mut plan = compile_part(spec, topology, spec.outer_id(application_id), previous, may_be_running)?;
     plan.application_id = application_id.to_owned();
     if topology.is_none() {
         plan.topologies = spec.topologies().into_iter().map(str::to_owned).collect();
@@ -50,6 +66,7 @@ fn compile_part(
     topology: Option<&str>,
     outer_id: &str,
     previous: Option<&Plan>,
+    may_be_running: bool,
 ) -> Result<Plan> {
     let pipelines = spec.pipelines.as_slice();
     if !(1..=MAX_PIPELINES).contains(&pipelines.len()) {
@@ -65,7 +82,7 @@ fn compile_part(
     }
     function::check(spec)?;
     let prefix = topology.map_or_else(|| outer_id.to_owned(), |name| format!("{outer_id}-{name}"));
-    let graph = Graph::new(spec, &prefix, topology, previous);
+    let graph = Graph { may_be_running, ..Graph::new(spec, &prefix, topology, previous) };
     let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };
     for index in (0..pipelines.len()).filter(|index| pipelines[*index].topology.as_deref() == topology) {
         compiler.pipeline(index, &Path::new(index, "from"))?;
@@ -151,15 +168,24 @@ impl Compiler<'_> {
             let path = path.field("start");
             self.graph.topics.start(&path, topic, start_at(&path, start)?)?;
         }
+        let lacks_timestamp = from.timestamp_unit.is_some() && from.timestamp.is_none();
+        path.forbid(
+            &[("timestampUnit", lacks_timestamp)],
+            "this is the unit of what timestamp gives; set that too",
+        )?;
         let read = Read {
             topic: topic.to_owned(),
             key: Encoding::new(from.key_format.unwrap_or_default(), topic),
             value: Encoding::new(from.value_format.unwrap_or_default(), topic),
             timestamp: from.timestamp.as_ref().map(|timestamp| timestamp.0.clone()),
+            timestamp_unit: from.timestamp_unit,
             max_ahead: from.max_ahead.map(|ahead| ahead.as_millis_i64()),
+            idle_after: from
+                .idle_after
+                .map(|idle| steps::millis(&path.field("idleAfter"), idle))
+                .transpose()?,
             changes: false,
         };
-        let defaults = Policy { on_error: Remedy::Stop, on_late: Remedy::Skip };
         let flow = Flow {
             tails: Vec::new(),
             kind: Kind::Stream,
@@ -168,7 +194,7 @@ impl Compiler<'_> {
             placement: Placement::ByKey { topics: [topic.to_owned()].into(), rekeyed: false },
             windowed: false,
             suffix: None,
-            policy: self.declare_policy(path.pipeline, defaults)?,
+            policy: self.declare_policy(path.pipeline, None)?,
         };
         if let Some(timestamp) = &from.timestamp {
             flow.compile(&path.field("timestamp"), timestamp, &[])?;
@@ -182,7 +208,9 @@ impl Compiler<'_> {
             ("keyFormat", from.key_format.is_some()),
             ("valueFormat", from.value_format.is_some()),
             ("timestamp", from.timestamp.is_some()),
+            ("timestampUnit", from.timestamp_unit.is_some()),
             ("maxAhead", from.max_ahead.is_some()),
+            ("idleAfter", from.idle_after.is_some()),
             ("start", from.start.is_some()),
         ];
         path.forbid(&topic_only, "this applies to a topic; set it in the pipeline that reads one")?;
@@ -202,35 +230,47 @@ impl Compiler<'_> {
         let mut flow = merged.ok_or_else(|| path.invalid("name a pipeline"))?;
         let declares = pipeline.on_error.is_some() || pipeline.on_late.is_some();
         if declares {
-            flow.policy = self.declare_policy(path.pipeline, self.graph.policies[&flow.policy].clone())?;
+            flow.policy = self.declare_policy(path.pipeline, Some(&flow.policy))?;
         }
         if declares || flow.tails.len() > 1 { self.graph.append(path, flow, Op::Enter) } else { Ok(flow) }
     }
 
-    /// Returns the policy's name, which is the pipeline's.
-    fn declare_policy(&mut self, index: usize, inherited: Policy) -> Result<String> {
-        let pipeline = &self.pipelines[index];
-        let on_error = self.remedy(&Path::new(index, "onError"), pipeline.on_error.as_ref())?;
-        let on_late = self.remedy(&Path::new(index, "onLate"), pipeline.on_late.as_ref())?;
-        let policy = Policy {
-            on_error: on_error.unwrap_or(inherited.on_error),
-            on_late: on_late.unwrap_or(inherited.on_late),
+    /// Returns the policy's name, which is the pipeline's. What it leaves out comes from the policy `parent`.
+    fn declare_policy(&mut self, index: usize, parent: Option<&str>) -> Result<String> {
+        let (pipeline, late_topic) = (&self.pipelines[index], self.graph.late_topic());
+        let defaults = Policy { on_error: Remedy::Stop, on_late: Remedy::DeadLetter(late_topic.clone()) };
+        let mut policy = parent.map_or(defaults, |parent| self.graph.policies[parent].clone());
+        if let Some(handling) = &pipeline.on_error {
+            policy.on_error = self.remedy(&Path::new(index, "onError"), handling)?;
+        }
+        let is_late_by_default = match &pipeline.on_late {
+            None => parent.is_none_or(|parent| self.graph.late_by_default.contains(parent)),
+            Some(Handling { action: Action::DeadLetter, topic: None, create: None }) => {
+                policy.on_late = Remedy::DeadLetter(late_topic);
+                true
+            }
+            Some(given) => {
+                let implied = (given.action == Action::DeadLetter).then_some(late_topic);
+                let handling = Handling { topic: given.topic.clone().or(implied), ..given.clone() };
+                policy.on_late = self.remedy(&Path::new(index, "onLate"), &handling)?;
+                false
+            }
         };
+        self.graph.late_by_default.extend(is_late_by_default.then(|| pipeline.name.clone()));
         self.graph.policies.insert(pipeline.name.clone(), policy);
         Ok(pipeline.name.clone())
     }
 
-    fn remedy(&mut self, path: &Path, handling: Option<&Handling>) -> Result<Option<Remedy>> {
-        let Some(Handling { action, topic, create }) = handling else { return Ok(None) };
-        Ok(Some(match (action, topic, create) {
+    fn remedy(&mut self, path: &Path, Handling { action, topic, create }: &Handling) -> Result<Remedy> {
+        Ok(match (action, topic, create) {
             (Action::Stop, None, None) => Remedy::Stop,
             (Action::Skip, None, None) => Remedy::Skip,
             (Action::DeadLetter, Some(topic), _) => {
-                self.graph.topics.external(&path.field("topic"), TopicRef::local(topic), create.as_ref())?;
+                self.graph.topics.sink(&path.field("topic"), TopicRef::local(topic), create.as_ref())?;
                 Remedy::DeadLetter(topic.clone())
             }
             _ => return Err(path.invalid("DeadLetter needs a topic, and no other action takes one")),
-        }))
+        })
     }
 
     fn write(&mut self, path: &Path, sink: &Sink, flow: Flow) -> Result<()> {
@@ -238,7 +278,7 @@ impl Compiler<'_> {
         let connection =
             sink.connection.clone().filter(|connection| *connection != self.graph.spec.connection);
         let topic = TopicRef { name: sink.topic.clone(), connection };
-        self.graph.topics.external(&path.field("topic"), topic.clone(), sink.create.as_ref())?;
+        self.graph.topics.sink(&path.field("topic"), topic.clone(), sink.create.as_ref())?;
         let key = Asked::new(&path.field("keySchema"), sink.key_format, sink.key_schema.as_deref())?;
         let value = Asked::new(&path.field("valueSchema"), sink.value_format, sink.value_schema.as_deref())?;
         let (key, value) = (flow.key.encoding(key, &sink.topic), flow.value.encoding(value, &sink.topic));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::Result;
 use super::graph::Graph;
-use crate::{Emission, Op, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TopicRef};
+use crate::{Emission, Op, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef};
 
 /// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks of a task's stores go there.
 const MAX_CLOCK_BYTES: usize = 3_000;
@@ -36,21 +36,23 @@ impl Components {
 impl Graph<'_> {
     pub fn into_plan(mut self) -> Result<Plan> {
         self.look_downstream();
+        self.settle_late_topic()?;
         let mut next_subtopology = self.previous.map_or(0, |plan| plan.next_subtopology);
-        let mut subtopologies = Vec::new();
+        let (mut subtopologies, mut last_steps) = (Vec::new(), BTreeMap::new());
         for members in self.components() {
             let id = self.previous_id(&members)?.unwrap_or_else(|| {
                 next_subtopology += 1;
                 SubTopologyId { topology: self.topology.map(str::to_owned), number: next_subtopology - 1 }
             });
-            subtopologies.push(self.subtopology(id, &members)?);
+            last_steps.extend(members.last().map(|last| (id.clone(), self.vertices[*last].path.clone())));
+            subtopologies.push(self.subtopology(id, &members));
         }
         subtopologies.sort_by(|one, other| one.id.cmp(&other.id));
 
         let earlier = self.previous.into_iter().flat_map(|plan| plan.stores().chain(&plan.retired_stores));
         let retired =
             earlier.filter(|store| !store.changelog_is_source && !self.stores.contains_key(&store.name));
-        Ok(Plan {
+        let plan = Plan {
             application_id: self.application_id.to_owned(),
             subtopologies,
             globals: self.globals.iter().map(|name| self.stores[name].clone()).collect(),
@@ -59,7 +61,19 @@ impl Graph<'_> {
             copartitioned: self.copartitioned,
             next_subtopology,
             topologies: BTreeSet::new(),
-        })
+        };
+        let timing = plan.timing();
+        match plan
+            .subtopologies
+            .iter()
+            .find(|part| clock_bytes(part, &timing.tasks[&part.id]) > MAX_CLOCK_BYTES)
+        {
+            None => Ok(plan),
+            Some(part) => Err(last_steps[&part.id].invalid(
+                "the clocks of this task's stores do not fit in a committed offset; \
+                 shorten the stores' names, or move some behind a repartition",
+            )),
+        }
     }
 
     /// Settles what depends on the steps that follow a node.
@@ -157,7 +171,7 @@ impl Graph<'_> {
         members.iter().find(meets).or(members.last()).copied().unwrap_or_default()
     }
 
-    fn subtopology(&self, id: SubTopologyId, members: &[usize]) -> Result<SubTopology> {
+    fn subtopology(&self, id: SubTopologyId, members: &[usize]) -> SubTopology {
         let (mut topics, mut stores, mut globals) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut outputs, mut policies, mut nodes) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
         for index in members {
@@ -187,18 +201,22 @@ impl Graph<'_> {
         let stores: Vec<_> = stores.into_iter().map(|name| self.stores[name].clone()).collect();
         let logged = stores.iter().filter(|store| !store.changelog_is_source);
         outputs.extend(logged.map(|store| TopicRef::local(&store.changelog)));
-        if stores.iter().map(|store| store.clocks() * (store.name.len() + 14)).sum::<usize>()
-            > MAX_CLOCK_BYTES
-        {
-            let cause = "the clocks of this task's stores do not fit in a committed offset; \
-                         shorten the stores' names, or move some behind a repartition";
-            return Err(self.vertices[members[members.len() - 1]].path.invalid(cause));
-        }
         let start = |topic: &str| self.topics.starts.get(topic).cloned().unwrap_or(StartAt::Earliest);
         let sources = topics.into_iter().map(|topic| Source { topic: topic.to_owned(), start: start(topic) });
         let (globals, outputs) = (globals.into_iter().collect(), outputs.into_iter().collect());
-        Ok(SubTopology { id, sources: sources.collect(), stores, globals, outputs, nodes, policies })
+        SubTopology { id, sources: sources.collect(), stores, globals, outputs, nodes, policies }
     }
+}
+
+/// Of the numbers that a task cannot do without: its stores', and its progress for the tasks behind it.
+fn clock_bytes(subtopology: &SubTopology, timing: &TaskTiming) -> usize {
+    const FRAME: usize = 14;
+    const HASHED_NAME: usize = 8;
+    let stores = subtopology.stores.iter().map(|store| store.kind.numbers() * (FRAME + store.name.len()));
+    let lineages: BTreeMap<_, _> =
+        timing.published.values().map(|lineage| (lineage.signature(), lineage)).collect();
+    let numbers = lineages.values().map(|lineage| if lineage.buffers.is_empty() { 1 } else { 2 });
+    stores.chain(numbers.map(|numbers| numbers * (FRAME + HASHED_NAME))).sum()
 }
 
 fn ties(op: &Op) -> Vec<Tie<'_>> {

@@ -160,12 +160,15 @@ fn more_clocks_than_an_offset_can_carry_are_refused() {
 #[test]
 fn internal_topics_have_the_names_and_configs_of_kafka_streams() {
     let join = "{join: {stream: other, store: j, type: Left, value: left, within: {after: 1s, grace: 2s}}}";
-    let count = "{count: {store: c, emit: Final, window: {tumbling: {size: 1s}}}}";
+    let count = "{count: {store: c, emit: Final, window: {tumbling: {size: 1s}, grace: 0s}}}";
     let plan = plan(&[&main(&format!("{{map: {{key: value}}}}, {join}, {count}")), STREAM]);
-    let internal = plan.topics.iter().filter(|topic| topic.role != TopicRole::External).map(|topic| {
-        let retention = topic.config.get("retention.ms").map_or("", String::as_str);
-        (topic.topic.name.as_str(), topic.config["cleanup.policy"].as_str(), retention)
-    });
+    let internal =
+        plan.topics.iter().filter(|topic| topic.create.is_none() && topic.role != TopicRole::External).map(
+            |topic| {
+                let retention = topic.config.get("retention.ms").map_or("", String::as_str);
+                (topic.topic.name.as_str(), topic.config["cleanup.policy"].as_str(), retention)
+            },
+        );
     let expected = [
         ("app-c-changelog", "compact,delete", "86401000"),
         ("app-c-final-store-changelog", "compact", ""),
@@ -209,7 +212,7 @@ fn an_edit_that_merges_tasks_is_refused_and_one_that_unties_them_keeps_them() {
 #[case("{count: {store: s}}", "{count: {store: s, window: {tumbling: {size: 1s}}}}", "window")]
 #[case(
     "{count: {store: s, window: {tumbling: {size: 1s}}}}",
-    "{count: {store: s, window: {tumbling: {size: 1s}, grace: 1s}}}",
+    "{count: {store: s, window: {tumbling: {size: 2s}}}}",
     "window"
 )]
 #[case("{count: {store: s}}", "{count: {store: s, ttl: 1s}}", "expiry")]
@@ -341,9 +344,9 @@ fn a_wrong_function_is_refused_by_its_path(#[case] fields: &str, #[case] path: &
 
 #[test]
 fn the_stores_of_a_join_and_of_final_results_take_the_names_that_are_given() {
-    let steps = "{join: {stream: other, type: Left, within: {after: 1s}, store: j, value: left, \
+    let steps = "{join: {stream: other, type: Left, within: {after: 1s, grace: 0s}, store: j, value: left, \
                  storeNames: {left: l, right: r, unmatched: u}}}, \
-                 {count: {store: c, window: {tumbling: {size: 1m}, finalStore: f}, emit: Final}}";
+                 {count: {store: c, window: {tumbling: {size: 1m}, grace: 0s, finalStore: f}, emit: Final}}";
     let plan = plan(&[&main(steps), STREAM]);
     let changelogs: Vec<_> = plan.stores().map(|store| store.changelog.clone()).collect();
     assert_eq!(changelogs, ["c", "f", "l", "r", "u"].map(|name| format!("app-{name}-changelog")));

@@ -1,6 +1,6 @@
 //! The topics of a plan, each with one role.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_crds::pipeline::CreateTopic;
 
@@ -14,6 +14,8 @@ const EXTRA_RETENTION: i64 = 86_400_000;
 pub(super) struct Topics {
     pub planned: BTreeMap<TopicRef, PlannedTopic>,
     pub starts: BTreeMap<String, StartAt>,
+    /// The sinks and dead-letter topics that the spec names.
+    pub written: BTreeSet<TopicRef>,
 }
 
 impl Topics {
@@ -36,6 +38,11 @@ impl Topics {
             planned.create = Some(create.clone());
         }
         Ok(())
+    }
+
+    pub fn sink(&mut self, path: &Path, topic: TopicRef, create: Option<&CreateTopic>) -> Result<()> {
+        self.written.insert(topic.clone());
+        self.external(path, topic, create)
     }
 
     pub fn start(&mut self, path: &Path, topic: &str, start: StartAt) -> Result<()> {

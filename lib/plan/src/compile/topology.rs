@@ -32,7 +32,7 @@ pub(super) fn check(spec: &StreamAppSpec, plan: &Plan) -> Result<()> {
     // The store `audit-seen`, and the store `seen` of the topology `audit`, would share a changelog.
     let outer_id = spec.outer_id(&plan.application_id);
     let others: Vec<_> = if own.is_some() { vec![None] } else { topologies.into_iter().map(Some).collect() };
-    for other in others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, None).ok()) {
+    for other in others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, None, true).ok()) {
         let mut internal = plan
             .topics
             .iter()

@@ -68,6 +68,9 @@ pub struct Deployment {
     /// Rises with every change to this record.
     pub revision: u64,
     pub plan: Plan,
+    /// What a pod must know to run the plan. All pods knew these when it was deployed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub features: BTreeSet<String>,
     pub commit_interval_ms: u64,
     pub tasks: Vec<TaskCount>,
     /// Inputs and internal topics. An input partition below its pinned count has had its starting

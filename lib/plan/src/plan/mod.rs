@@ -1,17 +1,23 @@
 //! An app's pipelines, compiled: what the control topic carries and the engine runs.
 
+mod features;
 mod layout;
+mod lineage;
 mod node;
 mod query;
 mod store;
+mod timing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use features::known_features;
 pub use layout::Layout;
+pub use lineage::{Lineage, Route, TimeSource};
 pub use node::*;
 pub use query::{Attachment, QueryPlan};
 use serde::{Deserialize, Serialize};
 pub use store::*;
+pub use timing::{InputTiming, TaskTiming, Timing};
 use weir_crds::pipeline::CreateTopic;
 
 use crate::SubTopologyId;

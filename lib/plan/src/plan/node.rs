@@ -1,7 +1,7 @@
 //! The steps of a sub-topology, with every name and default resolved. Expressions are held as text.
 
 use serde::{Deserialize, Serialize};
-use weir_crds::pipeline::JoinKind;
+use weir_crds::pipeline::{JoinKind, TimeUnit};
 
 use super::{Attachment, Encoding, TopicRef};
 
@@ -137,7 +137,11 @@ pub struct Read {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp_unit: Option<TimeUnit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_ahead: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_after: Option<i64>,
     /// Each value holds a table's old row, its new row, or both.
     pub changes: bool,
 }

@@ -22,17 +22,6 @@ pub struct StorePlan {
     pub rekeyed: bool,
 }
 
-impl StorePlan {
-    /// How many numbers it keeps with the committed offsets.
-    pub(crate) fn clocks(&self) -> usize {
-        match self.kind {
-            StoreKind::KeyValue { ttl: None } | StoreKind::Final(_) => 0,
-            StoreKind::KeyValue { .. } | StoreKind::Windowed(_) | StoreKind::Timers => 1,
-            StoreKind::JoinSide(_) | StoreKind::Unmatched(_) => 2,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum StoreKind {
@@ -51,13 +40,69 @@ pub enum StoreKind {
 }
 
 impl StoreKind {
+    /// How many numbers it must keep with the committed offsets.
+    pub(crate) fn numbers(self) -> usize {
+        match self {
+            Self::KeyValue { ttl: None } | Self::Final(_) => 0,
+            Self::KeyValue { .. } | Self::Windowed(_) | Self::Timers => 1,
+            Self::JoinSide(_) | Self::Unmatched(_) => 2,
+        }
+    }
+
+    /// Whether it has a stream time.
+    pub fn has_clock(self) -> bool {
+        self.numbers() > 0
+    }
+
+    pub fn grace(mut self) -> Option<i64> {
+        self.graces().map(|(grace, _)| *grace)
+    }
+
+    pub fn earlier_grace(mut self) -> Option<EarlierGrace> {
+        self.graces().and_then(|(_, earlier)| *earlier)
+    }
+
+    /// The same with this grace, as if it had never had another.
+    pub fn with_grace(mut self, new: i64) -> Self {
+        if let Some((grace, earlier)) = self.graces() {
+            (*grace, *earlier) = (new, None);
+        }
+        self
+    }
+
+    /// The same, for a store that was `before`.
+    pub(crate) fn after(mut self, before: Self) -> Self {
+        if let (Some((grace, earlier)), Some(last)) = (self.graces(), before.grace()) {
+            *earlier = before.earlier_grace();
+            if *grace != last {
+                let EarlierGrace { first, least } =
+                    earlier.unwrap_or(EarlierGrace { first: last, least: last });
+                *earlier = Some(EarlierGrace { first, least: least.min(last) });
+            }
+        }
+        self
+    }
+
+    fn graces(&mut self) -> Option<(&mut i64, &mut Option<EarlierGrace>)> {
+        match self {
+            Self::Windowed(Windows { grace, earlier, .. })
+            | Self::Final(Windows { grace, earlier, .. })
+            | Self::JoinSide(JoinWindow { grace, earlier, .. })
+            | Self::Unmatched(JoinWindow { grace, earlier, .. }) => Some((grace, earlier)),
+            Self::KeyValue { .. } | Self::Timers => None,
+        }
+    }
+
     /// Whether its lengths are such as `compile` lets through.
     pub fn is_valid(self) -> bool {
         let lasts = |least, length| (least..=MAX_DURATION_MS + 1).contains(&length);
+        if self.earlier_grace().is_some_and(|earlier| !lasts(0, earlier.first) || !lasts(0, earlier.least)) {
+            return false;
+        }
         match self {
             Self::Timers => true,
             Self::KeyValue { ttl } => ttl.is_none_or(|ttl| lasts(1, ttl)),
-            Self::Windowed(Windows { kind, grace }) | Self::Final(Windows { kind, grace }) => {
+            Self::Windowed(Windows { kind, grace, .. }) | Self::Final(Windows { kind, grace, .. }) => {
                 lasts(0, grace)
                     && match kind {
                         WindowKind::Hopping { size, advance } => lasts(1, advance) && lasts(advance, size),
@@ -87,6 +132,18 @@ impl StoreKind {
 pub struct Windows {
     pub kind: WindowKind,
     pub grace: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierGrace>,
+}
+
+/// What remains of the graces that a store had before an edit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EarlierGrace {
+    /// Its files are laid out by this one.
+    pub first: i64,
+    /// Windows may have closed by this one.
+    pub least: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,11 +180,17 @@ pub struct JoinWindow {
     pub before: i64,
     pub after: i64,
     pub grace: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierGrace>,
 }
 
 impl JoinWindow {
+    pub fn span(self) -> i64 {
+        self.before.saturating_add(self.after)
+    }
+
     pub fn retention(self) -> i64 {
-        self.before.saturating_add(self.after).saturating_add(self.grace).max(1)
+        self.span().saturating_add(self.grace).max(1)
     }
 }
 

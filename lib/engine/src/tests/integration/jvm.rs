@@ -7,7 +7,7 @@ use weir_plan::{StoreKind, WindowKind, Windows};
 
 use crate::state::values::Waiting;
 use crate::tests::cases::{AS_IN_JAVA, Case, Move, Windowing};
-use crate::tests::{input, program, show};
+use crate::tests::{NOW, input, program, show};
 use crate::{Produced, Simulation};
 
 /// What each input record made Kafka Streams write.
@@ -153,7 +153,7 @@ fn assert_same(cases: &[Case], adjust: impl Fn(&Case, &mut Results) -> bool) {
 }
 
 fn fresh(case: &Case) -> Simulation {
-    Simulation::new(program(&case.pipelines.to_string())).unwrap()
+    Simulation::new(program(&case.pipelines.to_string()), NOW).unwrap()
 }
 
 /// Weir with nothing but the changelogs that Kafka Streams wrote for the first records.

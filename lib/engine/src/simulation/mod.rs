@@ -1,13 +1,17 @@
 //! A whole app with no broker: every topic has one partition, and every record is committed alone.
 
+mod cluster;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use cluster::Cluster;
 use weir_plan::{SubTopology, TopicRef, TopicRole};
 
 use crate::{
-    Call, Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError, WriteSet,
+    Batch, Call, Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError,
+    WriteSet,
 };
 
 /// Topics can feed each other in a circle, so a record may never come to rest.
@@ -68,16 +72,16 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    pub fn new(program: Arc<Program>) -> Result<Self, TaskError> {
+    pub fn new(program: Arc<Program>, now_ms: i64) -> Result<Self, TaskError> {
         let stores = program.plan().stores().map(|store| (store.name.clone(), Arc::default())).collect();
         let mut simulation = Self {
             program: program.clone(),
             stores,
             tasks: Vec::new(),
             next_offsets: BTreeMap::new(),
-            now_ms: 0,
+            now_ms,
             notices: Vec::new(),
-            caller: Box::new(|_| Err("there is no way to call it".to_owned())),
+            caller: no_caller(),
         };
         for subtopology in &program.plan().subtopologies {
             let positions = vec![Some(Position::default()); subtopology.sources.len()];
@@ -95,7 +99,7 @@ impl Simulation {
         std::mem::take(&mut self.notices)
     }
 
-    /// Sets the wall clock, which starts at 0, and returns what that alone causes.
+    /// Sets the wall clock, and returns what that alone causes.
     pub fn set_time(&mut self, now_ms: i64) -> Result<Vec<Produced>, TaskError> {
         self.now_ms = now_ms;
         let mut produced = Vec::new();
@@ -120,7 +124,9 @@ impl Simulation {
         let store = |name: &String| self.stores[name].clone() as Arc<dyn Store>;
         let stores = subtopology.stores.iter().map(|planned| store(&planned.name)).collect();
         let globals = subtopology.globals.iter().map(store).collect();
-        let mut task = Task::new(self.program.clone(), subtopology.id.task(0), stores, globals, positions)?;
+        let mut task =
+            Task::new(self.program.clone(), subtopology.id.task(0), stores, globals, positions, self.now_ms)?;
+        task.never_wait();
         (0..subtopology.sources.len())
             .try_for_each(|input| task.reached_end(input, self.end_of(subtopology, input), self.now_ms))?;
         Ok(task)
@@ -138,11 +144,8 @@ impl Simulation {
                 pending.extend(next.with_record(0, |record| self.deliver(&next.topic.name, record))?);
             }
             if done.len() + pending.len() > MAX_HOPS {
-                let cause = format!(
-                    "the app, where it caused more than {MAX_HOPS} records; topics may feed each other in a circle"
-                );
                 let offset = self.next_offsets.get(&next.topic.name).map_or(0, |next| next - 1);
-                return Err(TaskError::Record { topic: next.topic.name, partition: 0, offset, cause });
+                return Err(circle(next.topic.name, 0, offset));
             }
             done.push(next);
         }
@@ -155,16 +158,13 @@ impl Simulation {
         *next_offset += 1;
 
         let program = self.program.clone();
-        for global in program.plan().globals.iter().filter(|global| global.changelog == topic) {
-            let mut writes = WriteSet::new(false);
-            let restored = crate::StoreCodec::new(global.kind).restore(&record, &mut writes);
-            restored.map_err(|error| TaskError::Mismatch(error.to_string()))?;
-            self.stores[&global.name].apply(&writes, None);
-        }
+        fill_globals(&program, &self.stores, topic, &record)?;
+        let front = self.tasks.iter().find_map(|(task, _)| task.front(topic));
         let mut produced = Vec::new();
         for (index, subtopology) in program.plan().subtopologies.iter().enumerate() {
             if let Some(input) = subtopology.sources.iter().position(|source| source.topic == topic) {
                 let task = &mut self.tasks[index].0;
+                front.into_iter().for_each(|front| task.set_front(input, front));
                 task.offer(input, &record, self.now_ms)?;
                 task.reached_end(input, record.offset + 1, self.now_ms)?;
                 self.commit(index, &mut produced)?;
@@ -178,18 +178,10 @@ impl Simulation {
         advance(task, &mut self.caller, self.now_ms)?;
         while task.has_uncommitted() {
             let batch = task.seal();
-            for (store, changes) in self.program.plan().subtopologies[index].stores.iter().zip(&batch.changes)
-            {
-                self.stores[&store.name].apply(&changes.writes, changes.expired_below.as_ref());
-            }
+            let planned = &self.program.plan().subtopologies[index].stores;
+            apply(planned.iter().map(|store| &self.stores[&store.name]), &batch);
             produced.extend(batch.outputs.iter().map(|output| Produced::new(&self.program, &output)));
-            self.notices
-                .extend(batch.last_handled.map(|failure| format!("onError took the record at {failure}")));
-            self.notices
-                .extend((batch.stats.late > 0).then(|| "a record came after its windows had closed".into()));
-            self.notices.extend(
-                (batch.stats.dropped > 0).then(|| "a step dropped a record with a null key or value".into()),
-            );
+            self.notices.extend(notices(&batch));
             *positions = batch.positions;
             task.confirm();
             advance(task, &mut self.caller, self.now_ms)?;
@@ -208,4 +200,46 @@ fn advance(task: &mut Task, caller: &mut Caller, now_ms: i64) -> Result<(), Task
         task.tick(now_ms)?;
     }
     Ok(())
+}
+
+fn no_caller() -> Caller {
+    Box::new(|_| Err("there is no way to call it".to_owned()))
+}
+
+fn apply<'a>(stores: impl Iterator<Item = &'a Arc<MemoryStore>>, batch: &Batch) {
+    for (store, changes) in stores.zip(&batch.changes) {
+        store.apply(&changes.writes, changes.expired_below.as_ref());
+    }
+}
+
+fn fill_globals(
+    program: &Program,
+    stores: &BTreeMap<String, Arc<MemoryStore>>,
+    topic: &str,
+    record: &Record<'_>,
+) -> Result<(), TaskError> {
+    for global in program.plan().globals.iter().filter(|global| global.changelog == topic) {
+        let mut writes = WriteSet::new(false);
+        let restored = crate::StoreCodec::new(global.kind).restore(record, &mut writes);
+        restored.map_err(|error| TaskError::Mismatch(error.to_string()))?;
+        stores[&global.name].apply(&writes, None);
+    }
+    Ok(())
+}
+
+fn notices(batch: &Batch) -> impl Iterator<Item = String> {
+    let counted = [
+        (batch.stats.late, "a record came after its windows had closed"),
+        (batch.stats.dropped, "a step dropped a record with a null key or value"),
+        (batch.stats.ahead, "a record is ahead of the wall clock, and so does not move stream time"),
+    ];
+    let handled = batch.last_handled.iter().map(|failure| format!("onError took the record at {failure}"));
+    handled.chain(counted.into_iter().filter(|(count, _)| *count > 0).map(|(_, notice)| notice.to_owned()))
+}
+
+fn circle(topic: String, partition: u32, offset: i64) -> TaskError {
+    let cause = format!(
+        "the app, where it caused more than {MAX_HOPS} records; topics may feed each other in a circle"
+    );
+    TaskError::Record { topic, partition, offset, cause }
 }

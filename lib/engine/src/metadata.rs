@@ -11,8 +11,12 @@ use crate::wire::{Reader, put_length, put_sized};
 
 const VERSION: u8 = 2;
 
+/// A broker takes 4096 bytes of Base64.
+const MAX_BYTES: usize = 3072;
+const HEAD_BYTES: usize = 13;
+
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Metadata {
+pub(crate) struct Metadata {
     pub time: i64,
     pub numbers: BTreeMap<String, i64>,
 }
@@ -37,7 +41,22 @@ impl Metadata {
         Some(Self { time, numbers: entries.collect::<Option<_>>()? })
     }
 
-    pub fn text(time: i64, numbers: &BTreeMap<String, i64>) -> String {
+    /// With as many of the `optional` numbers as there is room for.
+    pub fn text_within_limit(
+        time: i64,
+        mut numbers: BTreeMap<String, i64>,
+        optional: impl Iterator<Item = (String, i64)>,
+    ) -> String {
+        let size = |name: &String| 12 + name.len();
+        let mut used = HEAD_BYTES + numbers.keys().map(size).sum::<usize>();
+        numbers.extend(optional.take_while(|(name, _)| {
+            used += size(name);
+            used <= MAX_BYTES
+        }));
+        Self::text(time, &numbers)
+    }
+
+    fn text(time: i64, numbers: &BTreeMap<String, i64>) -> String {
         let mut bytes = vec![VERSION];
         bytes.extend(time.to_be_bytes());
         if !numbers.is_empty() {

@@ -1,0 +1,235 @@
+//! How far the writers of one repartition topic have come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_crds::app::Holder;
+use weir_plan::{InputTiming, Lineage, Route, SubTopologyId, TimeSource, Timing};
+
+use super::Mark;
+use super::names::Published;
+use super::tracker::{Partition, Topics};
+use crate::state::UNSET;
+
+type Ends = BTreeMap<String, Vec<Option<i64>>>;
+
+pub(super) struct Repartition {
+    pub topic: String,
+    subtopology: SubTopologyId,
+    names: Published,
+    feeds: Vec<Feed>,
+    idle_after: i64,
+    /// The topics that lead here: first the app's inputs, then the repartitions of each further hop.
+    stages: Vec<BTreeSet<String>>,
+    /// By partition.
+    writers: BTreeMap<usize, Writer>,
+    time: i64,
+    front: i64,
+    is_drained: bool,
+    is_idle: bool,
+    /// When it last stopped being idle.
+    woke_at: Option<i64>,
+    sweep: Option<Sweep>,
+    /// The ends of all inputs when the last sweep that has finished began.
+    swept: Ends,
+}
+
+/// An input of the writers.
+struct Feed {
+    topic: String,
+    idle_after: i64,
+    /// Among the earlier ones.
+    repartition: Option<usize>,
+    route: Route,
+}
+
+/// Follows all that the sources held at one moment through each stage.
+struct Sweep {
+    began_with: Ends,
+    stage: usize,
+    targets: Ends,
+}
+
+#[derive(Default)]
+struct Writer {
+    progress: i64,
+    /// The times of the repartitions that it reads, when its progress last changed.
+    upstream: Vec<i64>,
+    /// The input on which it has had work since then, and from when on.
+    behind: Option<(String, i64)>,
+}
+
+/// One writer as it is now.
+struct Seen<'a> {
+    progress: i64,
+    front: i64,
+    is_idle: bool,
+    unread: Option<&'a Feed>,
+}
+
+impl Repartition {
+    pub fn new(
+        timing: &Timing,
+        writers: &SubTopologyId,
+        topic: &str,
+        lineage: &Lineage,
+        earlier: &[Self],
+    ) -> Self {
+        let idle_after = |topic: &str| timing.input(topic).map_or(0, |input| input.idle_after);
+        let feed = |(TimeSource { topic, .. }, route): (&TimeSource, &Route)| Feed {
+            topic: topic.clone(),
+            idle_after: idle_after(topic),
+            repartition: earlier.iter().position(|repartition| repartition.topic == *topic),
+            route: *route,
+        };
+        let feeds: Vec<_> = lineage.sources.iter().map(feed).collect();
+        let mut stages = Vec::<BTreeSet<_>>::new();
+        for feed in &feeds {
+            let before = feed.repartition.map_or(&[][..], |index| &earlier[index].stages);
+            stages.resize(stages.len().max(before.len() + 1), BTreeSet::new());
+            stages.iter_mut().zip(before).for_each(|(stage, topics)| stage.extend(topics.iter().cloned()));
+            stages[before.len()].insert(feed.topic.clone());
+        }
+        Self {
+            topic: topic.to_owned(),
+            subtopology: writers.clone(),
+            names: Published::new(topic, lineage),
+            feeds,
+            idle_after: idle_after(topic),
+            stages,
+            writers: BTreeMap::new(),
+            time: UNSET,
+            front: UNSET,
+            is_drained: false,
+            is_idle: false,
+            woke_at: None,
+            sweep: None,
+            swept: Ends::new(),
+        }
+    }
+
+    pub fn feeding(&self) -> impl Iterator<Item = &str> {
+        self.feeds.iter().map(|feed| feed.topic.as_str())
+    }
+
+    pub fn observe(&mut self, topics: &Topics, earlier: &[Self], now: i64) {
+        let upstream = || self.feeds.iter().filter_map(|feed| Some(&earlier[feed.repartition?]));
+        let times: Vec<_> = upstream().map(|repartition| repartition.time).collect();
+        let count = self.feeds.iter().map(|feed| topics[&feed.topic].len()).max().unwrap_or(0);
+        let mut writers = std::mem::take(&mut self.writers);
+        let seen: Vec<_> = (0..count).map(|writer| self.look_at(writer, topics, earlier, now)).collect();
+
+        // After a pause everywhere, the first records to come say nothing of the other partitions.
+        let has_woken = self.is_idle && !seen.iter().all(|writer| writer.is_idle);
+        let woke_at = if has_woken { Some(now) } else { self.woke_at };
+        let is_waking = woke_at.is_some_and(|at| now - at < self.idle_after);
+        let least =
+            seen.iter().filter(|writer| is_waking || !writer.is_idle).map(|writer| writer.progress).min();
+
+        for (index, seen) in seen.iter().enumerate() {
+            let writer = writers.entry(index).or_default();
+            if seen.progress != writer.progress || seen.is_idle {
+                *writer = Writer { progress: seen.progress, upstream: times.clone(), behind: None };
+            }
+            let is_passed =
+                || self.feeds.iter().find(|feed| feed.repartition.is_some() && writer.upstream != times);
+            let since = writer.behind.take().map_or(now, |(_, since)| since);
+            writer.behind = seen.unread.or_else(is_passed).map(|feed| (feed.topic.clone(), since));
+        }
+        let is_drained =
+            seen.iter().all(|writer| writer.unread.is_none()) && upstream().all(|it| it.is_drained);
+        let unfiltered =
+            self.feeds.iter().filter(|feed| feed.route.is_unfiltered && self.names.idle_at.is_none());
+        let passed_on = unfiltered.filter_map(|feed| Some(earlier[feed.repartition?].front));
+        let front = seen.iter().map(|writer| writer.front).chain(passed_on).fold(UNSET, i64::max);
+        let time = least.unwrap_or_else(|| self.idle_time(&seen, front, earlier));
+        (self.time, self.front, self.is_idle, self.is_drained) = (time, front, least.is_none(), is_drained);
+        (self.writers, self.woke_at) = (writers, woke_at);
+        self.sweep(topics);
+    }
+
+    /// With all writers idle, the furthest counts. It must not rise later, when a writer notices that it is idle:
+    /// its readers would then send on what the tasks behind them have stopped waiting for.
+    fn idle_time(&self, writers: &[Seen<'_>], front: i64, earlier: &[Self]) -> i64 {
+        if self.names.idle_at.is_some() {
+            return writers.iter().map(|writer| writer.progress).fold(UNSET, i64::max);
+        }
+        let limit =
+            |feed: &Feed| feed.repartition.map_or(front, |index| earlier[index].time - feed.route.delay);
+        self.feeds.iter().map(limit).fold(UNSET, i64::max).min(front)
+    }
+
+    fn look_at(&self, writer: usize, topics: &Topics, earlier: &[Self], now: i64) -> Seen<'_> {
+        let inputs = || self.feeds.iter().filter_map(|feed| Some((feed, topics[&feed.topic].get(writer)?)));
+        // An input that an edit has just added lacks the number, and the others' does not speak for it.
+        let number = |name: &String| {
+            inputs()
+                .map(|(_, input)| input.numbers.get(name).copied().unwrap_or(UNSET))
+                .min()
+                .unwrap_or(UNSET)
+        };
+        let is_idle = |(feed, input): (&Feed, &Partition)| match feed.repartition {
+            Some(index) => earlier[index].is_idle && input.is_drained(),
+            None => input.is_idle(feed.idle_after, now),
+        };
+        let upstream =
+            inputs().filter_map(|(feed, _)| Some(earlier[feed.repartition?].time)).fold(0, i64::max);
+        Seen {
+            progress: number(&self.names.progress),
+            front: number(&self.names.front),
+            is_idle: inputs().all(is_idle)
+                && self.names.idle_at.as_ref().is_none_or(|name| number(name) >= upstream),
+            unread: inputs().find(|(_, input)| !input.is_drained()).map(|(feed, _)| feed),
+        }
+    }
+
+    /// A stage's ends are taken only once the stage before it is done, since that has added to them.
+    fn sweep(&mut self, topics: &Topics) {
+        let ends = || -> Ends {
+            let of_topic =
+                |partitions: &[Partition]| partitions.iter().map(|partition| partition.end).collect();
+            topics.iter().map(|(topic, partitions)| (topic.clone(), of_topic(partitions))).collect()
+        };
+        let is_done = |sweep: &Sweep, topic: &String| {
+            let mut partitions = topics[topic].iter().zip(&sweep.targets[topic]);
+            partitions.all(|(partition, target)| partition.has_committed(*target) || partition.is_drained())
+        };
+        let mut is_new = false;
+        loop {
+            is_new |= self.sweep.is_none();
+            let sweep =
+                self.sweep.get_or_insert_with(|| Sweep { began_with: ends(), stage: 0, targets: ends() });
+            while self
+                .stages
+                .get(sweep.stage)
+                .is_some_and(|stage| stage.iter().all(|topic| is_done(sweep, topic)))
+            {
+                (sweep.stage, sweep.targets) = (sweep.stage + 1, ends());
+            }
+            let Some(done) = self.sweep.take_if(|sweep| sweep.stage == self.stages.len()) else { return };
+            self.swept = done.began_with;
+            if is_new {
+                return;
+            }
+        }
+    }
+
+    /// `inputs` are those of the task that reads it.
+    pub fn mark(&self, inputs: &[InputTiming], partition: u32, unknown: Mark) -> Mark {
+        let covered = |input: &InputTiming| *self.swept.get(&input.topic)?.get(partition as usize)?;
+        let Self { time, front, is_drained, is_idle, .. } = *self;
+        let covers = inputs.iter().map(|input| covered(input).unwrap_or(0)).collect();
+        Mark { time, front, is_drained, is_idle, covers, ..unknown }
+    }
+
+    /// A task that only waits for one further up is not named.
+    pub fn holders(&self, all: &[Self], since: i64) -> Vec<Holder> {
+        let upstream = self.feeds.iter().filter_map(|feed| Some(&all[feed.repartition?]));
+        let upstream: Vec<_> = upstream.flat_map(|repartition| repartition.holders(all, since)).collect();
+        let holder = |(partition, writer): (&usize, &Writer)| {
+            let (topic, _) = writer.behind.clone().filter(|(_, from)| *from <= since)?;
+            let partition = *partition as u32;
+            Some(Holder { task: self.subtopology.task(partition).to_string(), topic, partition })
+        };
+        if upstream.is_empty() { self.writers.iter().filter_map(holder).collect() } else { upstream }
+    }
+}

@@ -1,0 +1,145 @@
+//! Turns an app's committed offsets, and the ends of its inputs, into marks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_crds::app::Holder;
+use weir_plan::{TaskId, TaskTiming, Timing};
+
+use super::Mark;
+use super::repartition::Repartition;
+use crate::Position;
+use crate::metadata::Metadata;
+
+/// One look at one partition. The end must have been read after every offset.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting<'a> {
+    pub committed: Option<&'a Position>,
+    /// The high watermark.
+    pub end: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Partition {
+    pub committed: Option<Position>,
+    pub numbers: BTreeMap<String, i64>,
+    pub end: Option<i64>,
+    /// Since when it has had nothing to read.
+    quiet_since: Option<i64>,
+}
+
+impl Partition {
+    pub fn has_committed(&self, offset: Option<i64>) -> bool {
+        self.committed.as_ref().zip(offset).is_some_and(|(committed, offset)| committed.offset >= offset)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.quiet_since.is_some()
+    }
+
+    pub fn is_idle(&self, after: i64, now: i64) -> bool {
+        self.quiet_since.is_some_and(|since| now - since >= after)
+    }
+
+    /// Tells whether anything has changed.
+    fn update(&mut self, Sighting { committed, end }: Sighting<'_>, now: i64) -> bool {
+        let has_moved = self.committed.as_ref() != committed;
+        if has_moved {
+            self.numbers = Metadata::parse(committed.map_or("", |position| &position.metadata)).numbers;
+            self.committed = committed.cloned();
+        }
+        let has_grown = std::mem::replace(&mut self.end, end) != end;
+        let since = self.quiet_since.filter(|_| !has_grown).unwrap_or(now);
+        self.quiet_since = self.has_committed(end).then_some(since);
+        has_moved || has_grown
+    }
+}
+
+pub(super) type Topics = BTreeMap<String, Vec<Partition>>;
+
+pub struct Tracker {
+    timing: Timing,
+    topics: Topics,
+    /// Each comes after those that feed it.
+    repartitions: Vec<Repartition>,
+    now: i64,
+}
+
+impl Tracker {
+    /// `partitions` gives the count of each topic that tasks read.
+    pub fn new(timing: Timing, partitions: impl Fn(&str) -> u32) -> Self {
+        let mut open: Vec<_> = (timing.tasks.iter())
+            .flat_map(|(id, task)| task.published.iter().map(move |(topic, lineage)| (id, topic, lineage)))
+            .collect();
+        let mut repartitions = Vec::<Repartition>::new();
+        loop {
+            let unbuilt: BTreeSet<_> = open.iter().map(|(_, topic, _)| topic.as_str()).collect();
+            let Some(next) = open.iter().position(|(.., lineage)| lineage.topics().is_disjoint(&unbuilt))
+            else {
+                break;
+            };
+            let (writers, topic, lineage) = open.remove(next);
+            repartitions.push(Repartition::new(&timing, writers, topic, lineage, &repartitions));
+        }
+        let watching = timing.tasks.values().filter(|task| task.is_watching());
+        let own = watching.flat_map(|task| &task.inputs).map(|input| input.topic.as_str());
+        let topics = own.chain(repartitions.iter().flat_map(Repartition::feeding));
+        let unseen = |topic: &str| (topic.to_owned(), vec![Partition::default(); partitions(topic) as usize]);
+        Self { topics: topics.map(unseen).collect(), timing, repartitions, now: 0 }
+    }
+
+    /// Those that `observe` asks about.
+    pub fn partitions(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.topics
+            .iter()
+            .flat_map(|(topic, all)| (0..all.len() as u32).map(move |index| (topic.as_str(), index)))
+    }
+
+    /// `now_ms` is of any clock that never goes back. Tells whether anything has changed.
+    pub fn observe<'a>(&mut self, look: impl Fn(&str, u32) -> Sighting<'a>, now_ms: i64) -> bool {
+        let mut has_changed = false;
+        for (topic, partitions) in &mut self.topics {
+            for (index, partition) in (0..).zip(partitions) {
+                has_changed |= partition.update(look(topic, index), now_ms);
+            }
+        }
+        for index in 0..self.repartitions.len() {
+            if let Some((repartition, earlier)) = self.repartitions[..=index].split_last_mut() {
+                repartition.observe(&self.topics, earlier, now_ms);
+            }
+        }
+        self.now = now_ms;
+        has_changed
+    }
+
+    pub fn timing(&self, task: &TaskId) -> Option<&TaskTiming> {
+        self.timing.tasks.get(&task.subtopology_id())
+    }
+
+    /// By input. They hold only for a task that had read its offsets before the last observation began.
+    pub fn marks(&self, task: &TaskId) -> Vec<(usize, Mark)> {
+        let inputs = self.timing(task).map_or(&[][..], |timing| &timing.inputs);
+        let marks =
+            inputs.iter().enumerate().filter(|(_, input)| input.is_watched).filter_map(|(index, input)| {
+                let partition = self.topics.get(&input.topic)?.get(task.partition as usize)?;
+                let unknown =
+                    Mark { observed_at: self.now, end: partition.end.unwrap_or(i64::MAX), ..Mark::default() };
+                let mark = match self.repartition(&input.topic) {
+                    Some(repartition) => repartition.mark(inputs, task.partition, unknown),
+                    None => Mark { is_idle: partition.is_idle(input.idle_after, self.now), ..unknown },
+                };
+                Some((index, mark))
+            });
+        marks.collect()
+    }
+
+    /// The tasks before this one that have had work for `patience_ms`, and have made no progress.
+    pub fn holders(&self, task: &TaskId, patience_ms: i64) -> BTreeSet<Holder> {
+        let inputs = self.timing(task).into_iter().flat_map(|timing| &timing.inputs);
+        let repartitions = inputs.filter_map(|input| self.repartition(&input.topic));
+        repartitions.flat_map(|own| own.holders(&self.repartitions, self.now - patience_ms)).collect()
+    }
+
+    fn repartition(&self, topic: &str) -> Option<&Repartition> {
+        self.repartitions.iter().find(|repartition| repartition.topic == topic)
+    }
+}

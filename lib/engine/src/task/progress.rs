@@ -1,0 +1,99 @@
+//! A task's side of progress: takes marks, moves its clocks by them, and says how far it has come itself.
+
+use std::collections::BTreeMap;
+
+use super::Task;
+use super::input::Input;
+use crate::Mark;
+use crate::program::clocks::Writer;
+use crate::run::Horizon;
+use crate::state::UNSET;
+
+impl Task {
+    /// The next `tick` acts on it.
+    pub fn observe(&mut self, input: usize, mark: Mark) {
+        if !mark.is_idle {
+            self.end_idleness(input);
+        }
+        if let Some(own) = self.inputs.get_mut(input).and_then(Option::as_mut) {
+            own.watch.add(mark);
+            own.is_stalled = false;
+        }
+    }
+
+    /// For a simulation in which each record runs to the end before the next: nothing is ever on its way.
+    pub(crate) fn never_wait(&mut self) {
+        self.is_eager = true;
+    }
+
+    /// In such a simulation, a repartition has come as far as its writer's front.
+    pub(crate) fn set_front(&mut self, input: usize, front: i64) {
+        if let Some(own) = &mut self.inputs[input] {
+            own.watch.reached.time = front;
+        }
+    }
+
+    pub(crate) fn front(&self, topic: &str) -> Option<i64> {
+        let writer = self.graph.clocks.writers.iter().find(|writer| writer.topic == topic)?;
+        Some(self.effects.state.time(writer.front))
+    }
+
+    #[inline]
+    pub(super) fn end_idleness(&mut self, input: usize) {
+        if !self.inputs.get(input).and_then(Option::as_ref).is_some_and(|own| own.watch.is_idle()) {
+            return;
+        }
+        let specs = self.graph.inputs.iter().zip(&self.inputs);
+        let mut watched = specs.filter(|(spec, _)| spec.timing.is_watched).flat_map(|(_, input)| input);
+        if watched.all(|input| input.watch.is_idle()) {
+            self.inputs.iter_mut().flatten().for_each(|input| input.watch.wake());
+        } else if let Some(own) = &mut self.inputs[input] {
+            own.watch.end_idleness();
+        }
+    }
+
+    /// Takes in all that has happened to time without a record.
+    pub(super) fn follow_inputs(&mut self) {
+        for (spec, input) in self.graph.inputs.iter().zip(&mut self.inputs) {
+            if let Some(input) = input.as_mut().filter(|_| spec.timing.is_watched) {
+                input.watch.catch_up(input.offset, input.offered_below, spec.timing.idle_after);
+            }
+        }
+        self.advance_clocks();
+    }
+
+    pub(super) fn advance_clocks(&mut self) {
+        let horizon = Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now };
+        if self.effects.advance_clocks(&self.graph, horizon) {
+            (self.is_dirty, self.effects.backlog) = (true, true);
+        }
+        if !self.effects.calls.is_rehearsing {
+            self.effects.state.settle();
+        }
+    }
+
+    pub(super) fn horizon(&self) -> Horizon<'_> {
+        Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now }
+    }
+
+    /// The numbers that the readers of its repartitions cannot do without.
+    pub(super) fn progress(&self) -> BTreeMap<String, i64> {
+        let mut numbers = BTreeMap::new();
+        for writer in &self.graph.clocks.writers {
+            numbers.insert(
+                writer.names.progress.clone(),
+                self.horizon().bound(&writer.clock, &self.effects.state),
+            );
+            numbers.extend(writer.names.idle_at.clone().zip(self.idle_at(writer)));
+        }
+        numbers.retain(|_, number| *number != UNSET);
+        numbers
+    }
+
+    fn idle_at(&self, writer: &Writer) -> Option<i64> {
+        let inputs = || writer.clock.feeds.iter().filter_map(|feed| self.inputs[feed.input].as_ref());
+        let is_done = !self.effects.backlog && !self.effects.calls.is_waiting && self.asked.is_none();
+        let time = |input: &Input| input.watch.reached.time;
+        (is_done && inputs().all(|input| input.watch.is_idle())).then(|| inputs().map(time).fold(0, i64::max))
+    }
+}
