@@ -422,6 +422,15 @@ spec:
                     from:
                       description: A topic, or other pipelines.
                       properties:
+                        idleAfter:
+                          description: |-
+                            A partition that has had nothing to read for this long no longer holds back the stream time of the
+                            steps that it feeds. Of pipelines that read one topic, the longest counts. Defaults to 10s.
+                          maxLength: 64
+                          minLength: 2
+                          nullable: true
+                          pattern: ^([0-9]{1,10}d)?([0-9]{1,10}h)?([0-9]{1,10}m)?([0-9]{1,12}s)?([0-9]{1,15}ms)?$
+                          type: string
                         keyFormat:
                           description: How the topic's keys are encoded. Defaults to string.
                           enum:
@@ -437,8 +446,8 @@ spec:
                           type: string
                         maxAhead:
                           description: |-
-                            A record whose time is further ahead of the wall clock than this goes to onError, and closes
-                            no window. Defaults to no limit.
+                            A record whose time is further ahead of the wall clock than this goes to onError. Defaults to no
+                            limit. No record moves stream time past the wall clock.
                           maxLength: 64
                           minLength: 2
                           nullable: true
@@ -476,9 +485,21 @@ spec:
                             rule: has(self.position) != has(self.time)
                         timestamp:
                           description: |-
-                            An expression for the record's time, as epoch ms or RFC 3339 text. Defaults to Kafka's
-                            timestamp, which a tombstone always keeps.
+                            An expression for the record's time, as a number since the epoch or RFC 3339 text. Defaults to
+                            Kafka's timestamp. A tombstone keeps that, and then moves no stream time.
                           x-kubernetes-preserve-unknown-fields: true
+                        timestampUnit:
+                          description: |-
+                            The unit of a number that timestamp gives. Without it a number is in ms, and one that is plainly
+                            in another unit goes to onError.
+                          enum:
+                          - s
+                          - ms
+                          - us
+                          - ns
+                          - null
+                          nullable: true
+                          type: string
                         topic:
                           description: The topic to read. Pipelines that name the same topic share one read of it.
                           maxLength: 249
@@ -512,7 +533,7 @@ spec:
                     onError:
                       description: |-
                         What happens to a record that cannot be decoded, evaluated or written. Defaults to that of the
-                        first pipeline that this one reads, or else to Stop.
+                        first pipeline that this one reads, or else to Stop. DeadLetter needs a topic.
                       nullable: true
                       properties:
                         action:
@@ -600,12 +621,15 @@ spec:
                       - action
                       type: object
                       x-kubernetes-validations:
-                      - message: DeadLetter needs a topic, and no other action takes one
-                        rule: has(self.topic) == (self.action == 'DeadLetter')
+                      - message: DeadLetter needs a topic
+                        rule: has(self.topic) || self.action != 'DeadLetter'
+                      - message: only DeadLetter takes a topic
+                        rule: "!has(self.topic) || self.action == 'DeadLetter'"
                     onLate:
                       description: |-
-                        What happens to a record whose windows have all closed. Defaults to that of the first pipeline
-                        that this one reads, or else to Skip.
+                        What happens to a record that comes after its windows have closed, or too late for a join. Defaults
+                        to that of the first pipeline that this one reads, or else to DeadLetter. Without a topic that is
+                        APP-late, which the app makes.
                       nullable: true
                       properties:
                         action:
@@ -693,8 +717,8 @@ spec:
                       - action
                       type: object
                       x-kubernetes-validations:
-                      - message: DeadLetter needs a topic, and no other action takes one
-                        rule: has(self.topic) == (self.action == 'DeadLetter')
+                      - message: only DeadLetter takes a topic
+                        rule: "!has(self.topic) || self.action == 'DeadLetter'"
                     steps:
                       description: What happens to each record, in order. Each entry holds one step.
                       items:
@@ -807,9 +831,9 @@ spec:
                                     pattern: ^[a-zA-Z0-9._-]+$
                                     type: string
                                   grace:
-                                    description: >-
-                                      How long a window still takes records after its end, in stream time. Defaults
-                                      to 0s.
+                                    description: |-
+                                      How long a window still takes records after its end, in stream time. Defaults to 24h, but emit: Final
+                                      requires it. It can be changed without a reset, and windows that have closed stay closed.
                                     maxLength: 64
                                     minLength: 2
                                     nullable: true
@@ -933,9 +957,9 @@ spec:
                                     pattern: ^[a-zA-Z0-9._-]+$
                                     type: string
                                   grace:
-                                    description: >-
-                                      How long a window still takes records after its end, in stream time. Defaults
-                                      to 0s.
+                                    description: |-
+                                      How long a window still takes records after its end, in stream time. Defaults to 24h, but emit: Final
+                                      requires it. It can be changed without a reset, and windows that have closed stay closed.
                                     maxLength: 64
                                     minLength: 2
                                     nullable: true
@@ -1321,9 +1345,9 @@ spec:
                                     pattern: ^([0-9]{1,10}d)?([0-9]{1,10}h)?([0-9]{1,10}m)?([0-9]{1,12}s)?([0-9]{1,15}ms)?$
                                     type: string
                                   grace:
-                                    description: >-
-                                      How much longer a record waits for a match that arrives out of order. Defaults
-                                      to 0s.
+                                    description: |-
+                                      How much longer a record waits for a match that arrives out of order. Defaults to 24h, but Left and
+                                      Outer joins require it. It can be changed without a reset.
                                     maxLength: 64
                                     minLength: 2
                                     nullable: true
@@ -1402,9 +1426,9 @@ spec:
                                     pattern: ^[a-zA-Z0-9._-]+$
                                     type: string
                                   grace:
-                                    description: >-
-                                      How long a window still takes records after its end, in stream time. Defaults
-                                      to 0s.
+                                    description: |-
+                                      How long a window still takes records after its end, in stream time. Defaults to 24h, but emit: Final
+                                      requires it. It can be changed without a reset, and windows that have closed stay closed.
                                     maxLength: 64
                                     minLength: 2
                                     nullable: true
@@ -2050,10 +2074,46 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              heldBy:
+                description: |-
+                  Tasks that have input to read and make no progress, so that windows behind them stay open and
+                  joins behind them wait: the first ten.
+                items:
+                  properties:
+                    partition:
+                      default: 0
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    task:
+                      default: ""
+                      type: string
+                    topic:
+                      default: ""
+                      description: The input on which it is behind.
+                      type: string
+                  type: object
+                type: array
               lag:
                 description: |-
                   Input offsets that are not yet committed, over all tasks. It is refreshed only now and then;
                   the metrics have the current figure.
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              lateRecords:
+                description: |-
+                  Records that came after their windows had closed, or too late for a join, and so went to onLate.
+                  It counts since the last reset, and is refreshed as lag is.
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              nullKeyRecords:
+                description: >-
+                  Records that a step which goes by key has dropped for a null key. It counts as
+                  lateRecords does.
                 format: uint64
                 minimum: 0.0
                 nullable: true

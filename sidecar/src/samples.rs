@@ -16,7 +16,8 @@ use rstest::rstest;
 use serde_json::{Value, json};
 use weir_crds::{app::StreamApp, connection::KafkaConnection, query::StreamQuery, topic::ManagedTopic};
 use weir_engine::{
-    Environment, MemoryStore, Position, Program, Query, QueryOrder, QuerySet, Record, Store, Task, WriteSet,
+    Environment, MemoryStore, Position, Program, Query, QueryOrder, QuerySet, Record, Sighting, Store, Task,
+    Tracker, WriteSet,
 };
 use weir_plan::{
     Plan, StorePlan, SubTopology,
@@ -116,7 +117,9 @@ impl Sample {
                 offsets[input] += 1;
             }
         }
-        (0..).zip(offsets).for_each(|(input, end)| task.reached_end(input, end, now).unwrap());
+        (0..).zip(&offsets).for_each(|(input, end)| task.reached_end(input, *end, now).unwrap());
+        go_idle(task, subtopology, &offsets, program);
+        task.tick(now).unwrap();
 
         let mut results = Vec::from_iter(answer_calls(task, now));
         let batch = task.seal();
@@ -133,6 +136,19 @@ impl Sample {
             .extend(query.map(|it| format!("query: {} matches from offset {}", it.matched, it.starts[0].1)));
         results
     }
+}
+
+/// Tells a task that it has read all there is, and that nothing has come for an hour.
+fn go_idle(task: &mut Task, subtopology: &SubTopology, ends: &[i64], program: &Program) {
+    let ends: Vec<_> = ends.iter().map(|end| Position { offset: *end, metadata: String::new() }).collect();
+    let look = |topic: &str, _| {
+        let own = subtopology.sources.iter().zip(&ends).find(|(source, _)| source.topic == topic);
+        Sighting { committed: own.map(|(_, end)| end), end: own.map(|(_, end)| end.offset) }
+    };
+    let mut tracker = Tracker::new(program.timing().clone(), |_| 1);
+    tracker.observe(look, 0);
+    tracker.observe(look, 3_600_000);
+    tracker.marks(&subtopology.id.task(0)).into_iter().for_each(|(input, mark)| task.observe(input, mark));
 }
 
 /// Stands in for a function that handles one event of each call, and does nothing. A timer is one more event.

@@ -73,9 +73,7 @@ pub struct Pipeline {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[x_kube(
     validation = Rule::new("has(self.topic) != has(self.pipelines)")
-        .message("give exactly one of topic and pipelines"),
-    validation = Rule::new("has(self.timestamp) || !has(self.timestampUnit)")
-        .message("timestampUnit is the unit of what timestamp gives; set that too")
+        .message("give exactly one of topic and pipelines")
 )]
 pub struct Source {
     /// The topic to read. Pipelines that name the same topic share one read of it.

@@ -55,3 +55,40 @@ impl Versions<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::Arc, time::Instant};
+
+    use weir_plan::Ordinal;
+
+    use super::super::fleet::Answer;
+    use super::super::fleet::tests::{report, working};
+    use super::*;
+
+    fn reason(fleet: &Fleet, is_pinned: bool, features: &[&str]) -> Option<String> {
+        let features = features.iter().map(ToString::to_string).collect();
+        Versions { app_name: "app", fleet, is_pinned }.all_know(&features).err().map(|it| it.reason)
+    }
+
+    #[test]
+    fn a_plan_waits_until_every_pod_has_said_that_it_knows_its_features() {
+        let now = Instant::now();
+        let mut fleet = working(&[1, 2], now);
+        assert_eq!(reason(&fleet, false, &[]), None);
+        for ordinal in 0..2 {
+            assert_eq!(reason(&fleet, false, &["progress"]).as_deref(), Some("SidecarTooOld"));
+            let Answer::Report(mut own) = report(ordinal, u128::from(ordinal) + 1) else { unreachable!() };
+            Arc::make_mut(&mut own).features = weir_plan::known_features();
+            fleet.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
+        }
+        assert_eq!(reason(&fleet, true, &["progress"]), None);
+        assert_eq!(reason(&fleet, true, &["teleport"]).as_deref(), Some("SidecarTooOld"));
+    }
+
+    #[test]
+    fn with_no_pod_to_ask_only_the_operators_own_image_is_trusted() {
+        assert_eq!(reason(&Fleet::default(), false, &["progress"]), None);
+        assert_eq!(reason(&Fleet::default(), true, &["progress"]).as_deref(), Some("CheckingVersions"));
+    }
+}

@@ -66,7 +66,9 @@ impl Graph {
 impl Part {
     fn new(part: &SubTopology, tasks: &[TaskCount]) -> Self {
         let topology = part.id.topology.as_deref();
-        let remedies = part.policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]);
+        let has_windows = part.stores.iter().any(|store| store.kind.grace().is_some());
+        let on_late = part.policies.values().filter(|_| has_windows).map(|policy| &policy.on_late);
+        let remedies = part.policies.values().map(|policy| &policy.on_error).chain(on_late);
         let dead_letters = remedies.filter_map(|remedy| match remedy {
             Remedy::DeadLetter(topic) => Some(topic.clone()),
             Remedy::Stop | Remedy::Skip => None,

@@ -33,6 +33,7 @@ sub-topology 0
 sub-topology 1
   sum.steps[1]   from app-n-repartition
   sum.steps[1]     count n, tumbling 1h
+  on failure     to app-late
   on failure     to dead
 
 sub-topology audit__0

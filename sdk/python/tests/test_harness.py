@@ -90,6 +90,19 @@ def test_a_wall_clock_timer_fires_once_when_the_test_has_waited():
     assert task.wait(1000) == []
 
 
+def test_timers_cannot_set_each_other_on_two_clocks_for_ever():
+    @weir.handler
+    def bounce(event):
+        event.set_timer(0, weir.Clock.WALL)
+
+    @bounce.on_timer
+    def back(event, timer):
+        event.set_timer(0, weir.Clock.EVENT_TIME if timer.clock is weir.Clock.WALL else weir.Clock.WALL)
+
+    with pytest.raises(ValueError, match="each other 100 times"):
+        Harness(bounce, timers=True).send("k", 1)
+
+
 def test_a_timer_cannot_set_itself_again():
     task = Harness(remind, timers=True)
     task.send("k", 13)

@@ -145,6 +145,44 @@ fn a_timer_that_sets_itself_again_fails_and_is_gone() {
 }
 
 #[test]
+fn timers_that_set_each_other_on_two_clocks_come_to_an_end() {
+    let mut app = Simulation::of(&app("{action: DeadLetter, topic: dead}", COUNTING));
+    app.call_functions_with(|call| {
+        let (batch, mut reply) = (Batch::decode(call.request.clone()).unwrap(), answer(call, 1));
+        let was_wall = batch.timers.iter().any(|timer| timer.event == 0 && timer.clock() == Clock::Wall);
+        let clock = if was_wall { Clock::EventTime } else { Clock::Wall };
+        let change = TimerChange { event: 0, clock: clock.into(), time: 1, cancel: false };
+        reply.timers = vec![change; reply.handled as usize];
+        Ok(reply.encode_to_vec().into())
+    });
+    let written = app.feed(&input("in", "a", "x", 5));
+    let letter = written.iter().find(|record| record.topic.name == "dead").unwrap();
+    assert!(header(letter, "weir.error.cause").contains("set each other 100 times"));
+    assert_eq!(written.iter().filter(|record| record.topic.name == "out").count(), 101);
+    assert_eq!(app.set_time(NOW + 1).unwrap(), []);
+}
+
+#[test]
+fn a_timer_behind_a_repartition_waits_for_the_slowest_writer() {
+    let pipelines =
+        app("{action: Stop}", &format!("{{groupBy: {{key: 'string(timestamp / 100)'}}}}, {COUNTING}"));
+    for seed in 0..8 {
+        let mut cluster = crate::Cluster::new(program(&pipelines), 4, seed, NOW).unwrap();
+        cluster.call_functions_with(|call| Ok(answer(call, usize::MAX).encode_to_vec().into()));
+        // Each key's ten records come from all partitions, and the first sets a timer for after the last.
+        for time in (1000..5000).step_by(10).chain([9000]) {
+            let record = input("in", &time.to_string(), if time % 100 == 0 { "in 95" } else { "x" }, time);
+            record.with_record(0, |record| cluster.append("in", record)).unwrap();
+        }
+        cluster.finish().unwrap();
+        let fired: Vec<_> =
+            shown(&cluster.take_written()).into_iter().filter(|it| it.contains("timer")).collect();
+        assert_eq!(fired.len(), 40, "seed {seed}");
+        assert!(fired.iter().all(|timer| timer.contains(":11@")), "seed {seed}: {fired:?}");
+    }
+}
+
+#[test]
 fn an_output_can_have_its_own_key_time_and_headers() {
     let steps = "{function: {name: f, keyFormat: string, valueFormat: string}}, {count: {store: seen}}";
     let mut app = simulation(&app("{action: Stop}", steps));

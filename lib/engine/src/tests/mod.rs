@@ -5,9 +5,11 @@ mod cases;
 mod failures;
 mod functions;
 mod integration;
+mod progress;
 mod restarts;
 mod steps;
 mod tasks;
+mod times;
 mod windows;
 
 use std::sync::Arc;

@@ -351,3 +351,53 @@ fn the_stores_of_a_join_and_of_final_results_take_the_names_that_are_given() {
     let changelogs: Vec<_> = plan.stores().map(|store| store.changelog.clone()).collect();
     assert_eq!(changelogs, ["c", "f", "l", "r", "u"].map(|name| format!("app-{name}-changelog")));
 }
+
+const FINAL: &str = "{count: {store: s, emit: Final, window: {tumbling: {size: 1m}GRACE}}}";
+const LEFT: &str = "{join: {stream: other, type: Left, store: s, value: left, within: {after: 1m GRACE}}}";
+
+fn graces(plan: &Plan) -> Vec<i64> {
+    plan.stores().filter_map(|store| store.kind.grace()).collect()
+}
+
+#[rstest]
+#[case(FINAL, "steps[0].count.window.grace")]
+#[case(LEFT, "steps[0].join.within.grace")]
+fn a_result_that_waits_needs_a_grace_unless_it_already_runs_with_none(
+    #[case] step: &str,
+    #[case] path: &str,
+) {
+    let with = |grace: &str| main(&step.replace("GRACE", grace));
+    let error = plan_after(None, &[&with(""), STREAM]).unwrap_err().to_string();
+    assert!(error.contains(path) && error.contains("`grace: 1m`"), "{error}");
+
+    let mut running = plan(&[&with(", grace: 0s"), STREAM]);
+    for _ in 0..2 {
+        running = plan_after(Some(&running), &[&with(""), STREAM]).unwrap();
+        assert!(graces(&running).iter().all(|grace| *grace == 0));
+    }
+    let raised = plan_after(Some(&running), &[&with(", grace: 1m"), STREAM]).unwrap();
+    assert!(raised.features().contains("graceEdit") && !running.features().contains("graceEdit"));
+    assert!(plan_after(Some(&raised), &[&with(""), STREAM]).is_err());
+}
+
+#[rstest]
+#[case("{count: {store: s, window: {tumbling: {size: 1m}}}}", "", true)]
+#[case("{count: {store: s, window: {session: {gap: 1m}}}}", "onLate: {action: DeadLetter},", true)]
+#[case("{join: {stream: other, store: s, value: left, within: {after: 1m}}}", "", true)]
+#[case("{count: {store: s, window: {tumbling: {size: 1m}}}}", "onLate: {action: Skip},", false)]
+#[case(
+    "{count: {store: s, window: {tumbling: {size: 1m}}}}",
+    "onLate: {action: DeadLetter, topic: own},",
+    false
+)]
+#[case("{count: {store: s, ttl: 1m}}", "", false)]
+fn the_late_topic_is_made_only_if_a_record_can_reach_it(
+    #[case] step: &str,
+    #[case] policy: &str,
+    #[case] is_made: bool,
+) {
+    let plan = plan(&[&main(step).replace("steps:", &format!("{policy} steps:")), STREAM]);
+    let late = plan.topics.iter().find(|planned| planned.topic.name == "app-late");
+    assert_eq!(late.map(|planned| &planned.role), is_made.then_some(&TopicRole::Created));
+    assert!(graces(&plan).iter().all(|grace| *grace == 86_400_000));
+}

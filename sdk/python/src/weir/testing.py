@@ -12,6 +12,8 @@ __all__ = ["Format", "Harness", "Output"]
 
 Format = Literal["string", "long", "int", "double", "bytes", "json"]
 
+_MAX_HOPS = 100
+
 
 class Output(NamedTuple):
     key: Any
@@ -51,7 +53,8 @@ class Harness:
             stores=[pb.Store(name=name, format=_format(format)) for name, format in (stores or {}).items()],
         )
         self._states: dict[str, dict[bytes | None, bytes | None]] = {name: {} for name in stores or {}}
-        self._timers: set[tuple[pb.Clock, int, bytes | None]] = set()
+        # Each with the number of times that the chain of overdue timers before it has changed clocks.
+        self._timers: dict[tuple[pb.Clock, int, bytes | None], int] = {}
         self._timestamp = 0
 
     def send(
@@ -96,18 +99,25 @@ class Harness:
             write_column(store.values, [self._states[store.name].get(key)])
         return batch
 
+    def _is_due(self, clock: pb.Clock, time: int) -> bool:
+        return time <= (self._step.stream_time if clock == pb.CLOCK_EVENT_TIME else self._step.wall_clock)
+
     def _fire_timers(self) -> list[Output]:
         step, outputs = self._step, []
-        now = {pb.CLOCK_EVENT_TIME: step.stream_time, pb.CLOCK_WALL: step.wall_clock}
-        while due := min((timer for timer in self._timers if timer[1] <= now[timer[0]]), default=None):
-            self._timers.remove(due)
+        while due := min((timer for timer in self._timers if self._is_due(*timer[:2])), default=None):
+            hops = self._timers.pop(due)
             clock, time, key = due
             batch = self._batch(key, None, time if clock == pb.CLOCK_EVENT_TIME else step.stream_time)
             batch.timers.add(event=0, clock=clock, time=time)
-            outputs += self._run(batch)
+            outputs += self._run(batch, hops)
         return outputs
 
-    def _run(self, batch: pb.Batch) -> list[Output]:
+    def _hops(self, batch: pb.Batch, change: pb.TimerChange, before: int) -> int:
+        if not batch.timers or not self._is_due(change.clock, change.time):
+            return 0
+        return before + (batch.timers[0].clock != change.clock)
+
+    def _run(self, batch: pb.Batch, hops: int = 0) -> list[Output]:
         reply = self._handler._answer(batch, _raise)
         key = read_column(batch.keys)[0]
         for change in (change for change in reply.timers if not change.cancel):
@@ -115,8 +125,13 @@ class Harness:
                 raise ValueError(f"the timer at {change.time} is negative")
             if any(fired.clock == change.clock and change.time <= fired.time for fired in batch.timers):
                 raise ValueError(f"a timer may set only later ones, not {change.time}")
+            if self._hops(batch, change, hops) > _MAX_HOPS:
+                raise ValueError(f"timers on the two clocks have set each other {_MAX_HOPS} times in a row")
         for change in reply.timers:
-            (self._timers.discard if change.cancel else self._timers.add)((change.clock, change.time, key))
+            if change.cancel:
+                self._timers.pop((change.clock, change.time, key), None)
+            else:
+                self._timers[change.clock, change.time, key] = self._hops(batch, change, hops)
         for store, writes in zip(batch.stores, reply.writes, strict=True):
             for value in read_column(writes.values):
                 self._states[store.name][key] = value

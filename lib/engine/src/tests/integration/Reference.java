@@ -13,6 +13,7 @@ import org.apache.kafka.common.serialization.*;
 import org.apache.kafka.streams.*;
 import org.apache.kafka.streams.kstream.*;
 import org.apache.kafka.streams.processor.api.Processor;
+import org.apache.kafka.streams.processor.api.Record;
 import org.apache.kafka.streams.processor.internals.ProcessorTopology;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
 import org.apache.kafka.streams.test.TestRecord;
@@ -88,7 +89,7 @@ public class Reference {
         config.put("__emit.interval.ms.kstreams.outer.join.spurious.results.fix__", 0L);
         try (TopologyTestDriver driver = new TopologyTestDriver(builder.build(), config, Instant.EPOCH)) {
             for (Object node : ((ProcessorTopology) field(driver, "processorTopology")).processors()) {
-                sweepAlways(node);
+                correctJoin(node);
             }
             for (JsonNode record : test.get("inputs")) {
                 RecordHeaders headers = new RecordHeaders();
@@ -100,23 +101,49 @@ public class Reference {
         }
     }
 
-    /**
-     * Kafka Streams skips the search for unmatched records by a guess that can hold back closed ones.
-     * This spoils the guess before each record, so that they leave when their window closes, as in Weir.
-     */
-    static void sweepAlways(Object node) throws IllegalAccessException {
-        Object clock = field(field(node, "processor"), "sharedTimeTracker");
-        if (clock == null) return;
+    /** Gives one side of a stream join the four deliberate differences that docs/pipelines.md lists. */
+    static void correctJoin(Object node) throws IllegalAccessException {
+        if (field(field(node, "processor"), "sharedTimeTracker") == null) return;
         Processor join = (Processor) field(node, "processor");
-        Field guess = declared(clock, "minTime");
         declared(node, "processor").set(node, (Processor) record -> {
             try {
-                guess.setLong(clock, Long.MIN_VALUE / 2);
+                joinCorrectly(join, record);
             } catch (IllegalAccessException refused) {
                 throw new IllegalStateException(refused);
             }
-            join.process(record);
         });
+    }
+
+    static void joinCorrectly(Processor join, Record record) throws IllegalAccessException {
+        Object side = field(join, "this$0");
+        Object clock = field(join, "sharedTimeTracker");
+        Object others = field(join, "otherWindowStore");
+        while (declared(others, "observedStreamTime") == null) {
+            others = Objects.requireNonNull(field(others, declared(others, "wrapped") != null ? "wrapped" : "store"));
+        }
+        long time = record.timestamp();
+        long ahead = (Long) field(side, "joinAfterMs");
+        long grace = (Long) field(side, "joinGraceMs");
+        long streamTime = (Long) field(clock, "streamTime");
+        long otherTime = (Long) field(others, "observedStreamTime");
+        Object isOuter = field(side, "outer");
+
+        // It skips the search for unmatched records by a guess that can hold back closed ones.
+        set(clock, "minTime", Long.MIN_VALUE / 2);
+        // It gives up on an out-of-order record without waiting for the grace period.
+        if (time + ahead < streamTime && time + ahead >= streamTime - grace) {
+            set(clock, "streamTime", time + ahead);
+            set(clock, "minTime", Long.MAX_VALUE / 2);
+        }
+        // It forgets a partner just as the last punctual record is due.
+        if (time == otherTime - grace) set(others, "observedStreamTime", otherTime - 1);
+        // It calls a record unmatched although its partners may have been forgotten.
+        if (record.key() != null && time < otherTime - grace && time + ahead <= otherTime - grace) set(side, "outer", false);
+
+        join.process(record);
+        set(clock, "streamTime", Math.max(streamTime, time));
+        set(others, "observedStreamTime", otherTime);
+        set(side, "outer", isOuter);
     }
 
     static void drain(Map<String, Queue<ProducerRecord<byte[], byte[]>>> topics, ArrayNode written) {
@@ -279,6 +306,10 @@ public class Reference {
     static Object field(Object owner, String name) throws IllegalAccessException {
         Field field = declared(owner, name);
         return field == null ? null : field.get(owner);
+    }
+
+    static void set(Object owner, String name, Object value) throws IllegalAccessException {
+        declared(owner, name).set(owner, value);
     }
 
     static byte[] bytes(JsonNode hex) {

@@ -83,7 +83,8 @@ impl Written {
             bytes.as_ref().map_or("null".into(), |bytes| format!("'{}'", bytes.escape_ascii()))
         };
         self.topics.clear();
-        for record in records {
+        // Kafka Streams drops late records.
+        for record in records.iter().filter(|record| record.topic.name != "app-late") {
             let (topic, key, value) = (record.topic.name.clone(), text(&record.key), text(&record.value));
             let headers =
                 record.headers.iter().map(|(name, value)| format!("{}:{}", name.escape_ascii(), text(value)));
