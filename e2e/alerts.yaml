@@ -97,6 +97,47 @@ tests:
               summary: "The app shop/bad skips records, or writes dead letters."
               runbook_url: docs/operations.md#finding-the-reason
 
+  - name: late records and null keys, also if a pod counted them before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'weir_task_records_total{namespace="shop", app="slow", outcome="late"}', values: 0x20 3x30}
+      - {series: 'weir_task_records_total{namespace="shop", app="new", outcome="null_key"}', values: _x21 7x29}
+      - {series: 'weir_task_records_total{namespace="shop", app="good", outcome="late"}', values: _x21 0x29}
+      - {series: 'weir_task_records_total{namespace="shop", app="good", outcome="processed"}', values: 0+9x50}
+    alert_rule_test:
+      - {alertname: WeirRecordsLate, eval_time: 20m, exp_alerts: []}
+      - alertname: WeirRecordsLate
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: slow}
+            exp_annotations:
+              summary: "Records came too late for shop/slow, and its results lack them."
+              runbook_url: docs/time.md#late-records
+      - alertname: WeirNullKeysDropped
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: new}
+            exp_annotations:
+              summary: "The app shop/new drops records whose key is null."
+              runbook_url: docs/time.md#records-with-no-key
+      - {alertname: WeirRecordsLate, eval_time: 40m, exp_alerts: []}
+      - {alertname: WeirNullKeysDropped, eval_time: 40m, exp_alerts: []}
+
+  - name: a task that holds windows open
+    interval: 1m
+    input_series:
+      - {series: 'weir_app_holding_tasks{namespace="shop", app="held"}', values: 1x20}
+      - {series: 'weir_app_holding_tasks{namespace="shop", app="restored"}', values: 2x10 0x10}
+    alert_rule_test:
+      - {alertname: WeirWindowsHeldOpen, eval_time: 14m, exp_alerts: []}
+      - alertname: WeirWindowsHeldOpen
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: held}
+            exp_annotations:
+              summary: "A task of shop/held makes no progress, and holds back those behind it."
+              runbook_url: docs/time.md#when-windows-stay-open
+
   - name: a volume with a tenth left
     interval: 1m
     input_series:

@@ -45,6 +45,34 @@ groups:
         annotations:
           summary: "The app {{ $labels.namespace }}/{{ $labels.app }} skips records, or writes dead letters."
           runbook_url: docs/operations.md#finding-the-reason
+      # A series may have counted before its first scrape, which increase() does not see.
+      - alert: WeirRecordsLate
+        expr: >-
+          sum by (namespace, app) (
+          increase(weir_task_records_total{outcome="late"}[15m]) > 0
+          or (weir_task_records_total{outcome="late"} unless weir_task_records_total{outcome="late"} offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records came too late for {{ $labels.namespace }}/{{ $labels.app }}, and its results lack them."
+          runbook_url: docs/time.md#late-records
+      - alert: WeirNullKeysDropped
+        expr: >-
+          sum by (namespace, app) (
+          increase(weir_task_records_total{outcome="null_key"}[15m]) > 0
+          or (weir_task_records_total{outcome="null_key"} unless weir_task_records_total{outcome="null_key"} offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The app {{ $labels.namespace }}/{{ $labels.app }} drops records whose key is null."
+          runbook_url: docs/time.md#records-with-no-key
+      - alert: WeirWindowsHeldOpen
+        expr: max by (namespace, app) (weir_app_holding_tasks) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A task of {{ $labels.namespace }}/{{ $labels.app }} makes no progress, and holds back those behind it."
+          runbook_url: docs/time.md#when-windows-stay-open
       - alert: WeirVolumeAlmostFull
         expr: min by (namespace, app, pod) (weir_volume_free_bytes / weir_volume_size_bytes) < 0.15
         for: 10m
