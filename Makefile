@@ -46,7 +46,7 @@ test: ## Run every test but the long ones, on a cluster of their own
 	$(ON_TESTBED) $(NEXTEST) $(ARGS)
 
 soak: ## Run the long tests, 500 faults, the fuzzers and cargo install, or with ARGS some of the tests
-	$(ON_TESTBED) $(NEXTEST) --profile soak --run-ignored only $(ARGS)
+	WEIR_LAST_RELEASE=1 $(ON_TESTBED) $(NEXTEST) --profile soak --run-ignored only $(ARGS)
 	$(if $(ARGS),,$(MAKE) chaos fuzz ARGS="--faults 500")
 	$(if $(ARGS),,scripts/check-cargo-install)
 

@@ -15,6 +15,8 @@ import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Grouped;
+import org.apache.kafka.streams.kstream.KGroupedStream;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
@@ -95,13 +97,11 @@ public final class Twin {
                     .count(Materialized.as("state"))
                     .toStream()
                     .to(output, Produced.with(STRING, LONG));
-            case "window" -> orders
-                    .groupByKey()
-                    .windowedBy(TimeWindows.ofSizeWithNoGrace(WINDOW))
-                    .aggregate(() -> 0L, (key, value, sum) -> sum + parse(value).total, windowStore())
-                    .toStream()
-                    .to(output, Produced.with(
-                            WindowedSerdes.timeWindowedSerdeFrom(String.class, WINDOW.toMillis()), LONG));
+            case "window" -> sum(orders.groupByKey(), Duration.ZERO, output);
+            case "rekeyed-window" -> sum(
+                    orders.groupBy((key, value) -> "moved" + key, Grouped.with("moved", STRING, BYTES)),
+                    Duration.ofHours(1),
+                    output);
             case "join" -> {
                 KTable<String, String> tiers =
                         builder.table(table, Consumed.with(STRING, STRING), Materialized.as("state"));
@@ -118,6 +118,13 @@ public final class Twin {
             }
             default -> throw new IllegalArgumentException("there is no workload named " + workload);
         }
+    }
+
+    private static void sum(KGroupedStream<String, byte[]> orders, Duration grace, String output) {
+        orders.windowedBy(TimeWindows.ofSizeAndGrace(WINDOW, grace))
+                .aggregate(() -> 0L, (key, value, sum) -> sum + parse(value).total, windowStore())
+                .toStream()
+                .to(output, Produced.with(WindowedSerdes.timeWindowedSerdeFrom(String.class, WINDOW.toMillis()), LONG));
     }
 
     private static Materialized<String, Long, WindowStore<Bytes, byte[]>> windowStore() {

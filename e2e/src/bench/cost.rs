@@ -9,14 +9,14 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use weir_e2e::binary;
+use weir_e2e::{binary, wait::within};
 
 use crate::{
     attach,
     contender::{App, Arena, Contender, LONGEST_STALL},
     table::Table,
     twin::Goal,
-    workload::{ORDER_BYTES, Size, Workload},
+    workload::{MOVED, ORDER_BYTES, Size, Workload},
 };
 
 const SAMPLING: Duration = Duration::from_millis(25);
@@ -25,7 +25,11 @@ const SAMPLING: Duration = Duration::from_millis(25);
 #[group(id = "cost")]
 pub struct Options {
     /// The jobs whose cost is measured.
-    #[arg(long, value_delimiter = ',', default_value = "filter,count,hot-count,window,join,queries")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "filter,count,hot-count,window,rekeyed-window,join,queries"
+    )]
     workloads: Vec<Workload>,
     /// Distinct keys in the input.
     #[arg(long, default_value = "1000000")]
@@ -46,8 +50,12 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         let (warm_up, measured) = workload.default_size();
         let warm_up = options.warm_up.unwrap_or(warm_up);
         let total = warm_up.saturating_add(options.records.unwrap_or(measured));
-        let (input, name) = (arena.input()?, workload.name());
         let size = Size { records: total, keys: options.keys.get(), record_bytes: options.record_bytes };
+        if workload == Workload::RekeyedWindow {
+            run_rekeyed(arena, size, warm_up, table)?;
+            continue;
+        }
+        let input = arena.input()?;
         let expected = workload.generate(&arena.kafka, &input, size)?;
         let measure = |app: &mut App<'_>| {
             let (warm_records, warm_cpu) = await_warm(app, warm_up)?;
@@ -69,9 +77,8 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
                     attach::queries(&app)?;
                 }
                 app.start()?;
-                let (micros, memory) = measure(&mut app)?;
-                table.add(&format!("{name}: CPU per record, µs"), peer, micros);
-                table.add(&format!("{name}: peak memory, MiB"), peer, memory);
+                let figures = measure(&mut app)?;
+                add(table, &app, figures);
             }
             if workload == Workload::Filter && arena.peers.contains(&Contender::Weir) {
                 let mut app = arena.app(Contender::Weir, workload, &input, Goal::Cost)?;
@@ -88,6 +95,40 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The steps before a repartition can run far ahead of those behind it, so offsets do not tell how much work is
+/// done. The measured records are therefore written only once the warm-up has gone through both.
+fn run_rekeyed(arena: &Arena, size: Size, warm_up: usize, table: &mut Table) -> Result<()> {
+    let (workload, kafka) = (Workload::RekeyedWindow, &arena.kafka);
+    ensure!(warm_up < size.records, "nothing is left to measure; raise --records");
+    let cpu_after = |app: &mut App<'_>, records: usize| {
+        app.await_committed(records)?;
+        let repartition = format!("{}-{MOVED}-repartition", app.id());
+        within(LONGEST_STALL, "the repartition", || kafka.await_consumed(app.id(), &repartition))?;
+        app.process()?.cpu_seconds()
+    };
+    for _ in 0..arena.rounds {
+        for &peer in &arena.peers {
+            let (input, mut warm_cpu) = (arena.input()?, 0.0);
+            let mut app = arena.app(peer, workload, &input, Goal::Cost)?;
+            app.start()?;
+            let note_warm = || cpu_after(&mut app, warm_up).map(|cpu| warm_cpu = cpu);
+            let expected = workload.generate_in_two(kafka, &input, size, warm_up, note_warm)?;
+            let micros =
+                (cpu_after(&mut app, size.records)? - warm_cpu) * 1e6 / (size.records - warm_up) as f64;
+            let memory = app.process()?.peak_resident_mib()?;
+            expected.check(kafka, &app)?;
+            add(table, &app, (micros, memory));
+        }
+    }
+    Ok(())
+}
+
+fn add(table: &mut Table, app: &App<'_>, (micros, memory): (f64, f64)) {
+    let name = app.workload.name();
+    table.add(&format!("{name}: CPU per record, µs"), app.peer, micros);
+    table.add(&format!("{name}: peak memory, MiB"), app.peer, memory);
 }
 
 /// The records and the CPU time to leave out of the measurement.

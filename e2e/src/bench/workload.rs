@@ -12,6 +12,8 @@ use crate::{contender::Input, digest::Digest};
 const QUERIES: usize = 500;
 /// The pipeline that the queries read.
 pub const ATTACHABLE: &str = "orders";
+/// Names the repartition of the re-keyed window, and begins its keys.
+pub const MOVED: &str = "moved";
 const HOT_KEYS: usize = 1_000;
 const WINDOW_MS: i64 = 60_000;
 const RECORDS_PER_MS: usize = 25;
@@ -28,6 +30,8 @@ pub enum Workload {
     HotCount,
     /// A sum in one-minute windows.
     Window,
+    /// The same sum, after a repartition.
+    RekeyedWindow,
     /// A stream joined to a table.
     Join,
     /// 500 queries on one source, each with a topic of its own.
@@ -53,14 +57,14 @@ impl Workload {
 
     /// Whether only the last output of each key matters. Kafka Streams' cache merges the others.
     pub fn is_table(self) -> bool {
-        matches!(self, Self::Count | Self::HotCount | Self::Window)
+        matches!(self, Self::Count | Self::HotCount | Self::Window | Self::RekeyedWindow)
     }
 
     /// Records to warm up on, and records to measure. Cheap jobs need more to run long enough.
     pub fn default_size(self) -> (usize, usize) {
         match self {
             Self::Filter | Self::HotCount => (2_000_000, 3_000_000),
-            Self::Count | Self::Window | Self::Join => (1_000_000, 1_000_000),
+            Self::Count | Self::Window | Self::RekeyedWindow | Self::Join => (1_000_000, 1_000_000),
             Self::Queries => (300_000, 700_000),
         }
     }
@@ -69,19 +73,25 @@ impl Workload {
         let orders = json!({"topic": input.stream, "valueFormat": "json"});
         let unparsed = json!({"topic": input.stream, "valueFormat": "bytes"});
         let only = |from: &Value, step: Value| json!({"name": "job", "from": from, "steps": [step], "to": {"topic": outputs.first()}});
+        let sum = |grace: &str| {
+            let window = json!({"tumbling": {"size": format!("{WINDOW_MS}ms")}, "grace": grace});
+            json!({"aggregate": {
+                "store": "state", "valueFormat": "long", "window": window, "initial": "0", "add": "acc + value.total",
+            }})
+        };
         match self {
             Self::Filter => {
                 vec![only(&orders, json!({"filter": "value.country == 'DE' && value.total > 100"}))]
             }
             Self::Count => vec![only(&unparsed, json!({"count": {"store": "state"}}))],
             Self::HotCount => vec![only(&unparsed, json!({"count": {"store": "state", "emit": "Latest"}}))],
-            Self::Window => {
-                let window = json!({"tumbling": {"size": format!("{WINDOW_MS}ms")}, "grace": "0s"});
-                let sum = json!({
-                    "store": "state", "valueFormat": "long", "window": window,
-                    "initial": "0", "add": "acc + value.total",
-                });
-                vec![only(&orders, json!({"aggregate": sum}))]
+            Self::Window => vec![only(&orders, sum("0s"))],
+            Self::RekeyedWindow => {
+                let rekey = json!({"key": format!("'{MOVED}' + key"), "repartition": {"name": MOVED}});
+                // Kafka Streams gets this right only with a grace as long as the backlog.
+                let mut pipeline = only(&orders, Value::Null);
+                pipeline["steps"] = json!([{"groupBy": rekey}, sum("1h")]);
+                vec![pipeline]
             }
             Self::Join => {
                 let join = json!({"table": "state", "type": "Inner", "value": "left.with({'tier': right})"});
@@ -95,6 +105,18 @@ impl Workload {
 
     /// Fills the input, and works out the right output from it.
     pub fn generate(self, kafka: &Kafka, input: &Input, size: Size) -> Result<Digest> {
+        self.generate_in_two(kafka, input, size, 0, || Ok(()))
+    }
+
+    /// Calls `between` when the input holds its `first` records.
+    pub fn generate_in_two(
+        self,
+        kafka: &Kafka,
+        input: &Input,
+        size: Size,
+        first: usize,
+        mut between: impl FnMut() -> Result<()>,
+    ) -> Result<Digest> {
         let Size { records, keys, record_bytes } = size;
         let keys = if self == Self::HotCount { HOT_KEYS } else { keys };
         let start = (now_ms()? / WINDOW_MS - 60) * WINDOW_MS;
@@ -110,6 +132,10 @@ impl Workload {
         // For each key, its present window and its aggregate there.
         let mut aggregates = vec![(0, 0); keys];
         for (number, key) in shuffled(keys).cycle().take(records).enumerate() {
+            if number == first {
+                writer.flush()?;
+                between()?;
+            }
             let (order, name) = (Order::random(&mut random), load::key(key));
             let (json, timestamp) =
                 (order.json(number, record_bytes), start + i64::try_from(number / RECORDS_PER_MS)?);
@@ -124,10 +150,14 @@ impl Workload {
                     *aggregate += 1;
                     expected.set(&name, i64::to_be_bytes(*aggregate));
                 }
-                Self::Window => {
+                Self::Window | Self::RekeyedWindow => {
+                    let prefix = if self == Self::Window { "" } else { MOVED };
                     let now = timestamp - timestamp % WINDOW_MS;
                     (*window, *aggregate) = (now, if *window == now { *aggregate } else { 0 } + order.total);
-                    expected.set([name.as_bytes(), &now.to_be_bytes()].concat(), aggregate.to_be_bytes());
+                    expected.set(
+                        [prefix.as_bytes(), name.as_bytes(), &now.to_be_bytes()].concat(),
+                        aggregate.to_be_bytes(),
+                    );
                 }
                 Self::Join => {
                     let joined = format!(r#"{},"tier":"{}"}}"#, json.trim_end_matches('}'), tier(key));

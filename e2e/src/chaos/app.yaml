@@ -34,6 +34,14 @@ spec:
         - toStream: {}
         - map: {key: key, value: 'string(window.start) + " " + string(value)'}
       to: {topic: windows, valueFormat: string, create: {partitions: 2}}
+    - name: regrouped
+      from: {pipelines: [input]}
+      steps:
+        - groupBy: {key: string(int(value) % 37)}
+        - count: {store: regrouped, window: {tumbling: {size: 10s}, grace: 1s}}
+        - toStream: {}
+        - map: {key: 'key + "@" + string(window.start)'}
+      to: {topic: regrouped, valueFormat: string, create: {partitions: 2}}
     # A copy keeps its record's key and time, so it joins that record and no other.
     - name: echo
       from: {topic: copies}

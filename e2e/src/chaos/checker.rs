@@ -19,12 +19,15 @@ pub enum Sink {
     /// Counted after a repartition.
     Groups,
     Windows,
+    /// Counted in windows after a repartition, so that their clock has to wait for the slowest task.
+    Regrouped,
     /// The join of the input with its copies.
     Pairs,
 }
 
 impl Sink {
-    pub const ALL: [Self; 5] = [Self::Copies, Self::Counts, Self::Groups, Self::Windows, Self::Pairs];
+    pub const ALL: [Self; 6] =
+        [Self::Copies, Self::Counts, Self::Groups, Self::Windows, Self::Regrouped, Self::Pairs];
 
     pub fn topic(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -39,6 +42,7 @@ impl Sink {
         let mut sequences = Sequences::new();
         for input in inputs {
             let (mut key, value) = (input.key_text().into_owned(), input.value_text());
+            let start = input.timestamp.context("an input has no time")? / WINDOW_MS * WINDOW_MS;
             let output = match self {
                 Self::Copies => value.into_owned(),
                 Self::Counts => count(&key, 0).to_string(),
@@ -46,9 +50,10 @@ impl Sink {
                     key = (value.parse::<u64>()? % GROUPS).to_string();
                     count(&key, 0).to_string()
                 }
-                Self::Windows => {
-                    let start = input.timestamp.context("an input has no time")? / WINDOW_MS * WINDOW_MS;
-                    format!("{start} {}", count(&key, start))
+                Self::Windows => format!("{start} {}", count(&key, start)),
+                Self::Regrouped => {
+                    key = format!("{}@{start}", value.parse::<u64>()? % GROUPS);
+                    count(&key, 0).to_string()
                 }
                 Self::Pairs => format!("{value} {value}"),
             };
@@ -112,6 +117,7 @@ mod tests {
     #[case(Sink::Counts, "x=1,x=2,y=1,x=3")]
     #[case(Sink::Groups, "0=1,0=2,1=1,0=3")]
     #[case(Sink::Windows, "x=0 1,y=0 1,x=0 2,x=10000 1")]
+    #[case(Sink::Regrouped, "0@0=1,0@0=2,1@0=1,0@10000=1")]
     #[case(Sink::Pairs, "x=0 0,y=37 37,x=38 38,x=74 74")]
     fn right_outputs_pass(#[case] sink: Sink, #[case] outputs: &str) {
         verdict(sink, outputs).unwrap();

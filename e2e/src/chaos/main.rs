@@ -16,10 +16,11 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde_json::json;
 use weir_e2e::{
+    Record,
     broker::Broker,
     cluster::{Release, Sandbox, hub_address},
     eventually,
-    load::Load,
+    load::{self, Load},
     wait::within,
     wait_until,
 };
@@ -30,6 +31,9 @@ const APP: &str = "chaos";
 const INPUT: &str = "input";
 const PARTITIONS: usize = 4;
 const KEYS: usize = 997;
+/// The records of half an hour, which lie in the input before the app starts.
+const BACKLOG: usize = 20_000;
+const BACKLOG_PACE_MS: i64 = 90;
 /// Enough for a rollout that follows several of kubelet's back-offs.
 const RECOVERY: Duration = Duration::from_secs(300);
 
@@ -121,6 +125,7 @@ fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<(
     for topic in [INPUT, &Sink::Copies.topic()] {
         sandbox.kafka.create_topic(topic, PARTITIONS, &[])?;
     }
+    sandbox.kafka.produce(INPUT, backlog())?;
     sandbox.apply_yaml(include_str!("app.yaml"))?;
     let load = Load::start(&sandbox.kafka, INPUT, KEYS, settings.rate.into())?;
     world.await_health()?;
@@ -132,12 +137,21 @@ fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<(
     let inputs = || sandbox.kafka.end_offsets(INPUT).map(|ends| ends.iter().sum::<i64>());
     let due = eventually("the input's end", inputs)? + 2 * KEYS as i64;
     wait_until("every key to come round again", || Ok(inputs()? >= due))?;
-    world.check_outputs(load.finish()?)?;
+    world.check_outputs(BACKLOG + load.finish()?)?;
     let now = world.accounted_topics()?;
     ensure!(now == topics, "the topics were {topics:?}, and are {now:?}");
     timeline.note(format!("the same {} topics, and no stray one", topics.len()));
     sandbox.passed();
     Ok(())
+}
+
+/// Its values are none of the load's.
+fn backlog() -> impl Iterator<Item = Record> {
+    let now = jiff::Timestamp::now().as_millisecond();
+    (0..BACKLOG).map(move |nth| {
+        let time = now - (BACKLOG - nth) as i64 * BACKLOG_PACE_MS;
+        Record::new(load::key(nth % KEYS), (1_000_000_000 + nth).to_string()).at(time)
+    })
 }
 
 impl World<'_> {

@@ -44,6 +44,9 @@ impl World<'_> {
             check(kafka, sink, &inputs)?;
             self.timeline.note(format!("{}: all {sent} outputs are there, once and in order", sink.topic()));
         }
+        let late = kafka.read_settled(&format!("{}-late", self.sandbox.name))?;
+        ensure!(late.is_empty(), "{} records were late, the first being {:?}", late.len(), late.first());
+        self.timeline.note("no record was late");
         self.prove_the_checker(kafka, &inputs)
     }
 

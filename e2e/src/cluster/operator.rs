@@ -1,6 +1,6 @@
 //! The operator as a process on the hub, for one sandbox. It starts faster than the chart's pod.
 
-use std::{process::Command, sync::LazyLock};
+use std::{path::Path, process::Command, sync::LazyLock};
 
 use anyhow::{Result, anyhow};
 use reqwest::blocking::Client;
@@ -27,8 +27,18 @@ impl Sandbox {
 
     /// An operator with more variables in its environment.
     pub fn operator_with(&self, flags: &[&str], variables: &[(&str, &str)]) -> Result<Operator> {
+        self.operator_from(&binary("weir-operator")?, flags, variables)
+    }
+
+    /// An operator of another build.
+    pub fn operator_from(
+        &self,
+        program: &Path,
+        flags: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Result<Operator> {
         let port = free_port();
-        let mut command = Command::new(binary("weir-operator")?);
+        let mut command = Command::new(program);
         // As variables, so that `flags` can override them.
         command.args(flags).envs(variables.iter().copied()).envs([
             ("WEIR_NAMESPACE", self.name.clone()),

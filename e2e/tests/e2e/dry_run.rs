@@ -160,3 +160,33 @@ fn a_given_avro_schema_is_applied() -> Result<()> {
     assert!(run.err.contains("line 2") && run.err.contains("no field \"b\""), "{}", run.err);
     Ok(())
 }
+
+#[test]
+fn a_backlog_in_partitions_gives_the_same_counts_in_an_order_that_the_seed_decides() -> Result<()> {
+    let steps =
+        "steps: [groupBy: {key: value}, count: {store: s, window: {tumbling: {size: 1s}, grace: 0s}}]";
+    let line = |nth: usize| {
+        format!("{{\"key\": \"{nth}\", \"value\": \"{}\", \"timestamp\": {}}}\n", nth % 3, nth * 50)
+    };
+    let input: String = (0..600).map(line).collect();
+    let output = |flags: &[&str]| run("", steps, &input, flags).map(|run| run.out + &run.err);
+    let counts = |output: &str| {
+        let mut counts: Vec<_> = output.lines().flat_map(|line| line.split(",\"timestamp").next()).collect();
+        counts.sort_unstable();
+        counts.join("\n")
+    };
+    let (plain, seeded) = (output(&[])?, output(&["--partitions", "4", "--seed", "1"])?);
+    assert_eq!((seeded.lines().count(), counts(&seeded)), (600, counts(&plain)));
+    assert_eq!(output(&["--partitions", "4", "--seed", "1"])?, seeded);
+    assert_ne!(output(&["--partitions", "4", "--seed", "2"])?, seeded);
+    Ok(())
+}
+
+#[test]
+fn a_bad_record_of_a_backlog_is_named_by_its_line() -> Result<()> {
+    let input = "{\"key\": \"a\", \"value\": {\"at\": 1714564800000}}\n{\"key\": \"b\", \"value\": {\"at\": 1714564800}}";
+    let run = run("valueFormat: json, timestamp: value.at", "", input, &["--partitions", "3"])?;
+    assert_eq!(run.code, Some(1));
+    assert!(run.err.contains("line 2") && run.err.contains("from.timestampUnit: s"), "{}", run.err);
+    Ok(())
+}

@@ -7,6 +7,8 @@ mod refusals;
 mod reset;
 mod rollout;
 mod stores;
+mod time;
+mod upgrade;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};

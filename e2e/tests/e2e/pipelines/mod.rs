@@ -6,6 +6,7 @@ mod joins;
 mod recovery;
 mod stores;
 mod takeover_jvm;
+mod time;
 mod windows;
 
 use std::fs;

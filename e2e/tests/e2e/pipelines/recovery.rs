@@ -72,12 +72,14 @@ fn survives(steps: &str, other: Other) -> Result<()> {
     };
     let spec = format!(
         "pipelines:
-           - {{name: other, from: {{topic: APP-other, valueFormat: json}}, steps: [{other_steps}]}}
-           - {{name: main, from: {{topic: APP-in, valueFormat: json}}, steps: [{steps}], to: {{topic: APP-out}}}}"
+           - {{name: other, from: {{topic: APP-other, valueFormat: json, idleAfter: 2s}}, steps: [{other_steps}]}}
+           - {{name: main, from: {{topic: APP-in, valueFormat: json, idleAfter: 2s}}, steps: [{steps}], to: {{topic: APP-out}}}}"
     );
     let app = App::new(&spec, 1, &["in", "other", "out"])?;
     let phases = phases(other)?;
-    let expected = uninterrupted(&app, &phases.concat())?;
+    let (mut expected, late): (Vec<_>, Vec<_>) = uninterrupted(&app, &phases.concat())?
+        .into_iter()
+        .partition(|line| line["topic"] == app.topic("out"));
     assert!(expected.len() > 20, "the input gives only {} results", expected.len());
 
     // Each phase is written while nothing runs, so the order in which inputs are taken is fixed.
@@ -101,9 +103,18 @@ fn survives(steps: &str, other: Other) -> Result<()> {
             sidecar.kill()?;
         }
     }
-    let outputs: Vec<Value> =
+    let mut outputs: Vec<Value> =
         app.read("out")?.iter().map(|record| line(&app, "out", record)).collect::<Result<_>>()?;
+    if other == Other::Stream {
+        // An unmatched record leaves once both inputs have passed it, and so later than in a run that never waits.
+        let is_unmatched = |line: &Value| line["value"][0].is_null() || line["value"][1].is_null();
+        [&mut outputs, &mut expected].into_iter().for_each(|lines| lines.sort_by_key(is_unmatched));
+    }
     assert_eq!(outputs, expected);
+    if steps.contains("grace") {
+        let kept: Vec<_> = app.read("late")?.iter().map(|record| json!(record.timestamp)).collect();
+        assert_eq!(kept, late.iter().map(|line| line["timestamp"].clone()).collect::<Vec<_>>());
+    }
     Ok(())
 }
 

@@ -88,7 +88,7 @@ fn final_windows_close_once_when_one_input_is_silent_and_the_other_stops() -> Re
         1,
         &["busy", "silent", "out"],
     )?;
-    let start = minutes_ago(1)?;
+    let start = minutes_ago(10)?;
     let mut sidecar = app.start()?;
     // One transaction, so that a slow test cannot pass for an idle input.
     let writer = app.kafka.transactional_writer(&app.topic("writer"), Duration::from_secs(60))?;

@@ -3,6 +3,7 @@
 mod apps;
 mod files;
 mod stores;
+mod time;
 mod topics;
 
 use std::{
