@@ -41,6 +41,9 @@ pub struct StoreBlueprint {
     pub changelog: Vec<TopicPartition>,
     /// The changelog is the task's input, so the store follows it only up to the committed offset.
     pub ends_at_commit: bool,
+    /// The task writes the changelog itself, in transactions.
+    pub is_logged: bool,
+    pub is_expired_by_broker: bool,
     /// A copy that was last current longer ago than this may have missed deletes.
     pub max_staleness_ms: Option<i64>,
 }
@@ -102,6 +105,8 @@ impl Binder<'_> {
             topic_id: topic.id,
             changelog: partitions.map(|partition| TopicPartition::new(&store.changelog, partition)).collect(),
             ends_at_commit: store.changelog_is_source && partition.is_some(),
+            is_logged: !store.changelog_is_source && partition.is_some(),
+            is_expired_by_broker: topic.expires,
             max_staleness_ms: topic.tombstone_life_ms.map(|life| life / 2),
         })
     }

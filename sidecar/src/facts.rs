@@ -9,6 +9,8 @@ use weir_plan::{Plan, TopicId, TopicRef};
 const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
 const DEFAULT_TOMBSTONE_LIFE_MS: i64 = 86_400_000;
 
+pub const RETENTION: [&str; 2] = ["retention.ms", "retention.bytes"];
+
 /// A cluster that only some sinks are on must not hold up the other tasks for long.
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -21,6 +23,8 @@ pub struct TopicFacts {
     pub max_ahead_ms: Option<i64>,
     /// How long a delete stays readable, if the topic is compacted.
     pub tombstone_life_ms: Option<i64>,
+    /// The broker deletes its old records.
+    pub expires: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,6 +110,10 @@ impl Clusters {
     }
 }
 
+pub fn has_retention(configs: &Configs) -> bool {
+    RETENTION.iter().filter_map(|key| configs.get(*key)?.value.as_deref()).any(|limit| limit != "-1")
+}
+
 fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, KafkaError> {
     let (topics, mut configs) = (admin.describe_topics(names)?, admin.describe_topic_configs(names)?);
     let mut seen = BTreeMap::new();
@@ -132,6 +140,8 @@ fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, K
                     tombstone_life_ms: value("cleanup.policy")
                         .is_none_or(|policy| policy.contains("compact"))
                         .then_some(life),
+                    expires: value("cleanup.policy").is_some_and(|policy| policy.contains("delete"))
+                        && has_retention(&configs),
                 })
             }
         };

@@ -41,6 +41,14 @@ impl Failure {
         Self::Halt(problem(reason::CHANGELOG_TRUNCATED, message))
     }
 
+    pub fn changelog_trimmed(changelog: &TopicPartition, head: i64, start: i64) -> Self {
+        let message = format!(
+            "the changelog {changelog} lost offsets {head} to {start}, which its state needs, and no local files have \
+             them; run the task on a volume that does, or {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::CHANGELOG_TRIMMED, message))
+    }
+
     pub fn offsets_lost(cause: impl Display) -> Self {
         let message = format!("{cause}; raise spec.reset.sequence, and say in spec.reset.to where to go on");
         Self::Halt(problem(reason::OFFSETS_LOST, message))

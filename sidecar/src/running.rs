@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{Mark, Program, Task};
+use weir_engine::{ChangelogRange, Mark, Program, Task};
 use weir_kafka::TopicPartition;
 use weir_plan::TaskId;
 
@@ -25,6 +25,8 @@ pub struct RunningTask {
     /// The offset at which each input starts.
     pub starts: Vec<Option<i64>>,
     pub stores: Vec<(StoreBlueprint, Arc<StateStore>)>,
+    /// By store: what the last commit needs of the changelog, if the task writes that.
+    pub ranges: Mutex<Vec<Option<ChangelogRange>>>,
     pub view: TaskView,
     /// Locked for one run of records, or to seal or confirm a batch. Never across a call to Kafka.
     pub engine: Mutex<Task>,
@@ -38,6 +40,16 @@ pub struct RunningTask {
 impl RunningTask {
     pub fn inputs(&self) -> impl Iterator<Item = (usize, &TopicPartition)> {
         self.work.inputs.iter().enumerate().filter_map(|(index, input)| Some((index, input.as_ref()?)))
+    }
+
+    /// The offsets below which its changelogs hold only what has expired.
+    pub fn changelog_heads(&self) -> Vec<(TopicPartition, i64)> {
+        let ranges = self.ranges.lock();
+        let stores =
+            self.stores.iter().zip(ranges.iter()).filter(|((store, _), _)| store.kind.retention().is_some());
+        let heads = stores
+            .filter_map(|((store, _), range)| Some((store.changelog.first()?.clone(), (*range)?.head?)));
+        heads.filter(|(_, head)| *head > 0).collect()
     }
 
     pub fn is_suspect(&self) -> bool {

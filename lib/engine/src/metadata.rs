@@ -15,6 +15,10 @@ const VERSION: u8 = 2;
 const MAX_BYTES: usize = 3072;
 const HEAD_BYTES: usize = 13;
 
+fn size(name: impl AsRef<str>) -> usize {
+    12 + name.as_ref().len()
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Metadata {
     pub time: i64,
@@ -47,13 +51,24 @@ impl Metadata {
         mut numbers: BTreeMap<String, i64>,
         optional: impl Iterator<Item = (String, i64)>,
     ) -> String {
-        let size = |name: &String| 12 + name.len();
         let mut used = HEAD_BYTES + numbers.keys().map(size).sum::<usize>();
         numbers.extend(optional.take_while(|(name, _)| {
             used += size(name);
             used <= MAX_BYTES
         }));
         Self::text(time, &numbers)
+    }
+
+    /// Adds all of these, or none.
+    pub fn add_if_room(&mut self, more: Vec<(String, i64)>) {
+        let names = self.numbers.keys().chain(more.iter().map(|(name, _)| name));
+        if HEAD_BYTES + names.map(size).sum::<usize>() <= MAX_BYTES {
+            self.numbers.extend(more);
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        Self::text(self.time, &self.numbers)
     }
 
     fn text(time: i64, numbers: &BTreeMap<String, i64>) -> String {

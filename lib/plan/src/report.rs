@@ -160,6 +160,7 @@ pub mod reason {
 
     pub const BAD_RECORD: &str = "BadRecord";
     pub const CHANGELOG_LOST: &str = "ChangelogLost";
+    pub const CHANGELOG_TRIMMED: &str = "ChangelogTrimmed";
     pub const CHANGELOG_TRUNCATED: &str = "ChangelogTruncated";
     pub const OFFSETS_LOST: &str = "OffsetsLost";
     pub const PARTITIONS_CHANGED: &str = "PartitionsChanged";

@@ -18,7 +18,6 @@ use super::{orders::Orders, versions::Versions};
 use crate::events::Events;
 
 const TOPIC_LOST: &str = "TopicLost";
-const DAY_MS: u64 = 86_400_000;
 
 /// An object's name, and its spec.
 pub type WantedTopic = (String, ManagedTopicSpec);
@@ -79,17 +78,7 @@ pub fn control_topic(app: &StreamApp) -> WantedTopic {
 }
 
 fn internal_topic(app: &StreamApp, planned: &PlannedTopic, partitions: u32) -> WantedTopic {
-    let mut spec = specs::internal(&app.spec.internal_topics, planned, partitions);
-    roll_within_retention(&mut spec);
-    named(app, None, &planned.topic.name, spec)
-}
-
-/// Kafka drops only whole segments, and by default one spans a week: far more than most windows.
-fn roll_within_retention(spec: &mut ManagedTopicSpec) {
-    let retention = spec.config.get("retention.ms").and_then(|ms| ms.as_str().parse::<u64>().ok());
-    if let Some(retention) = retention.filter(|ms| *ms > 0) {
-        spec.config.entry("segment.ms".to_owned()).or_insert(retention.min(DAY_MS).to_string().into());
-    }
+    named(app, None, &planned.topic.name, specs::internal(&app.spec.internal_topics, planned, partitions))
 }
 
 fn created_topic(app: &StreamApp, planned: &PlannedTopic) -> WantedTopic {
@@ -169,25 +158,4 @@ pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTo
         }
         None => Blocker::new("CreatingTopics", format!("waiting for the topic {topic}")),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-
-    use super::*;
-
-    #[rstest]
-    #[case::a_window(&[("retention.ms", "90000000")], Some("86400000"))]
-    #[case::a_repartition(&[("retention.ms", "-1")], None)]
-    #[case::the_users_choice(&[("retention.ms", "90000000"), ("segment.ms", "5")], Some("5"))]
-    fn an_internal_topic_rolls_within_its_retention(
-        #[case] config: &[(&str, &str)],
-        #[case] roll: Option<&str>,
-    ) {
-        let config = config.iter().map(|(key, value)| ((*key).to_owned(), (*value).into())).collect();
-        let mut spec = ManagedTopicSpec { config, ..Default::default() };
-        roll_within_retention(&mut spec);
-        assert_eq!(spec.config.get("segment.ms").map(|ms| ms.as_str()), roll);
-    }
 }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_engine::{Batch, Position, StoreChanges};
+use weir_engine::{Batch, ChangelogRange, Position, StoreChanges};
 use weir_kafka::{CommittedOffset, Delivered, ErrorKind, KafkaError, TopicPartition};
 
 use super::{
@@ -67,9 +67,6 @@ impl Transaction<'_> {
         }
         for Sealed { member, batch, first_tag } in &mut sealed {
             written += self.outlets.send(&std::mem::take(&mut batch.outputs), &member.routes, *first_tag)?;
-            offsets.extend(positions(&member.task, batch).map(|(input, Position { offset, metadata })| {
-                (input.clone(), CommittedOffset { offset: *offset, metadata: metadata.clone() })
-            }));
         }
         self.outlets.flush_remotes()?;
         let delivered = self.outlets.own.flush()?;
@@ -78,6 +75,8 @@ impl Transaction<'_> {
             .iter()
             .map(|sealed| sealed.marks(&delivered, self.keeps_alive))
             .collect::<Result<Vec<_>, _>>()?;
+        let ranges: Vec<_> = sealed.iter().map(|sealed| sealed.ranges(&delivered)).collect();
+        offsets.extend(sealed.iter().zip(&ranges).flat_map(|(sealed, ranges)| sealed.offsets(ranges)));
         self.outlets.own.send_offsets(&self.process.names().group(), &offsets)?;
         crash::point(Point::CommitOffsetsSent);
         self.outlets.own.commit()?;
@@ -85,7 +84,8 @@ impl Transaction<'_> {
 
         self.process.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
         self.process.metrics.written_records.inc_by(written);
-        for (sealed, marks) in sealed.iter().zip(marks) {
+        for ((sealed, marks), ranges) in sealed.iter().zip(marks).zip(ranges) {
+            *sealed.member.task.ranges.lock() = ranges;
             sealed.confirm(marks);
             sealed.count(self.process);
         }
@@ -102,6 +102,26 @@ fn positions<'a>(
 }
 
 impl Sealed<'_> {
+    fn ranges(&self, delivered: &Delivered) -> Vec<Option<ChangelogRange>> {
+        let before = self.member.task.ranges.lock();
+        let stores = before.iter().zip(&self.batch.changes).zip(self.first_tag..);
+        stores.map(|((range, changes), tag)| Some((*range)?.after(changes, delivered.end(tag)))).collect()
+    }
+
+    fn offsets(&self, ranges: &[Option<ChangelogRange>]) -> Offsets {
+        let task = &self.member.task;
+        let ranges = || {
+            task.stores.iter().zip(ranges).filter_map(|((store, _), range)| Some((store.topic_id, (*range)?)))
+        };
+        let offset = |(input, Position { offset, metadata }): (&TopicPartition, &Position)| {
+            (
+                input.clone(),
+                CommittedOffset { offset: *offset, metadata: ChangelogRange::add_to(metadata, ranges()) },
+            )
+        };
+        positions(task, &self.batch).map(offset).collect()
+    }
+
     /// Where each store that changed will stand in its changelog, by the store's index.
     fn marks(&self, delivered: &Delivered, keeps_alive: bool) -> Result<BTreeMap<usize, Mark>, KafkaError> {
         let (task, now_ms, mut marks) = (&self.member.task, now_ms(), BTreeMap::new());

@@ -16,7 +16,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 pub use feed::Feed;
 pub use job::Job;
-pub use prepare::{Preparation, Prepared};
+pub use prepare::{Outset, Preparation, Prepared};
 use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
 
 use crate::{

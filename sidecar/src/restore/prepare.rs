@@ -3,17 +3,18 @@
 //! Invariant: a task takes no input until its stores hold every committed write. The last owner has
 //! released or been fenced before the grant, so it can add nothing. We read the stable offsets, and
 //! then the high watermark. The last stable offset would not do: an open transaction of anybody's
-//! hides the committed writes behind it.
+//! hides the committed writes behind it. The changelog's start is read before the offsets, since an owner
+//! trims it only after a commit that allows that.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use weir_engine::{Position, Program, StoreCodec, StoreError};
+use weir_engine::{ChangelogRange, Position, Program, StoreCodec, StoreError};
 use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition};
 use weir_plan::report::{Problem, reason};
 
 use super::{
     Feed,
-    verdict::{Extent, judge},
+    verdict::{Extent, has_all_below, judge},
 };
 use crate::{
     blueprint::{Blueprint, StoreBlueprint},
@@ -31,6 +32,8 @@ pub struct Preparation {
     pub program: Arc<Program>,
     pub unit: Unit,
     pub blueprint: Arc<Blueprint>,
+    /// Of the task, also for a standby.
+    pub inputs: Vec<TopicPartition>,
     /// Why the stores have to be thrown away, if that is known already.
     pub discard: Option<Problem>,
 }
@@ -38,23 +41,35 @@ pub struct Preparation {
 pub struct Prepared {
     pub stores: Vec<Arc<StateStore>>,
     pub feeds: Vec<Feed>,
-    /// One for each input of an active task.
-    pub positions: Vec<Option<Position>>,
+    pub outset: Outset,
     pub rebuilt: Option<Problem>,
+}
+
+/// Where an active task goes on.
+#[derive(Default)]
+pub struct Outset {
+    /// One for each input.
+    pub positions: Vec<Option<Position>>,
+    /// One for each store; `None` where the task does not write the changelog.
+    pub ranges: Vec<Option<ChangelogRange>>,
 }
 
 type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
 
 impl Preparation {
     pub fn run(self) -> Result<Prepared, Failure> {
-        let committed = self.committed_offsets()?;
+        let changelogs: Vec<_> =
+            self.blueprint.stores.iter().flat_map(|store| store.changelog.clone()).collect();
+        let starts = self.admin.list_offsets(&changelogs, OffsetSpec::Start)?;
+        let committed = self.admin.committed_offsets(&self.process.names().group(), &self.inputs)?;
+        let ends = self.admin.list_offsets(&changelogs, OffsetSpec::HighWatermark)?;
         let mut prepared = Prepared {
             stores: Vec::new(),
             feeds: Vec::new(),
-            positions: self.positions(&committed)?,
+            outset: Outset { positions: self.positions(&committed)?, ranges: Vec::new() },
             rebuilt: None,
         };
-        let metadata = prepared.positions.iter().flatten().map(|position| position.metadata.as_str());
+        let metadata = prepared.outset.positions.iter().flatten().map(|position| position.metadata.as_str());
         let times = self
             .blueprint
             .work
@@ -69,9 +84,10 @@ impl Preparation {
                     format!("the plan has no store {}", store.name),
                 ))
             })?;
-            let extents = self.extents(store)?;
+            let extents = extents(store, &starts, &ends, &committed)?;
             let files = match self.open_trusted(store, &codec, &extents) {
                 Err(Failure::Rebuild(why)) => {
+                    extents.iter().try_for_each(Extent::prove_whole)?;
                     tracing::warn!(task = %self.unit, reason = why.reason, "rebuilding from the changelog: {}", why.message);
                     self.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
                     prepared.rebuilt = Some(why);
@@ -84,7 +100,14 @@ impl Preparation {
             if self.blueprint.work.is_none() {
                 files.drop_cache();
             }
+            prepared
+                .outset
+                .ranges
+                .push(extents.first().filter(|_| store.is_logged).map(|it| range(store, it)));
             for extent in extents {
+                if let Err(Failure::Halt(Problem { reason, .. })) = extent.prove_whole() {
+                    tracing::error!(task = %self.unit, reason, "only this volume has the state that {} has lost", extent.partition);
+                }
                 prepared.feeds.push(feed(store, &files, &codec, extent, &committed)?);
             }
             prepared.stores.push(files);
@@ -92,23 +115,6 @@ impl Preparation {
         self.remove_unplanned_stores()?;
         crash::point(Point::RestoreOpened);
         Ok(prepared)
-    }
-
-    fn committed_offsets(&self) -> Result<Offsets, Failure> {
-        let partitions: Vec<_> = match &self.blueprint.work {
-            Some(work) => work.inputs.iter().flatten().cloned().collect(),
-            None => self
-                .blueprint
-                .stores
-                .iter()
-                .filter(|store| store.ends_at_commit)
-                .flat_map(|store| store.changelog.clone())
-                .collect(),
-        };
-        if partitions.is_empty() {
-            return Ok(Offsets::new());
-        }
-        Ok(self.admin.committed_offsets(&self.process.names().group(), &partitions)?)
     }
 
     /// Starting offsets are committed before the first grant, so one that is missing was lost.
@@ -126,18 +132,6 @@ impl Preparation {
             .flat_map(|work| &work.inputs)
             .map(|input| input.as_ref().map(position).transpose())
             .collect()
-    }
-
-    fn extents(&self, store: &StoreBlueprint) -> Result<Vec<Extent>, Failure> {
-        let starts = self.admin.list_offsets(&store.changelog, OffsetSpec::Start)?;
-        let ends = self.admin.list_offsets(&store.changelog, OffsetSpec::HighWatermark)?;
-        let extent = |partition: &TopicPartition| match (starts.get(partition), ends.get(partition)) {
-            (Some(&start), Some(&high_watermark)) => {
-                Ok(Extent { partition: partition.clone(), start, high_watermark })
-            }
-            _ => Err(Failure::unavailable(format_args!("the end of {partition} is not known"))),
-        };
-        store.changelog.iter().map(extent).collect()
     }
 
     fn open_trusted(
@@ -179,6 +173,30 @@ impl Preparation {
     }
 }
 
+fn extents(
+    store: &StoreBlueprint,
+    starts: &BTreeMap<TopicPartition, i64>,
+    ends: &BTreeMap<TopicPartition, i64>,
+    committed: &Offsets,
+) -> Result<Vec<Extent>, Failure> {
+    let metadata = committed.values().map(|offset| offset.metadata.as_str());
+    let needed = ChangelogRange::committed(store.topic_id, store.kind.retention().is_some(), metadata);
+    let extent = |partition: &TopicPartition| match (starts.get(partition), ends.get(partition)) {
+        (Some(&start), Some(&high_watermark)) => {
+            Ok(Extent { partition: partition.clone(), start, high_watermark, needed })
+        }
+        _ => Err(Failure::unavailable(format_args!("the end of {partition} is not known"))),
+    };
+    store.changelog.iter().map(extent).collect()
+}
+
+/// Where no commit has said what the state needs, it is all that the log has now.
+fn range(store: &StoreBlueprint, extent: &Extent) -> ChangelogRange {
+    let head = Some(extent.start).filter(|_| !store.is_expired_by_broker);
+    let known = extent.needed.filter(|needed| needed.head.is_some());
+    known.unwrap_or(ChangelogRange::new(head, extent.high_watermark))
+}
+
 fn feed(
     store: &StoreBlueprint,
     files: &Arc<StateStore>,
@@ -186,15 +204,15 @@ fn feed(
     extent: Extent,
     committed: &Offsets,
 ) -> Result<Feed, StoreError> {
-    let Extent { partition, start, high_watermark } = extent;
+    let Extent { partition, start, high_watermark, .. } = extent;
     let target = match store.ends_at_commit {
         true => committed.get(&partition).map_or(0, |committed| committed.offset).min(high_watermark),
         false => high_watermark,
     };
     let stored = files.mark(partition.partition);
     let mut mark = stored.unwrap_or(Mark::at_end(start, now_ms()));
-    mark.seen_end = mark.seen_end.max(target);
-    if mark.offset >= target {
+    (mark.offset, mark.seen_end) = (mark.offset.max(start), mark.seen_end.max(target));
+    if has_all_below(&mark, target, store) {
         mark.current_at = now_ms();
     }
     files.load(partition.partition, |_| mark)?;

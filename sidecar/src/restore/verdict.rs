@@ -1,12 +1,13 @@
 //! Whether a store's files can be caught up, must be thrown away, or are the last good copy.
 
+use weir_engine::ChangelogRange;
 use weir_kafka::TopicPartition;
 use weir_plan::report::reason;
 
 use crate::{
     blueprint::StoreBlueprint,
     failure::{Failure, problem},
-    store::Checkpoint,
+    store::{Checkpoint, Mark},
 };
 
 /// One partition of a changelog, as the broker has it now.
@@ -15,10 +16,37 @@ pub struct Extent {
     pub partition: TopicPartition,
     pub start: i64,
     pub high_watermark: i64,
+    /// What the task's last commit says that its state needs.
+    pub needed: Option<ChangelogRange>,
 }
 
-/// A halt goes before any rebuild that the same changelog calls for: a rebuild would destroy records
-/// that only these files still have.
+impl Extent {
+    /// Fails unless a store can be made from the log alone.
+    pub fn prove_whole(&self) -> Result<(), Failure> {
+        self.prove_tail()?;
+        match self.needed.filter(|needed| needed.lacks_head(self.start)).and_then(|needed| needed.head) {
+            Some(head) => Err(Failure::changelog_trimmed(&self.partition, head, self.start)),
+            None => Ok(()),
+        }
+    }
+
+    fn prove_tail(&self) -> Result<(), Failure> {
+        match self.needed.filter(|needed| self.high_watermark < needed.end) {
+            Some(needed) => {
+                Err(Failure::changelog_truncated(&self.partition, self.high_watermark, needed.end))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A running task's mark stops short of its last commit marker.
+pub fn has_all_below(mark: &Mark, offset: i64, store: &StoreBlueprint) -> bool {
+    mark.offset + i64::from(store.is_logged) >= offset
+}
+
+/// The caller must prove the changelog whole before it acts on a rebuild, which would else destroy records that only
+/// these files still have.
 pub fn judge(
     store: &StoreBlueprint,
     files: &Checkpoint,
@@ -35,14 +63,26 @@ pub fn judge(
         );
         return rebuild(reason::FOREIGN_STORE, cause);
     }
-    let marks = || {
-        extents.iter().filter_map(|extent| Some((extent, files.partitions.get(&extent.partition.partition)?)))
-    };
-    if let Some((extent, mark)) = marks().find(|(extent, mark)| extent.high_watermark < mark.seen_end) {
-        return Err(Failure::changelog_truncated(&extent.partition, extent.high_watermark, mark.seen_end));
+    let marks = || extents.iter().map(|extent| (extent, files.partitions.get(&extent.partition.partition)));
+    for (extent, mark) in marks() {
+        match mark {
+            Some(mark) if extent.high_watermark < mark.seen_end => {
+                return Err(Failure::changelog_truncated(
+                    &extent.partition,
+                    extent.high_watermark,
+                    mark.seen_end,
+                ));
+            }
+            Some(_) => extent.prove_tail()?,
+            None => extent.prove_whole()?,
+        }
     }
-    for (Extent { partition, start, high_watermark }, mark) in marks() {
-        if mark.offset < *start {
+    for (Extent { partition, start, high_watermark, needed }, mark) in marks() {
+        let Some(mark) = mark else { continue };
+        let misses_only_expired = needed.is_some_and(|needed| needed.head >= Some(*start));
+        let misses_only_marker =
+            has_all_below(mark, *start, store) && needed.is_none_or(|it| mark.offset >= it.end);
+        if mark.offset < *start && !misses_only_expired && !misses_only_marker {
             return rebuild(
                 reason::STORE_TOO_OLD,
                 format!("its files end at offset {}, and {partition} starts at {start}", mark.offset),
@@ -50,7 +90,8 @@ pub fn judge(
         }
         // Compaction may have removed deletes that this copy never saw, and their keys would come back.
         let age_ms = now_ms.saturating_sub(mark.current_at);
-        if mark.offset < *high_watermark && store.max_staleness_ms.is_some_and(|limit| age_ms > limit) {
+        let is_stale = store.max_staleness_ms.is_some_and(|limit| age_ms > limit);
+        if is_stale && !has_all_below(mark, *high_watermark, store) {
             let cause = format!(
                 "its files were last current {} s ago, over half of {partition}'s delete.retention.ms",
                 age_ms / 1000
@@ -67,7 +108,6 @@ mod tests {
     use weir_plan::TopicId;
 
     use super::*;
-    use crate::store::Mark;
 
     const NOW: i64 = 10_000;
 
@@ -76,20 +116,7 @@ mod tests {
     }
 
     /// The changelog holds offsets 10 to 100.
-    #[rstest]
-    #[case::an_empty_store_is_restored(1, None, "resume")]
-    #[case::a_recent_copy_is_caught_up(1, mark(10, 100, 500), "resume")]
-    #[case::a_copy_of_another_topic_is_rebuilt(2, mark(500, 500, 0), "rebuild ForeignStore")]
-    #[case::a_copy_below_the_start_is_rebuilt(1, mark(9, 9, 0), "rebuild StoreTooOld")]
-    #[case::a_copy_that_may_have_missed_deletes_is_rebuilt(1, mark(99, 99, 501), "rebuild StoreTooOld")]
-    #[case::an_old_copy_that_missed_nothing_is_kept(1, mark(100, 100, 9000), "resume")]
-    #[case::a_copy_past_the_end_halts(1, mark(101, 101, 0), "halt ChangelogTruncated")]
-    #[case::a_restore_whose_target_is_gone_halts_however_old(
-        1,
-        mark(5, 101, 9000),
-        "halt ChangelogTruncated"
-    )]
-    fn files_are_trusted_only_on_proof(#[case] topic: u128, #[case] mark: Option<Mark>, #[case] want: &str) {
+    fn verdict(topic: u128, mark: Option<Mark>, needed: Option<ChangelogRange>) -> String {
         let (partition, id) = (TopicPartition::new("changelog", 3), |id| TopicId(uuid::Uuid::from_u128(id)));
         let store = StoreBlueprint {
             kind: weir_plan::StoreKind::KeyValue { ttl: None },
@@ -97,17 +124,54 @@ mod tests {
             topic_id: id(1),
             changelog: vec![partition.clone()],
             ends_at_commit: false,
+            is_logged: true,
+            is_expired_by_broker: false,
             max_staleness_ms: Some(500),
         };
         let mut files = Checkpoint::new(id(topic));
         files.partitions.extend(mark.map(|mark| (3, mark)));
-        let verdict =
-            match judge(&store, &files, &[Extent { partition, start: 10, high_watermark: 100 }], NOW) {
-                Ok(()) => "resume".to_owned(),
-                Err(Failure::Rebuild(problem)) => format!("rebuild {}", problem.reason),
-                Err(Failure::Halt(problem)) => format!("halt {}", problem.reason),
-                Err(other) => panic!("{other:?}"),
-            };
-        assert_eq!(verdict, want);
+        match judge(&store, &files, &[Extent { partition, start: 10, high_watermark: 100, needed }], NOW) {
+            Ok(()) => "resume".to_owned(),
+            Err(Failure::Rebuild(problem)) => format!("rebuild {}", problem.reason),
+            Err(Failure::Halt(problem)) => format!("halt {}", problem.reason),
+            Err(other) => panic!("{other:?}"),
+        }
+    }
+
+    #[rstest]
+    #[case::an_empty_store_is_restored(1, None, "resume")]
+    #[case::a_recent_copy_is_caught_up(1, mark(10, 100, 500), "resume")]
+    #[case::a_copy_of_another_topic_is_rebuilt(2, mark(500, 500, 0), "rebuild ForeignStore")]
+    #[case::a_copy_below_the_start_is_rebuilt(1, mark(8, 8, 0), "rebuild StoreTooOld")]
+    #[case::a_copy_that_lacks_only_a_deleted_marker_is_kept(1, mark(9, 9, 0), "resume")]
+    #[case::a_copy_that_may_have_missed_deletes_is_rebuilt(1, mark(98, 98, 501), "rebuild StoreTooOld")]
+    #[case::an_old_copy_that_missed_only_its_marker_is_kept(1, mark(99, 99, 9000), "resume")]
+    #[case::a_copy_past_the_end_halts(1, mark(101, 101, 0), "halt ChangelogTruncated")]
+    #[case::a_restore_whose_target_is_gone_halts_however_old(
+        1,
+        mark(5, 101, 9000),
+        "halt ChangelogTruncated"
+    )]
+    fn files_are_trusted_only_on_proof(#[case] topic: u128, #[case] mark: Option<Mark>, #[case] want: &str) {
+        assert_eq!(verdict(topic, mark, None), want);
+    }
+
+    #[rstest]
+    #[case::a_whole_log_is_restored(None, 10, 100, "resume")]
+    #[case::a_lost_head_halts(None, 9, 100, "halt ChangelogTrimmed")]
+    #[case::a_lost_head_that_held_nothing_is_no_loss(None, 4, 4, "resume")]
+    #[case::a_lost_tail_halts(None, 10, 101, "halt ChangelogTruncated")]
+    #[case::a_lost_tail_halts_a_copy_that_never_saw_it(mark(50, 50, 0), 10, 101, "halt ChangelogTruncated")]
+    #[case::files_that_hold_the_lost_head_go_on(mark(50, 50, 0), 0, 100, "resume")]
+    #[case::files_that_hold_all_of_an_emptied_log_go_on(mark(9, 9, 0), 0, 9, "resume")]
+    #[case::a_copy_that_lacks_one_lost_record_is_not_trusted(mark(9, 9, 0), 0, 100, "rebuild StoreTooOld")]
+    #[case::a_copy_that_missed_only_expired_entries_goes_on(mark(2, 2, 0), 10, 100, "resume")]
+    fn the_log_must_have_what_the_last_commit_needs(
+        #[case] mark: Option<Mark>,
+        #[case] head: i64,
+        #[case] end: i64,
+        #[case] want: &str,
+    ) {
+        assert_eq!(verdict(1, mark, Some(ChangelogRange::new(Some(head), end))), want);
     }
 }

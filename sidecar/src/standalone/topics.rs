@@ -1,7 +1,7 @@
-//! Makes the topics of an app that has no operator. Of one that exists, it only ever lengthens a changelog's retention.
+//! Makes the topics of an app that has no operator. Of one that exists, it only ever lifts a changelog's retention.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     thread,
     time::{Duration, Instant},
 };
@@ -16,11 +16,9 @@ use weir_kafka::{
     admin::all,
     deploy::{self, Blocker, Host, Pins, specs},
 };
-use weir_plan::{PlannedTopic, control::PinnedTopic};
+use weir_plan::{PlannedTopic, TopicRole, control::PinnedTopic};
 
-use crate::facts::Clusters;
-
-const RETENTION: &str = "retention.ms";
+use crate::facts::{Clusters, RETENTION, has_retention};
 
 pub struct TopicMaker<'a> {
     pub clusters: &'a Clusters,
@@ -82,21 +80,19 @@ impl TopicMaker<'_> {
         .into())
     }
 
-    /// After `grace` was raised, the broker would otherwise delete windows that are still open.
-    fn lengthen_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), Blocker> {
-        let retention = |planned: &'p PlannedTopic| {
-            Some((planned.topic.name.clone(), planned.config.get(RETENTION)?.parse::<u64>().ok()?))
+    /// An earlier release, or Kafka Streams, left it to the broker's clock to expire a changelog.
+    fn end_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), Blocker> {
+        let trimmed = |planned: &&PlannedTopic| {
+            planned.role == TopicRole::Changelog && planned.config.contains_key(RETENTION[0])
         };
-        let mut wanted: BTreeMap<_, _> = topics.filter_map(retention).collect();
-        let configs = self.clusters.own.describe_topic_configs(&Vec::from_iter(wanted.keys()))?;
-        wanted.retain(|topic, wanted| {
-            let now =
-                || configs.get(topic)?.as_ref().ok()?.get(RETENTION)?.value.as_ref()?.parse::<u64>().ok();
-            now().is_some_and(|now| now < *wanted)
-        });
-        let change =
-            |(topic, ms): (String, u64)| (topic, [(RETENTION.to_owned(), Some(ms.to_string()))].into());
-        all(self.clusters.own.alter_topic_configs(&wanted.into_iter().map(change).collect())?)?;
+        let names: Vec<_> = topics.filter(trimmed).map(|planned| &planned.topic.name).collect();
+        let mut configs = all(self.clusters.own.describe_topic_configs(&names)?)?;
+        configs.retain(|_, configs| has_retention(configs));
+        let forever = || RETENTION.map(|key| (key.to_owned(), Some("-1".to_owned()))).into();
+        all(self
+            .clusters
+            .own
+            .alter_topic_configs(&configs.into_keys().map(|topic| (topic, forever())).collect())?)?;
         Ok(())
     }
 
@@ -181,7 +177,7 @@ impl Host for TopicMaker<'_> {
             };
             pins.insert(name.clone(), PinnedTopic { id: topic.id, partitions: topic.partition_count() });
         }
-        self.lengthen_retention(topics.iter().map(|(planned, _)| *planned))?;
+        self.end_retention(topics.iter().map(|(planned, _)| *planned))?;
         Ok(pins)
     }
 

@@ -108,6 +108,9 @@ impl Session<'_> {
         let purges = self.purged.elapsed() >= timers.purge_interval;
         if purges {
             self.purged = Instant::now();
+            purge.extend(
+                self.slots.values().filter_map(Slot::running).flat_map(|task| task.changelog_heads()),
+            );
         }
         for report in self.slots.values().filter_map(|slot| Some(slot.view.as_ref()?.lock())) {
             for input in &report.topic_partitions {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use weir_engine::{Position, Store, Task};
+use weir_engine::{Store, Task};
 use weir_plan::{TaskId, report::TaskState};
 
 use super::{
@@ -12,10 +12,11 @@ use super::{
     slot::{Phase, Slot},
 };
 use crate::{
+    blueprint,
     clock::now_ms,
     commit::Farewell,
     failure::Failure,
-    restore::{self, Job, Preparation, Prepared},
+    restore::{self, Job, Outset, Preparation, Prepared},
     running::RunningTask,
     state_dir::Unit,
     worker,
@@ -75,6 +76,12 @@ impl Session<'_> {
             program: self.basis.program.clone(),
             unit: unit.clone(),
             blueprint,
+            inputs: match unit {
+                Unit::Task(task) => {
+                    blueprint::inputs(&self.basis.deployment, task).into_iter().flatten().collect()
+                }
+                Unit::Global(_) => Vec::new(),
+            },
             discard: match &slot.last_failure {
                 Some((_, Failure::Rebuild(why))) => Some(why.clone()),
                 _ => None,
@@ -91,7 +98,7 @@ impl Session<'_> {
         else {
             return Ok(());
         };
-        let Prepared { stores, feeds, positions, rebuilt } = match prepared {
+        let Prepared { stores, feeds, outset, rebuilt } = match prepared {
             Ok(prepared) => prepared,
             Err(failure) => return self.fail(&ticket.unit, failure),
         };
@@ -100,14 +107,14 @@ impl Session<'_> {
             self.memory.rebuilt.insert(task.clone(), why);
         }
         if let (Some(view), Ok(blueprint)) = (&slot.view, &slot.blueprint) {
-            let inputs = blueprint.work.iter().flat_map(|work| work.inputs.iter().zip(&positions));
+            let inputs = blueprint.work.iter().flat_map(|work| work.inputs.iter().zip(&outset.positions));
             for (input, position) in
                 inputs.filter_map(|(input, position)| input.as_ref().zip(position.as_ref()))
             {
                 view.set_committed(input, position.offset);
             }
             view.lock().losses =
-                blueprint.work.is_some().then(|| Task::losses_at(positions.iter().flatten()));
+                blueprint.work.is_some().then(|| Task::losses_at(outset.positions.iter().flatten()));
         }
         let proves_disk = slot.last_failure.as_ref().is_some_and(|(_, failure)| failure.is_of_the_disk());
         if !proves_disk {
@@ -117,7 +124,7 @@ impl Session<'_> {
             *failure = Failure::Recheck;
         }
         slot.stores = stores;
-        slot.phase = if slot.grant.is_some() { Phase::Restoring(positions) } else { Phase::Following(None) };
+        slot.phase = if slot.grant.is_some() { Phase::Restoring(outset) } else { Phase::Following(None) };
         let job = Job::new(ticket.clone(), feeds, slot.grant.is_none(), proves_disk, slot.view.clone());
         self.crew.restorers[slot.lane].send(restore::Command::Add(job));
         Ok(())
@@ -129,9 +136,9 @@ impl Session<'_> {
             return Ok(());
         };
         match (&ticket.unit, &mut slot.phase) {
-            (Unit::Task(task), Phase::Restoring(positions)) => {
-                let positions = std::mem::take(positions);
-                self.launch(task, ticket, positions).or_else(|failure| self.fail(&ticket.unit, failure))
+            (Unit::Task(task), Phase::Restoring(outset)) => {
+                let outset = std::mem::take(outset);
+                self.launch(task, ticket, outset).or_else(|failure| self.fail(&ticket.unit, failure))
             }
             _ => {
                 slot.phase = Phase::Following(Some(Instant::now()));
@@ -145,7 +152,7 @@ impl Session<'_> {
         &mut self,
         id: &TaskId,
         ticket: &Ticket,
-        positions: Vec<Option<Position>>,
+        Outset { positions, ranges }: Outset,
     ) -> Result<(), Failure> {
         let slot = self.slots.get(&ticket.unit).ok_or(Failure::Recheck)?;
         let blueprint = slot.blueprint.clone()?;
@@ -178,6 +185,7 @@ impl Session<'_> {
             view,
             engine: Mutex::new(engine),
             marks: Mutex::default(),
+            ranges: Mutex::new(ranges),
             suspect: suspicion.is_some().into(),
             committing: false.into(),
         });

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Instant};
 
-use weir_engine::Position;
 use weir_plan::{
     control::GrantNumber,
     report::{Problem, TaskState},
@@ -37,7 +36,7 @@ pub enum Phase {
     Waiting(Instant),
     Preparing,
     /// An active task, with the offsets that it will start from.
-    Restoring(Vec<Option<Position>>),
+    Restoring(crate::restore::Outset),
     /// A standby or a global store; since when it has been at its target.
     Following(Option<Instant>),
     Running(Arc<RunningTask>),

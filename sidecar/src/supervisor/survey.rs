@@ -18,7 +18,7 @@ pub struct Request {
     pub deployment: Arc<Deployment>,
     /// The active tasks' inputs, and the changelogs that are followed.
     pub partitions: Vec<TopicPartition>,
-    /// Repartition records that this pod has committed past. It never purges on another's word.
+    /// Repartition records and expired changelog records that this pod has committed past. It never purges on another's word.
     pub purge: BTreeMap<TopicPartition, i64>,
     /// A standby has entries that expire.
     pub needs_offsets: bool,
@@ -65,7 +65,7 @@ impl Request {
         if !self.purge.is_empty()
             && let Err(error) = self.clusters.own.delete_records(&self.purge).and_then(weir_kafka::admin::all)
         {
-            tracing::warn!(%error, "cannot purge a repartition topic");
+            tracing::warn!(%error, "cannot trim a repartition topic or a changelog");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod avro_jvm;
 mod errors;
+mod expiry;
 mod joins;
 mod recovery;
 mod stores;

@@ -15,36 +15,6 @@ fn counts(outputs: &[Record]) -> Result<Vec<(Vec<u8>, i64)>> {
 }
 
 #[test]
-fn a_changelog_that_retention_has_emptied_restores_to_an_empty_store() -> Result<()> {
-    let app = App::new(
-        "pipelines:
-           - name: hourly
-             from: {topic: APP-in}
-             steps: [count: {store: hourly, window: {grace: 0s, tumbling: {size: 1h}}}]
-             to: {topic: APP-out}",
-        1,
-        &["in", "out"],
-    )?;
-    let time = minutes_ago(1)?;
-    app.send("in", (0..5000).map(|key| Record::new(format!("k{key}"), "").at(time)))?;
-    let mut sidecar = app.start()?;
-    app.await_consumed(&["in"])?;
-    sidecar.stop()?;
-
-    let changelog = app.topic("hourly-changelog");
-    app.kafka.await_settled(&changelog)?;
-    let end = app.kafka.end_offsets(&changelog)?[0];
-    assert!(end > 5000);
-    app.kafka.delete_records(&changelog, 0, end)?;
-    app.empty_volume()?;
-
-    let _sidecar = app.start()?;
-    app.send("in", [Record::new("k0", "").at(time)])?;
-    assert_eq!(app.await_records("out", 5001)?[5000].value_long()?, 1);
-    Ok(())
-}
-
-#[test]
 fn a_record_from_the_future_is_reported_once_and_closes_no_window() -> Result<()> {
     let app = App::new(
         "pipelines:

@@ -74,7 +74,7 @@ fn a_volume_from_another_cluster_is_never_used(#[values(0, 5_000)] keys_here: us
 }
 
 #[test]
-fn a_copy_that_retention_has_overtaken_is_rebuilt() -> Result<()> {
+fn a_copy_behind_a_lost_head_halts_and_is_kept() -> Result<()> {
     let app = windowed_count()?;
     let old = app.new_volume();
     app.send(100, 100)?;
@@ -87,8 +87,10 @@ fn a_copy_that_retention_has_overtaken_is_rebuilt() -> Result<()> {
 
     app.volume.lose()?;
     old.copy_to(&app.volume)?;
-    assert_eq!(reasons(&catch_up_and_report(&app)?), [Some("StoreTooOld")]);
-    assert_eq!(app.ensure_stores_equal_changelog()?, 0);
+    let mut sidecar = app.start()?;
+    super::halts::await_halt(&app, &mut sidecar, "ChangelogTrimmed")?;
+    sidecar.stop()?;
+    assert_eq!(app.volume.dump(0)?.rows.len(), 100);
     Ok(())
 }
 

@@ -110,17 +110,6 @@ pub fn windowed_count() -> Result<App> {
 }
 
 #[test]
-fn a_window_changelog_that_retention_emptied_is_restored() -> Result<()> {
-    let app = windowed_count()?;
-    app.send(5_000, 5_000)?;
-    app.catch_up()?;
-    app.kafka.await_settled(&app.changelog)?;
-    app.kafka.delete_records(&app.changelog, 0, app.kafka.end_offsets(&app.changelog)?[0])?;
-    assert_eq!(restore_from_nothing(&app)?, 0);
-    Ok(())
-}
-
-#[test]
 fn nothing_is_processed_until_the_changelog_s_end_is_known() -> Result<()> {
     let mut app = App::count(1)?;
     app.seed_counts(10_000)?;

@@ -22,7 +22,7 @@ use crate::program::graph::StoreSpec;
 use crate::wire::Reader;
 use crate::{Blob, Outputs, Partition, Shape, Store, WriteSet};
 
-/// A number of one store. All but the last are committed with the offsets.
+/// A number of one store. What its entries do not tell is committed with the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Register {
     /// The stream time of the store's step.
@@ -35,7 +35,7 @@ pub(crate) enum Register {
     Closed,
     /// Of the sessions that have ended ahead of the clock.
     LongestSession,
-    /// No session ends later, and no record of a join lies later.
+    /// No session ends later, no record of a join lies later, and no key begins with a later time.
     Extent,
 }
 
@@ -61,6 +61,15 @@ pub struct StoreChanges {
     pub writes: Arc<WriteSet>,
     /// After the writes, all keys below this are dead.
     pub expired_below: Option<Blob>,
+    /// Of a store whose keys begin with a time, by which they expire.
+    pub lifetimes: Option<Lifetimes>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetimes {
+    pub(crate) expired_below: i64,
+    /// No key begins with a later time.
+    pub(crate) extent: i64,
 }
 
 struct Entry {
@@ -230,8 +239,17 @@ impl State {
             let clock = entry.registers[Register::Clock as usize];
             log(spec, &writes, partition, if clock == UNSET { task_time.max(0) } else { clock }, outputs);
             let expired_below = spec.codec.expired_below(clock);
+            let lifetimes = spec.codec.kind.retention().map(|_| {
+                let (time, extent) =
+                    (|key: &[u8]| Reader(key).long(), &mut entry.registers[Register::Extent as usize]);
+                *extent = writes.iter().filter_map(|(key, _)| time(key)).fold(*extent, i64::max);
+                Lifetimes {
+                    expired_below: expired_below.as_deref().and_then(time).unwrap_or(0),
+                    extent: *extent,
+                }
+            });
             let moved = std::mem::replace(&mut entry.expired_below, expired_below.clone()) != expired_below;
-            StoreChanges { writes, expired_below: expired_below.filter(|_| moved) }
+            StoreChanges { writes, expired_below: expired_below.filter(|_| moved), lifetimes }
         };
         self.stores.iter_mut().zip(specs).map(seal).collect()
     }

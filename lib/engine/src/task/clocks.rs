@@ -61,6 +61,8 @@ impl Saved {
             // Even a clock that has not started is saved, or the entries ahead of it would be taken for its time.
             needed.extend((clock.max(seen) != UNSET).then(|| number(Register::Clock)));
             needed.extend(if_set(Register::Counter));
+            let lies_ahead = |(_, extent): &(String, i64)| *extent > task_time.max(clock);
+            optional.extend(is_unordered_by_time(spec).then(|| number(Register::Extent)).filter(lies_ahead));
             if let Some(grace) = spec.codec.kind.grace().filter(|_| clock != UNSET) {
                 let closed = state.closed(store, grace);
                 let may_differ =
@@ -87,6 +89,15 @@ impl Saved {
     }
 }
 
+pub(crate) fn is_from_kafka_streams(inputs: &[Metadata]) -> bool {
+    largest(inputs, SAVED_AT).is_some_and(|saved_at| inputs.iter().any(|input| input.time > saved_at))
+}
+
+/// A search for the last key of such a store would be slow, so its extent goes by the task's time.
+fn is_unordered_by_time(spec: &StoreSpec) -> bool {
+    spec.codec.kind.retention().is_some() && !spec.codec.ordered()
+}
+
 pub(super) fn losses(inputs: &[Metadata]) -> Losses {
     let count = |name| largest(inputs, name).unwrap_or(0).max(0).cast_unsigned();
     Losses { late: count(LATE), null_keys: count(NULL_KEYS) }
@@ -102,7 +113,7 @@ pub(crate) fn expiry_time(spec: &StoreSpec, inputs: &[Metadata]) -> Option<i64> 
 
 pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata], now: i64) -> Result {
     let task_time = inputs.iter().map(|input| input.time).max().unwrap_or(UNSET);
-    let is_stale = largest(inputs, SAVED_AT).is_none_or(|saved_at| saved_at < task_time);
+    let is_stale = is_from_kafka_streams(inputs) || largest(inputs, SAVED_AT).is_none();
     for (store, spec) in graph.stores.iter().enumerate() {
         let saved = |register| largest(inputs, &name(register, spec));
         for register in
@@ -115,6 +126,10 @@ pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata], now: i
             state.recover_clock(store, now)?;
         }
         state.recover_extent(store)?;
+        if is_unordered_by_time(spec) {
+            let known = task_time.max(state.get(store, Register::Clock));
+            state.raise(store, Register::Extent, saved(Register::Extent).unwrap_or(UNSET).max(known));
+        }
         if spec.codec.holds_sessions() && saved(Register::LongestSession).is_none() {
             let clock = state.get(store, Register::Clock);
             let may_lie_ahead = clock < task_time.min(state.get(store, Register::Extent));

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use calls::Wall;
 use clocks::Saved;
-pub(crate) use clocks::expiry_time;
+pub(crate) use clocks::{expiry_time, is_from_kafka_streams};
 use idling::Idling;
 pub(crate) use input::Input;
 pub use input::QUEUE_ALLOWANCE;
@@ -300,7 +300,8 @@ impl Task {
     /// last seal is committed.
     fn empty_batch(&mut self) -> Batch {
         self.effects.state.seal_nothing();
-        let unchanged = StoreChanges { writes: Arc::new(WriteSet::new(false)), expired_below: None };
+        let unchanged =
+            StoreChanges { writes: Arc::new(WriteSet::new(false)), expired_below: None, lifetimes: None };
         Batch {
             outputs: Outputs::default(),
             changes: vec![unchanged; self.graph.stores.len()],

@@ -6,6 +6,7 @@ mod failures;
 mod functions;
 mod integration;
 mod progress;
+mod ranges;
 mod restarts;
 mod steps;
 mod tasks;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_crds::{Scalar, app::InternalTopics, topic::ManagedTopicSpec};
-use weir_plan::PlannedTopic;
+use weir_plan::{PlannedTopic, TopicRole};
 
 /// It may be made again if it is lost: the plan is in the spec, and the grants can be given anew.
 pub fn control(internal: &InternalTopics) -> ManagedTopicSpec {
@@ -27,6 +27,10 @@ pub fn control(internal: &InternalTopics) -> ManagedTopicSpec {
 pub fn internal(internal: &InternalTopics, planned: &PlannedTopic, partitions: u32) -> ManagedTopicSpec {
     let mut config = internal.config.clone();
     config.extend(planned.config.iter().map(|(key, value)| (key.clone(), Scalar::from(value))));
+    if planned.role == TopicRole::Changelog && planned.config.contains_key("retention.ms") {
+        // A trim frees only whole segments, and by default one spans a week.
+        config.entry("segment.ms".to_owned()).or_insert_with(|| "86400000".into());
+    }
     ManagedTopicSpec {
         partitions: Some(partitions),
         replication_factor: internal.replication_factor,

@@ -158,7 +158,7 @@ fn more_clocks_than_an_offset_can_carry_are_refused() {
 }
 
 #[test]
-fn internal_topics_have_the_names_and_configs_of_kafka_streams() {
+fn internal_topics_have_the_names_and_policies_of_kafka_streams() {
     let join = "{join: {stream: other, store: j, type: Left, value: left, within: {after: 1s, grace: 2s}}}";
     let count = "{count: {store: c, emit: Final, window: {tumbling: {size: 1s}, grace: 0s}}}";
     let plan = plan(&[&main(&format!("{{map: {{key: value}}}}, {join}, {count}")), STREAM]);
@@ -170,12 +170,12 @@ fn internal_topics_have_the_names_and_configs_of_kafka_streams() {
             },
         );
     let expected = [
-        ("app-c-changelog", "compact,delete", "86401000"),
+        ("app-c-changelog", "compact,delete", "-1"),
         ("app-c-final-store-changelog", "compact", ""),
         ("app-j-left-repartition", "delete", "-1"),
         ("app-j-left-shared-join-store-changelog", "compact", ""),
-        ("app-j-outer-other-join-store-changelog", "delete", "86403000"),
-        ("app-j-this-join-store-changelog", "delete", "86403000"),
+        ("app-j-outer-other-join-store-changelog", "delete", "-1"),
+        ("app-j-this-join-store-changelog", "delete", "-1"),
     ];
     assert_eq!(internal.collect::<Vec<_>>(), expected);
 }

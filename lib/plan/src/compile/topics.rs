@@ -7,9 +7,6 @@ use weir_crds::pipeline::CreateTopic;
 use super::error::{Path, Result};
 use crate::{PlannedTopic, StartAt, StoreKind, TopicRef, TopicRole};
 
-/// What Kafka Streams adds to a window changelog's retention, against clock drift.
-const EXTRA_RETENTION: i64 = 86_400_000;
-
 #[derive(Default)]
 pub(super) struct Topics {
     pub planned: BTreeMap<TopicRef, PlannedTopic>,
@@ -63,9 +60,11 @@ impl Topics {
             | StoreKind::Unmatched(_)
             | StoreKind::Timers => "compact",
         };
-        let retention = kind.retention().map(|retention| (retention + EXTRA_RETENTION).to_string());
         let mut config = vec![("cleanup.policy", policy)];
-        config.extend(retention.as_deref().map(|retention| ("retention.ms", retention)));
+        if kind.retention().is_some() {
+            // The task trims it by stream time. The broker's clock would delete the open windows of a backfill.
+            config.extend([("retention.ms", "-1"), ("retention.bytes", "-1")]);
+        }
         self.internal(path, topic, TopicRole::Changelog, &config)
     }
 
