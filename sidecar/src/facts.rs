@@ -1,6 +1,9 @@
 //! What Kafka says about the topics of a plan.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use weir_kafka::{Admin, Connections, ErrorKind, KafkaError, admin::Configs};
 use weir_plan::{Plan, TopicId, TopicRef};
@@ -23,6 +26,8 @@ pub struct TopicFacts {
     pub max_ahead_ms: Option<i64>,
     /// How long a delete stays readable, if the topic is compacted.
     pub tombstone_life_ms: Option<i64>,
+    /// It is known to be compacted.
+    pub needs_keys: bool,
     /// The broker deletes its old records.
     pub expires: bool,
 }
@@ -50,6 +55,14 @@ impl Facts {
     /// How far ahead of the clock each topic takes a timestamp.
     pub fn time_limits(&self) -> BTreeMap<TopicRef, i64> {
         self.0.keys().filter_map(|topic| Some((topic.clone(), self.present(topic)?.max_ahead_ms?))).collect()
+    }
+
+    pub fn compacted(&self) -> BTreeSet<TopicRef> {
+        self.0
+            .keys()
+            .filter(|topic| self.present(topic).is_some_and(|facts| facts.needs_keys))
+            .cloned()
+            .collect()
     }
 
     /// The record size limit of each topic that the plan writes.
@@ -140,6 +153,7 @@ fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, K
                     tombstone_life_ms: value("cleanup.policy")
                         .is_none_or(|policy| policy.contains("compact"))
                         .then_some(life),
+                    needs_keys: value("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
                     expires: value("cleanup.policy").is_some_and(|policy| policy.contains("delete"))
                         && has_retention(&configs),
                 })

@@ -103,7 +103,7 @@ pub struct Timers {
     /// How often an idle task commits, which keeps its offsets and the transactional id from expiring.
     #[arg(long, env = "WEIR_KEEP_ALIVE_INTERVAL", default_value = "5m", value_parser = positive)]
     pub keep_alive_interval: Duration,
-    /// How often records that were read are deleted from repartition topics.
+    /// How often records that were read are deleted from repartition topics, and expired ones from changelogs.
     #[arg(long, env = "WEIR_PURGE_INTERVAL", default_value = "30s", value_parser = positive)]
     pub purge_interval: Duration,
     /// How long a query stays parked after a write to its topic has failed. Each retry that fails

@@ -154,7 +154,7 @@ impl Sealed<'_> {
     fn confirm(&self, marks: BTreeMap<usize, Mark>) {
         let task = &self.member.task;
         let mut applied = true;
-        for (index, ((_, files), StoreChanges { writes, expired_below })) in
+        for (index, ((_, files), StoreChanges { writes, expired_below, .. })) in
             task.stores.iter().zip(&self.batch.changes).enumerate()
         {
             if let Some(mark) = marks.get(&index) {

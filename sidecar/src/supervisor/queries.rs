@@ -157,8 +157,13 @@ impl Session<'_> {
         let query = topic.clone().and_then(|facts| {
             let max_record_bytes = [(name.clone(), facts.max_record_bytes)].into();
             let max_ahead_ms = facts.max_ahead_ms.map(|limit| (name.clone(), limit)).into_iter().collect();
-            let environment =
-                Environment { max_record_bytes, max_ahead_ms, registry: self.basis.registry.clone() };
+            let compacted = facts.needs_keys.then(|| name.clone()).into_iter().collect();
+            let environment = Environment {
+                max_record_bytes,
+                max_ahead_ms,
+                compacted,
+                registry: self.basis.registry.clone(),
+            };
             Query::new(record, destination, &environment)
                 .map(Arc::new)
                 .map_err(|cause| problem(reason::PLAN_UNREADABLE, cause))

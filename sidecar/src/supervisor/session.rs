@@ -63,6 +63,7 @@ impl Basis {
         let environment = Environment {
             max_record_bytes: facts.limits(&deployment.plan),
             max_ahead_ms: facts.time_limits(),
+            compacted: facts.compacted(),
             registry: registry.clone(),
         };
         let program =

@@ -9,7 +9,8 @@ use weir_plan::{
 
 use super::Ticket;
 use crate::{
-    blueprint::Blueprint, failure::Failure, running::RunningTask, status::TaskView, store::StateStore,
+    blueprint::Blueprint, failure::Failure, restore::Outset, running::RunningTask, status::TaskView,
+    store::StateStore,
 };
 
 pub struct Slot {
@@ -36,7 +37,7 @@ pub enum Phase {
     Waiting(Instant),
     Preparing,
     /// An active task, with the offsets that it will start from.
-    Restoring(crate::restore::Outset),
+    Restoring(Outset),
     /// A standby or a global store; since when it has been at its target.
     Following(Option<Instant>),
     Running(Arc<RunningTask>),

@@ -51,3 +51,29 @@ fn undecodable_records_become_dead_letters_once_even_at_the_end_of_the_input() -
     }
     Ok(())
 }
+
+#[test]
+fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
+    let app = App::new(
+        "pipelines:
+           - {name: copy, from: {topic: APP-in}, onError: {action: DeadLetter, topic: APP-dead}, to: {topic: APP-out}}",
+        1,
+        &["in"],
+    )?;
+    for topic in ["out", "dead"] {
+        app.kafka.create_topic(&app.topic(topic), 1, &[("cleanup.policy", "compact")])?;
+    }
+    app.send("in", [Record { key: None, ..Record::new("", "keyless") }, Record::new("k", "keyed")])?;
+    let _sidecar = app.start()?;
+    app.await_consumed(&["in"])?;
+    let lines = |topic| -> Result<Vec<_>> {
+        Ok(app
+            .read(topic)?
+            .iter()
+            .map(|record| format!("{}={}", record.key_text(), record.value_text()))
+            .collect())
+    };
+    assert_eq!(lines("out")?, ["k=keyed"]);
+    assert_eq!(lines("dead")?, [format!("{}:0:0=keyless", app.topic("in"))]);
+    Ok(())
+}

@@ -50,16 +50,20 @@ fn a_query_that_fails_or_costs_too_much_leaves_the_others_running_in_the_same_se
 fn a_query_whose_topic_refuses_its_records_is_parked_alone() -> Result<()> {
     let host = Host::start("refusing", 1, &json!({}))?;
     let mut compacted = host.sandbox.query(APP, "compacted", "true");
-    compacted["spec"]["to"]["create"]["config"] = json!({"cleanup.policy": "compact"});
+    compacted["spec"]["to"]["create"]["config"] =
+        json!({"cleanup.policy": "compact", "message.timestamp.before.max.ms": "60000"});
     host.sandbox.create_query(&compacted)?;
     host.add("good", "true")?;
     host.sandbox.await_queries(2)?;
 
     host.kafka().produce(&host.input, [Record { key: None, ..Record::new("", "1") }])?;
+    assert!(host.await_counts("compacted", 0, 1)?.text("/status/failure").contains("the key is null"));
+    let an_hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
+    host.kafka().produce(&host.input, [Record::new("k", "2").at(an_hour_ago)])?;
     assert!(host.stopped_by("compacted", "WriteFailed")?.contains(&host.sandbox.query_topic("compacted")));
-    host.send(&["2"])?;
-    host.await_matches("good", &["1", "2"])?;
-    host.await_counts("good", 2, 0)?;
+    host.send(&["3"])?;
+    host.await_matches("good", &["1", "2", "3"])?;
+    host.await_counts("good", 3, 0)?;
     host.sandbox.await_ready("streamapp", APP).map(drop)
 }
 

@@ -344,7 +344,8 @@ impl Builder<'_> {
         // The broker's clock may be a little behind this one.
         let max_ahead =
             self.environment.max_ahead_ms.get(topic).map_or(i64::MAX, |limit| limit - limit / 100);
-        Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead })
+        let needs_key = self.environment.compacted.contains(topic);
+        Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead, needs_key })
     }
 
     fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {

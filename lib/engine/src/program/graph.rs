@@ -292,6 +292,7 @@ pub(crate) struct Destination {
     pub topic: String,
     pub max_bytes: usize,
     pub max_ahead: i64,
+    pub needs_key: bool,
 }
 
 impl Destination {

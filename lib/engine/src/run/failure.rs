@@ -83,9 +83,12 @@ impl Run<'_> {
         let report: [Header<'_>; 4] = report.map(|(name, text)| (name.as_bytes(), Some(text.as_bytes())));
         let truncated: Header<'_> = (b"weir.error.truncated", Some(b"true"));
 
+        // A compacted topic needs a key, and this one replaces no other letter.
+        let place = format!("{}:{partition}:{offset}", self.origin.topic);
         // A record that is too large leaves only the way to find it.
-        let whole = (record.key, record.value, [record.headers, &report].concat());
-        let bare = (None, None, [report.as_slice(), &[truncated]].concat());
+        let no_key = to.needs_key.then_some(place.as_bytes());
+        let whole = (record.key.or(no_key), record.value, [record.headers, &report].concat());
+        let bare = (no_key, None, [report.as_slice(), &[truncated]].concat());
         let fitting = [whole, bare].into_iter().find(|(key, value, headers)| {
             let payload = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
             Destination::framed_size(payload, headers) <= to.max_bytes

@@ -218,6 +218,12 @@ impl Run<'_> {
         record: &Record<'_>,
     ) -> Result {
         let Record { timestamp, key, value, headers, .. } = *record;
+        if key.is_none() && to.needs_key {
+            return Err(Fault::bad(format!(
+                "the key is null, and {} is compacted, so it needs one",
+                to.topic
+            )));
+        }
         self.admit(to, timestamp, key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len), headers)?;
         self.effects.outputs.push(
             Envelope { destination: to.index, partition, timestamp, shape },
