@@ -26,7 +26,7 @@ use super::{
     orders::{Orders, Outlook},
     summary::{Scene, condition_reason},
     topics::{self, TopicHost},
-    versions::Versions,
+    versions::{self, Versions},
     view::Members,
 };
 
@@ -147,7 +147,11 @@ impl<'a> Driver<'a> {
             reassign_after: Duration::from_millis(spec.reassign_after_ms()),
             acceptable_lag: settings.acceptable_lag,
         };
-        let members = fleet.members(&expected, now);
+        let mut members = fleet.members(&expected, now);
+        if let Some(deployment) = self.session.as_ref().and_then(|session| session.state.deployment.as_ref())
+        {
+            versions::shun_old_pods(&fleet, &deployment.features, &mut members);
+        }
         let placed = self.place(orders, &fleet, &members, now);
         let blocker = deployed.err().or(placed.as_ref().err().cloned());
         match &blocker {

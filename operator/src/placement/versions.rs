@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use weir_kafka::deploy::Blocker;
 
-use super::fleet::Fleet;
+use super::{
+    fleet::Fleet,
+    view::{Health, Members},
+};
 
 pub struct Versions<'a> {
     pub app_name: &'a str,
@@ -52,6 +55,16 @@ impl Versions<'_> {
                 unknown("a pod of spec.sidecar.image".to_owned())
             }
             None => Ok(()),
+        }
+    }
+}
+
+/// A pod that is too old for the plan in force gets no task.
+pub fn shun_old_pods(fleet: &Fleet, features: &BTreeSet<String>, members: &mut Members) {
+    for (ordinal, member) in members.iter_mut().filter(|(_, member)| member.health == Health::Up) {
+        let report = fleet.pods.get(ordinal).and_then(|pod| pod.report.as_ref());
+        if report.is_some_and(|report| !features.is_subset(&report.features)) {
+            member.health = Health::Unsure;
         }
     }
 }

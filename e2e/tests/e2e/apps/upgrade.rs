@@ -1,6 +1,6 @@
 //! A running app of the last release, as `scripts/last-release` builds it, goes on under this one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use rstest::rstest;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use weir_e2e::{
     Record,
     cluster::{Operator, Sandbox, image, image_repository},
-    eventually,
+    eventually, holds_for,
     load::key,
     repository,
 };
@@ -138,4 +138,22 @@ fn windows_that_name_their_grace_can_also_roll_back() -> Result<()> {
     app.settled()?;
     load.finish()?;
     app.check_windows(&app.kafka().read(&app.input)?)
+}
+
+#[test]
+#[ignore = "soak"]
+fn a_new_app_gets_no_task_on_an_image_that_is_too_old_for_it() -> Result<()> {
+    let app = Counter::new("too-old", 1, &[])?;
+    app.kafka().produce(&app.input, [Record::new("k", "")])?;
+    let pipeline =
+        app.pipeline(&json!([{"count": {"store": "counts", "window": {"tumbling": {"size": "1m"}}}}]));
+    app.apply(&json!({"pipelines": [pipeline], "sidecar": {"image": old_image()}}))?;
+    app.stopped_by("SidecarTooOld")?;
+    holds_for(Duration::from_secs(3), "the pod to run nothing", || {
+        ensure!(app.running_tasks(0)?.is_empty(), "it runs a task");
+        Ok(())
+    })?;
+    app.edit(&json!({"sidecar": {"image": null}}))?;
+    app.settled()?;
+    app.kafka().await_records(&app.output, 1).map(drop)
 }

@@ -36,6 +36,9 @@ pub(crate) struct Clock {
     /// Its step finds no record late, and gets all from one input in one order. To hold it would only let
     /// records pass the timers and expiries that come before them.
     pub is_immediate: bool,
+    /// Other tasks wait for the results that this one keeps back, so it moves with its inputs even if no record
+    /// reaches its step, and with their topics while they are idle.
+    pub follows_inputs: bool,
 }
 
 #[derive(Debug)]
@@ -77,19 +80,30 @@ impl Clocks {
         }
         let mut builder = Builder { clocks: Self::default(), subtopology, timing, first_rules };
         let lineages = subtopology.clock_lineages(&subtopology.lineages());
+        let is_awaited = timing.published.values().any(Lineage::keeps_results);
         for store in &subtopology.stores {
             let mut clock = lineages.get(store.name.as_str()).map(|lineage| builder.clock(lineage));
             if let Some(clock) = clock.as_mut().filter(|_| store.kind.grace().is_none()) {
                 clock.is_immediate = matches!(clock.feeds[..], [Feed { time: Some(_), .. }]);
             }
+            if let Some(clock) = clock.as_mut().filter(|_| store.kind.grace().is_some()) {
+                clock.follows_inputs = is_awaited && !clock.is_behind_function;
+            }
             builder.clocks.of_stores.push(clock);
         }
         for (topic, lineage) in &timing.published {
             let (clock, front) = (builder.clock(lineage), builder.clocks.slots.add());
+            let clock = Clock { follows_inputs: lineage.keeps_results(), ..clock };
             let names = Published::new(topic, lineage);
             builder.clocks.writers.push(Writer { topic: topic.clone(), clock, front, names });
         }
         builder.clocks
+    }
+
+    /// The queues whose first entries hold a clock back.
+    pub fn buffers(&self) -> impl Iterator<Item = usize> {
+        let clocks = self.of_stores.iter().flatten().chain(self.writers.iter().map(|writer| &writer.clock));
+        clocks.flat_map(|clock| &clock.buffers).map(|buffer| buffer.store)
     }
 
     pub fn stores(&self) -> impl Iterator<Item = (usize, &Clock)> {
@@ -131,7 +145,14 @@ impl Builder<'_> {
             }
         }
         let Lineage { is_behind_function, is_behind_latest, .. } = *lineage;
-        Clock { feeds, buffers, is_behind_function, is_behind_latest, is_immediate: false }
+        Clock {
+            feeds,
+            buffers,
+            is_behind_function,
+            is_behind_latest,
+            is_immediate: false,
+            follows_inputs: false,
+        }
     }
 
     fn source(&mut self, rule: &TimeSource, input: usize) -> Slot {

@@ -7,6 +7,7 @@
 
 pub(crate) mod names;
 mod repartition;
+mod slowest;
 mod tracker;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Mark {
     /// By the tracker's own clock.
     pub(crate) observed_at: i64,
     pub(crate) end: i64,
-    /// Of a repartition: no punctual record from `end` on is earlier.
+    /// Of a repartition: no punctual record from `end` on is earlier. Of an input: how far its topic has come.
     pub(crate) time: i64,
     /// Of a repartition: the latest time that has gone to any of its partitions.
     pub(crate) front: i64,
@@ -29,6 +30,8 @@ pub struct Mark {
     pub(crate) is_drained: bool,
     /// Nor had any for `idleAfter`.
     pub(crate) is_idle: bool,
+    /// Results that are no earlier than `time` may be waiting in those tasks, idle or not.
+    pub(crate) is_keeping: bool,
     /// For each input of the task, an offset: all that this repartition's sources held when the records below it
     /// were written has come through, and lies below `end`.
     pub(crate) covers: Arc<[i64]>,
@@ -37,6 +40,15 @@ pub struct Mark {
 impl Default for Mark {
     fn default() -> Self {
         let covers = Arc::default();
-        Self { observed_at: 0, end: 0, time: UNSET, front: UNSET, is_drained: false, is_idle: false, covers }
+        Self {
+            observed_at: 0,
+            end: 0,
+            time: UNSET,
+            front: UNSET,
+            is_drained: false,
+            is_idle: false,
+            is_keeping: false,
+            covers,
+        }
     }
 }

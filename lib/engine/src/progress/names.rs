@@ -30,6 +30,11 @@ pub(crate) fn source_time(source: &TimeSource) -> String {
     name('r', &source.rule)
 }
 
+/// The time of a record that is still ahead of the wall clock.
+pub(crate) fn ahead_time(source: &TimeSource) -> String {
+    name('a', &source.rule)
+}
+
 fn name(letter: char, of: &str) -> String {
     format!("{letter}:{:08x}", murmur2(of.as_bytes()))
 }

@@ -7,7 +7,8 @@ use weir_plan::{InputTiming, Lineage, Route, SubTopologyId, TimeSource, Timing};
 
 use super::Mark;
 use super::names::Published;
-use super::tracker::{Partition, Topics};
+use super::slowest::Slowest;
+use super::tracker::{Partition, TopicTimes, Topics};
 use crate::state::UNSET;
 
 type Ends = BTreeMap<String, Vec<Option<i64>>>;
@@ -17,7 +18,10 @@ pub(super) struct Repartition {
     subtopology: SubTopologyId,
     names: Published,
     feeds: Vec<Feed>,
-    idle_after: i64,
+    /// Its writers go on releasing results while they are idle, and so their progress counts even then.
+    keeps_results: bool,
+    /// They do, or some task before them does.
+    is_keeping: bool,
     /// The topics that lead here: first the app's inputs, then the repartitions of each further hop.
     stages: Vec<BTreeSet<String>>,
     /// By partition.
@@ -25,9 +29,7 @@ pub(super) struct Repartition {
     time: i64,
     front: i64,
     is_drained: bool,
-    is_idle: bool,
-    /// When it last stopped being idle.
-    woke_at: Option<i64>,
+    slowest: Slowest,
     sweep: Option<Sweep>,
     /// The ends of all inputs when the last sweep that has finished began.
     swept: Ends,
@@ -51,9 +53,10 @@ struct Sweep {
 
 #[derive(Default)]
 struct Writer {
-    progress: i64,
-    /// The times of the repartitions that it reads, when its progress last changed.
-    upstream: Vec<i64>,
+    /// When it last committed anything new.
+    moved_at: i64,
+    /// The times that it follows, as they were then.
+    upstream: Vec<Option<i64>>,
     /// The input on which it has had work since then, and from when on.
     behind: Option<(String, i64)>,
 }
@@ -62,6 +65,7 @@ struct Writer {
 struct Seen<'a> {
     progress: i64,
     front: i64,
+    moved_at: i64,
     is_idle: bool,
     unread: Option<&'a Feed>,
 }
@@ -89,19 +93,20 @@ impl Repartition {
             stages.iter_mut().zip(before).for_each(|(stage, topics)| stage.extend(topics.iter().cloned()));
             stages[before.len()].insert(feed.topic.clone());
         }
+        let mut upstream = feeds.iter().filter_map(|feed| Some(&earlier[feed.repartition?]));
         Self {
+            keeps_results: lineage.keeps_results(),
+            is_keeping: lineage.keeps_results() || upstream.any(|repartition| repartition.is_keeping),
             topic: topic.to_owned(),
             subtopology: writers.clone(),
             names: Published::new(topic, lineage),
             feeds,
-            idle_after: idle_after(topic),
             stages,
             writers: BTreeMap::new(),
             time: UNSET,
             front: UNSET,
             is_drained: false,
-            is_idle: false,
-            woke_at: None,
+            slowest: Slowest::new(idle_after(topic)),
             sweep: None,
             swept: Ends::new(),
         }
@@ -111,29 +116,28 @@ impl Repartition {
         self.feeds.iter().map(|feed| feed.topic.as_str())
     }
 
-    pub fn observe(&mut self, topics: &Topics, earlier: &[Self], now: i64) {
+    pub fn observe(&mut self, topics: &Topics, inputs: &TopicTimes, earlier: &[Self], now: i64) {
         let upstream = || self.feeds.iter().filter_map(|feed| Some(&earlier[feed.repartition?]));
-        let times: Vec<_> = upstream().map(|repartition| repartition.time).collect();
+        let followed = |feed: &Feed| match feed.repartition {
+            Some(index) => Some(earlier[index].time),
+            None => Some(inputs.get(&feed.topic).filter(|_| self.keeps_results)?.time),
+        };
+        let times: Vec<_> = self.feeds.iter().map(followed).collect();
         let count = self.feeds.iter().map(|feed| topics[&feed.topic].len()).max().unwrap_or(0);
-        let mut writers = std::mem::take(&mut self.writers);
-        let seen: Vec<_> = (0..count).map(|writer| self.look_at(writer, topics, earlier, now)).collect();
-
-        // After a pause everywhere, the first records to come say nothing of the other partitions.
-        let has_woken = self.is_idle && !seen.iter().all(|writer| writer.is_idle);
-        let woke_at = if has_woken { Some(now) } else { self.woke_at };
-        let is_waking = woke_at.is_some_and(|at| now - at < self.idle_after);
-        let least =
-            seen.iter().filter(|writer| is_waking || !writer.is_idle).map(|writer| writer.progress).min();
+        let seen: Vec<_> = (0..count)
+            .map(|writer| look_at(&self.feeds, &self.names, writer, (topics, earlier, &times), now))
+            .collect();
+        let least = self.slowest.among(seen.iter().map(|writer| (writer.progress, writer.is_idle)), now);
 
         for (index, seen) in seen.iter().enumerate() {
-            let writer = writers.entry(index).or_default();
-            if seen.progress != writer.progress || seen.is_idle {
-                *writer = Writer { progress: seen.progress, upstream: times.clone(), behind: None };
+            let writer = self.writers.entry(index).or_default();
+            if seen.moved_at != writer.moved_at || seen.is_idle || writer.upstream.is_empty() {
+                *writer = Writer { moved_at: seen.moved_at, upstream: times.clone(), behind: None };
             }
-            let is_passed =
-                || self.feeds.iter().find(|feed| feed.repartition.is_some() && writer.upstream != times);
+            let mut feeds = self.feeds.iter().zip(writer.upstream.iter().zip(&times));
+            let passed = feeds.find(|(_, (then, now))| then < now).map(|(feed, _)| feed);
             let since = writer.behind.take().map_or(now, |(_, since)| since);
-            writer.behind = seen.unread.or_else(is_passed).map(|feed| (feed.topic.clone(), since));
+            writer.behind = seen.unread.or(passed).map(|feed| (feed.topic.clone(), since));
         }
         let is_drained =
             seen.iter().all(|writer| writer.unread.is_none()) && upstream().all(|it| it.is_drained);
@@ -141,9 +145,11 @@ impl Repartition {
             self.feeds.iter().filter(|feed| feed.route.is_unfiltered && self.names.idle_at.is_none());
         let passed_on = unfiltered.filter_map(|feed| Some(earlier[feed.repartition?].front));
         let front = seen.iter().map(|writer| writer.front).chain(passed_on).fold(UNSET, i64::max);
-        let time = least.unwrap_or_else(|| self.idle_time(&seen, front, earlier));
-        (self.time, self.front, self.is_idle, self.is_drained) = (time, front, least.is_none(), is_drained);
-        (self.writers, self.woke_at) = (writers, woke_at);
+        let time = match self.keeps_results {
+            true => seen.iter().map(|writer| writer.progress).min().unwrap_or(UNSET),
+            false => least.unwrap_or_else(|| self.idle_time(&seen, front, earlier)),
+        };
+        (self.time, self.front, self.is_drained) = (time, front, is_drained);
         self.sweep(topics);
     }
 
@@ -155,31 +161,11 @@ impl Repartition {
         }
         let limit =
             |feed: &Feed| feed.repartition.map_or(front, |index| earlier[index].time - feed.route.delay);
-        self.feeds.iter().map(limit).fold(UNSET, i64::max).min(front)
-    }
-
-    fn look_at(&self, writer: usize, topics: &Topics, earlier: &[Self], now: i64) -> Seen<'_> {
-        let inputs = || self.feeds.iter().filter_map(|feed| Some((feed, topics[&feed.topic].get(writer)?)));
-        // An input that an edit has just added lacks the number, and the others' does not speak for it.
-        let number = |name: &String| {
-            inputs()
-                .map(|(_, input)| input.numbers.get(name).copied().unwrap_or(UNSET))
-                .min()
-                .unwrap_or(UNSET)
+        let is_keeping = |feed: &&Feed| {
+            feed.repartition.is_some_and(|at| earlier[at].is_keeping && earlier[at].time != UNSET)
         };
-        let is_idle = |(feed, input): (&Feed, &Partition)| match feed.repartition {
-            Some(index) => earlier[index].is_idle && input.is_drained(),
-            None => input.is_idle(feed.idle_after, now),
-        };
-        let upstream =
-            inputs().filter_map(|(feed, _)| Some(earlier[feed.repartition?].time)).fold(0, i64::max);
-        Seen {
-            progress: number(&self.names.progress),
-            front: number(&self.names.front),
-            is_idle: inputs().all(is_idle)
-                && self.names.idle_at.as_ref().is_none_or(|name| number(name) >= upstream),
-            unread: inputs().find(|(_, input)| !input.is_drained()).map(|(feed, _)| feed),
-        }
+        let furthest = self.feeds.iter().map(limit).fold(UNSET, i64::max).min(front);
+        self.feeds.iter().filter(is_keeping).map(limit).fold(furthest, i64::min)
     }
 
     /// A stage's ends are taken only once the stage before it is done, since that has added to them.
@@ -198,6 +184,10 @@ impl Repartition {
             is_new |= self.sweep.is_none();
             let sweep =
                 self.sweep.get_or_insert_with(|| Sweep { began_with: ends(), stage: 0, targets: ends() });
+            // An end that could not be read then is no earlier now.
+            for (topic, targets) in &mut sweep.targets {
+                targets.iter_mut().zip(&topics[topic]).for_each(|(target, now)| *target = target.or(now.end));
+            }
             while self
                 .stages
                 .get(sweep.stage)
@@ -216,9 +206,9 @@ impl Repartition {
     /// `inputs` are those of the task that reads it.
     pub fn mark(&self, inputs: &[InputTiming], partition: u32, unknown: Mark) -> Mark {
         let covered = |input: &InputTiming| *self.swept.get(&input.topic)?.get(partition as usize)?;
-        let Self { time, front, is_drained, is_idle, .. } = *self;
+        let Self { time, front, is_drained, is_keeping, slowest: Slowest { is_idle, .. }, .. } = *self;
         let covers = inputs.iter().map(|input| covered(input).unwrap_or(0)).collect();
-        Mark { time, front, is_drained, is_idle, covers, ..unknown }
+        Mark { time, front, is_drained, is_idle, is_keeping, covers, ..unknown }
     }
 
     /// A task that only waits for one further up is not named.
@@ -231,5 +221,33 @@ impl Repartition {
             Some(Holder { task: self.subtopology.task(partition).to_string(), topic, partition })
         };
         if upstream.is_empty() { self.writers.iter().filter_map(holder).collect() } else { upstream }
+    }
+}
+
+/// `followed` has, for each feed, the time up to which a writer must have released its results to be idle.
+fn look_at<'a>(
+    feeds: &'a [Feed],
+    names: &Published,
+    writer: usize,
+    (topics, earlier, followed): (&Topics, &[Repartition], &[Option<i64>]),
+    now: i64,
+) -> Seen<'a> {
+    let inputs = || feeds.iter().filter_map(|feed| Some((feed, topics[&feed.topic].get(writer)?)));
+    // An input that an edit has just added lacks the number, and the others' does not speak for it.
+    let number = |name: &String| {
+        inputs().map(|(_, input)| input.numbers.get(name).copied().unwrap_or(UNSET)).min().unwrap_or(UNSET)
+    };
+    let is_idle = |(feed, input): (&Feed, &Partition)| match feed.repartition {
+        Some(index) => earlier[index].slowest.is_idle && input.is_drained(),
+        None => input.is_idle(feed.idle_after, now),
+    };
+    let present = feeds.iter().zip(followed).filter(|(feed, _)| writer < topics[&feed.topic].len());
+    let upstream = present.filter_map(|(_, time)| *time).fold(0, i64::max);
+    Seen {
+        progress: number(&names.progress),
+        front: number(&names.front),
+        moved_at: inputs().map(|(_, input)| input.moved_at).max().unwrap_or(0),
+        is_idle: inputs().all(is_idle) && names.idle_at.as_ref().is_none_or(|name| number(name) >= upstream),
+        unread: inputs().find(|(_, input)| !input.is_drained()).map(|(feed, _)| feed),
     }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_crds::app::Holder;
 use weir_plan::{TaskId, TaskTiming, Timing};
 
-use super::Mark;
 use super::repartition::Repartition;
+use super::slowest::TopicTime;
+use super::{Mark, names};
 use crate::Position;
 use crate::metadata::Metadata;
 
@@ -23,6 +24,8 @@ pub(super) struct Partition {
     pub committed: Option<Position>,
     pub numbers: BTreeMap<String, i64>,
     pub end: Option<i64>,
+    /// When its offset or metadata last changed.
+    pub moved_at: i64,
     /// Since when it has had nothing to read.
     quiet_since: Option<i64>,
 }
@@ -45,7 +48,7 @@ impl Partition {
         let has_moved = self.committed.as_ref() != committed;
         if has_moved {
             self.numbers = Metadata::parse(committed.map_or("", |position| &position.metadata)).numbers;
-            self.committed = committed.cloned();
+            (self.committed, self.moved_at) = (committed.cloned(), now);
         }
         let has_grown = std::mem::replace(&mut self.end, end) != end;
         let since = self.quiet_since.filter(|_| !has_grown).unwrap_or(now);
@@ -56,9 +59,13 @@ impl Partition {
 
 pub(super) type Topics = BTreeMap<String, Vec<Partition>>;
 
+/// Of the inputs of tasks that keep results back.
+pub(super) type TopicTimes = BTreeMap<String, TopicTime>;
+
 pub struct Tracker {
     timing: Timing,
     topics: Topics,
+    times: TopicTimes,
     /// Each comes after those that feed it.
     repartitions: Vec<Repartition>,
     now: i64,
@@ -80,11 +87,20 @@ impl Tracker {
             let (writers, topic, lineage) = open.remove(next);
             repartitions.push(Repartition::new(&timing, writers, topic, lineage, &repartitions));
         }
+        let mut times = TopicTimes::new();
+        let keeping =
+            timing.tasks.values().flat_map(|task| task.published.values()).filter(|it| it.keeps_results());
+        for source in keeping.flat_map(|lineage| lineage.sources.keys()) {
+            if let Some(input) = timing.input(&source.topic).filter(|input| !input.is_repartition) {
+                let time = times.entry(source.topic.clone()).or_insert(TopicTime::new(input.idle_after));
+                time.names.insert(names::source_time(source));
+            }
+        }
         let watching = timing.tasks.values().filter(|task| task.is_watching());
         let own = watching.flat_map(|task| &task.inputs).map(|input| input.topic.as_str());
         let topics = own.chain(repartitions.iter().flat_map(Repartition::feeding));
         let unseen = |topic: &str| (topic.to_owned(), vec![Partition::default(); partitions(topic) as usize]);
-        Self { topics: topics.map(unseen).collect(), timing, repartitions, now: 0 }
+        Self { topics: topics.map(unseen).collect(), times, timing, repartitions, now: 0 }
     }
 
     /// Those that `observe` asks about.
@@ -102,9 +118,10 @@ impl Tracker {
                 has_changed |= partition.update(look(topic, index), now_ms);
             }
         }
+        self.times.iter_mut().for_each(|(topic, time)| time.observe(&self.topics[topic], now_ms));
         for index in 0..self.repartitions.len() {
             if let Some((repartition, earlier)) = self.repartitions[..=index].split_last_mut() {
-                repartition.observe(&self.topics, earlier, now_ms);
+                repartition.observe(&self.topics, &self.times, earlier, now_ms);
             }
         }
         self.now = now_ms;
@@ -125,7 +142,11 @@ impl Tracker {
                     Mark { observed_at: self.now, end: partition.end.unwrap_or(i64::MAX), ..Mark::default() };
                 let mark = match self.repartition(&input.topic) {
                     Some(repartition) => repartition.mark(inputs, task.partition, unknown),
-                    None => Mark { is_idle: partition.is_idle(input.idle_after, self.now), ..unknown },
+                    None => Mark {
+                        is_idle: partition.is_idle(input.idle_after, self.now),
+                        time: self.times.get(&input.topic).map_or(unknown.time, |topic| topic.time),
+                        ..unknown
+                    },
                 };
                 Some((index, mark))
             });

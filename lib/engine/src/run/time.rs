@@ -30,7 +30,7 @@ impl Horizon<'_> {
         if self.never_holds(clock) {
             return self.reach(clock, state);
         }
-        let (mut slowest, mut furthest_idle) = (None, UNSET);
+        let (mut slowest, mut furthest_idle, mut first_kept) = (None, UNSET, i64::MAX);
         for (feed, input) in self.feeds(clock) {
             // A record that waits its turn shows the time of its partition too.
             let head = || input.head().filter(|head| head.is_timely && feed.orders_input);
@@ -39,17 +39,23 @@ impl Horizon<'_> {
                 Some(time) if self.current == Some(feed.input) => state.time(time),
                 Some(time) => state.time(time).max(head().map_or(UNSET, |head| head.turn)),
             };
-            let time = time.saturating_sub(feed.delay);
             if input.watch.is_idle() {
+                let mark = &input.watch.reached;
+                let time =
+                    time.max(if clock.follows_inputs { mark.time } else { UNSET }).saturating_sub(feed.delay);
                 furthest_idle = furthest_idle.max(time);
+                if mark.is_keeping && mark.time != UNSET {
+                    first_kept = first_kept.min(time);
+                }
             } else {
+                let time = time.saturating_sub(feed.delay);
                 slowest = Some(slowest.map_or(time, |slowest| time.min(slowest)));
             }
         }
         let kept = clock.buffers.iter().filter_map(|buffer| {
             Some(state.first_waiting(buffer.store, buffer.lane)?.saturating_sub(buffer.delay))
         });
-        kept.fold(slowest.unwrap_or(furthest_idle), i64::min).max(UNSET)
+        kept.fold(slowest.unwrap_or(furthest_idle.min(first_kept)), i64::min).max(UNSET)
     }
 
     #[inline]
@@ -106,8 +112,10 @@ impl Effects {
         }
         let mut has_moved = false;
         for (store, clock) in graph.clocks.stores() {
-            let time =
-                self.state.raise(store, Register::Seen, horizon.front(clock)).min(self.bound(clock, horizon));
+            let bound = self.bound(clock, horizon);
+            let followed =
+                if clock.follows_inputs && !horizon.is_eager { bound.min(horizon.now) } else { UNSET };
+            let time = self.state.raise(store, Register::Seen, horizon.front(clock).max(followed)).min(bound);
             if time > self.state.get(store, Register::Clock) {
                 self.state.raise(store, Register::Clock, time);
                 if matches!(graph.stores[store].codec.kind, StoreKind::Unmatched(_)) {

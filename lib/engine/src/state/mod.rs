@@ -77,6 +77,8 @@ struct Entry {
     registers: [i64; 6],
     /// For each lane of a queue, a key that no entry lies below. It spares a scan.
     floors: [Blob; 2],
+    /// The entry at a floor has been deleted, so the first one may lie far above.
+    has_stale_floor: bool,
     expired_below: Option<Blob>,
 }
 
@@ -116,6 +118,7 @@ impl State {
             layers: Layers::new(store, spec.codec),
             registers: [UNSET; 6],
             floors: [0, 1].map(|lane| Blob::from_slice(&[lane])),
+            has_stale_floor: false,
             expired_below: None,
         };
         Self {
@@ -133,7 +136,9 @@ impl State {
 
     #[inline]
     pub fn write(&mut self, store: usize, key: &[u8], row: Option<Row>) {
-        let before = self.stores[store].layers.open.insert(key, row.map(Row::into_blob));
+        let entry = &mut self.stores[store];
+        entry.has_stale_floor |= row.is_none() && entry.floors.iter().any(|floor| floor.as_slice() == key);
+        let before = entry.layers.open.insert(key, row.map(Row::into_blob));
         self.journal.push(Undo::Write { store, key_start: self.undo_keys.len(), before });
         self.undo_keys.extend_from_slice(key);
     }

@@ -101,8 +101,13 @@ impl State {
         keys::split_queued(&self.stores[store].floors[lane]).map(|(_, time, _)| time)
     }
 
-    /// Must come before `first_waiting`.
+    pub fn has_stale_floor(&self, store: usize) -> bool {
+        self.stores[store].has_stale_floor
+    }
+
+    /// Must come before `first_waiting`, which it makes exact.
     pub fn find_first_waiting(&mut self, store: usize) -> Result {
+        self.stores[store].has_stale_floor = false;
         for lane in 0..self.stores[store].floors.len() {
             let floor = self.peek(store, lane, UNSET, 0, &mut Vec::new())?;
             self.set_floor(store, lane, &floor);

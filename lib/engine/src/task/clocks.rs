@@ -83,9 +83,14 @@ impl Saved {
 
     pub fn metadata(&self, graph: &Graph, state: &State, input: usize, time: i64) -> String {
         let sources = graph.clocks.sources.iter().filter(|source| source.input == input);
-        let own = sources.map(|source| (names::source_time(&source.rule), state.time(source.time)));
-        let own = own.filter(|(_, time)| *time != UNSET);
-        Metadata::text_within_limit(time, self.needed.clone(), self.optional.iter().cloned().chain(own))
+        let own = sources.flat_map(|source| {
+            [
+                (names::source_time(&source.rule), source.time),
+                (names::ahead_time(&source.rule), source.ahead[0]),
+            ]
+        });
+        let own = own.map(|(name, slot)| (name, state.time(slot))).filter(|(_, time)| *time != UNSET);
+        Metadata::text_within_limit(time, self.needed.clone(), own.chain(self.optional.iter().cloned()))
     }
 }
 
@@ -155,8 +160,9 @@ pub(super) fn load(graph: &Graph, state: &mut State, inputs: &[Metadata], now: i
         }
     }
     for source in &graph.clocks.sources {
-        let saved = inputs[source.input].numbers.get(&names::source_time(&source.rule));
-        state.raise_time(source.time, saved.copied().unwrap_or(UNSET));
+        let saved = |name: String| inputs[source.input].numbers.get(&name).copied().unwrap_or(UNSET);
+        state.raise_time(source.time, saved(names::source_time(&source.rule)));
+        state.raise_time(source.ahead[0], saved(names::ahead_time(&source.rule)));
     }
     for writer in &graph.clocks.writers {
         state.raise_time(writer.front, largest(inputs, &writer.names.front).unwrap_or(UNSET));

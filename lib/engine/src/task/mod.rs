@@ -191,6 +191,7 @@ impl Task {
         self.now = now_ms;
         self.work_off()?;
         if self.is_between_calls() {
+            self.find_first_waiting()?;
             self.follow_inputs();
             self.move_wall();
         }
@@ -213,7 +214,8 @@ impl Task {
     pub fn is_at_rest(&self) -> bool {
         let is_ahead = |source: &Source| self.effects.state.time(source.ahead[0]) != UNSET;
         let follows_clock = self.graph.may_follow_clock() || self.graph.clocks.sources.iter().any(is_ahead);
-        !self.is_dirty && self.broken.is_none() && self.is_drained() && !follows_clock
+        let is_held = self.graph.clocks.buffers().any(|store| self.effects.state.has_stale_floor(store));
+        !self.is_dirty && self.broken.is_none() && self.is_drained() && !follows_clock && !is_held
     }
 
     /// Those of a task that has committed these positions.

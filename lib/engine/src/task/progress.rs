@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Task;
 use super::input::Input;
-use crate::Mark;
 use crate::program::clocks::Writer;
 use crate::run::Horizon;
 use crate::state::UNSET;
+use crate::{Mark, TaskError};
 
 impl Task {
     /// The next `tick` acts on it.
@@ -50,6 +50,17 @@ impl Task {
         } else if let Some(own) = &mut self.inputs[input] {
             own.watch.end_idleness();
         }
+    }
+
+    /// A record that has found its match, or a timer that was cancelled, must hold no clock back.
+    pub(super) fn find_first_waiting(&mut self) -> Result<(), TaskError> {
+        for store in self.graph.clocks.buffers() {
+            if self.effects.state.has_stale_floor(store) {
+                let found = self.effects.state.find_first_waiting(store);
+                found.map_err(|fault| self.error(*fault, self.last_record))?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes in all that has happened to time without a record.

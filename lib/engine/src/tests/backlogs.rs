@@ -206,10 +206,19 @@ impl Scenario {
         let mut cluster =
             Cluster::new(program(&json!(self.pipelines).to_string()), partitions, seed, NOW).unwrap();
         cluster.kills = Some(40).filter(|_| seed.is_multiple_of(2));
-        for (topic, events) in &self.topics {
-            for event in events {
-                let record = input(topic, &event.key.to_string(), &event.value.to_string(), event.time);
-                record.with_record(0, |record| cluster.append(topic, record)).unwrap();
+        // For some seeds, all producers pause at one moment, for long enough that every partition goes idle.
+        let pause = if seed % 4 < 2 { 0 } else { FIRST + 400 };
+        for is_before in [true, false] {
+            for (topic, events) in &self.topics {
+                let (before, after) =
+                    events.split_at(events.iter().take_while(|it| it.time <= pause).count());
+                for event in if is_before { before } else { after } {
+                    let record = input(topic, &event.key.to_string(), &event.value.to_string(), event.time);
+                    record.with_record(0, |record| cluster.append(topic, record)).unwrap();
+                }
+            }
+            if is_before && pause > 0 {
+                (0..4).for_each(|_| cluster.wait(30_000).unwrap());
             }
         }
         cluster.finish().unwrap();

@@ -59,6 +59,7 @@ fn a_record_from_the_future_closes_no_window_until_its_time_has_come() {
     let mut app = Simulation::of(&chain(&MINUTES.replace("store: s", "store: s, emit: Final")));
     app.send("in", "k", "", 0);
     assert_eq!(app.send("in", "k", "", NOW + MINUTE), [""; 0]);
+    app.restart();
     assert_eq!(shown(&app.set_time(NOW + MINUTE - 1).unwrap()), [""; 0]);
     assert_eq!(shown(&app.set_time(NOW + MINUTE).unwrap()), ["k[0]=1@0"]);
 }
@@ -199,4 +200,35 @@ fn a_table_that_is_made_from_the_stream_that_reads_it_stalls_nothing() {
     for seed in 0..4 {
         assert_eq!(backlog(pipelines, 4, seed, &records).len(), 2000, "seed {seed}");
     }
+}
+
+const ROLLUP: &str = "{groupBy: {key: '\"all\"'}}, {count: {store: all, emit: Final, window: {tumbling: {size: 1m}, grace: 0s}}}";
+
+#[rstest]
+fn a_partition_whose_step_gets_no_more_records_releases_its_results_in_time(
+    #[values("goes idle", "is filtered out")] fate: &str,
+    #[values(1, 4)] partitions: u32,
+) {
+    let first = "{count: {store: s, emit: Final, window: {tumbling: {size: 1m}, grace: 0s}}}, {toStream: {}}";
+    let pipelines = chain(&format!("{{filter: value == 'kept'}}, {first}, {ROLLUP}"));
+    let mut records: Vec<_> = (0..8).map(|key| input("in", &key.to_string(), "kept", key)).collect();
+    for time in (1..5).map(|minute| minute * MINUTE) {
+        records.extend(
+            (1..8).filter(|_| fate != "goes idle").map(|key| input("in", &key.to_string(), "", time)),
+        );
+        records.push(input("in", "0", "kept", time));
+    }
+    let expected = ["all[0]=8@7", "all[60000]=1@60000"];
+    assert_eq!(shown(&backlog(&pipelines, partitions, 1, &records))[..2], expected);
+}
+
+#[rstest]
+fn records_that_have_found_their_match_hold_no_window_open(#[values(1, 4)] partitions: u32) {
+    let pipelines = format!(
+        "[{{name: right, from: {{topic: right}}}}, {{name: left, from: {{topic: left}}, to: {{topic: out}}, steps: \
+         [{{join: {{stream: right, type: Left, store: j, value: key, within: {{after: 1h, grace: 0s}}}}}}, {ROLLUP}]}}]"
+    );
+    let pair = |nth: i64| ["left", "right"].map(|side| input(side, &nth.to_string(), "", nth * 10_000));
+    let records: Vec<_> = (0..=60).flat_map(pair).collect();
+    assert_eq!(backlog(&pipelines, partitions, 1, &records).len(), 10);
 }

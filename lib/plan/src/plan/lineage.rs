@@ -44,6 +44,12 @@ impl Lineage {
         self.sources.keys().map(|source| source.topic.as_str()).collect()
     }
 
+    /// Results wait on the way for a clock that can follow the inputs' progress. Behind a function none can, since
+    /// its outputs may be of any time.
+    pub fn keeps_results(&self) -> bool {
+        !self.buffers.is_empty() && !self.is_behind_function
+    }
+
     /// Equal for lineages that make the same progress. Committed offsets hold names that are made from it.
     pub fn signature(&self) -> String {
         let sources = self.sources.iter().map(|(from, route)| (&from.topic, &*from.rule, route.delay));
