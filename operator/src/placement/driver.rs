@@ -290,6 +290,11 @@ impl<'a> Driver<'a> {
         let Some(session) = self.session.as_mut().filter(|session| !session.broken) else {
             return Ok(Places::new());
         };
+        // The first grants are otherwise made before any pod has said what it knows.
+        let is_untried = orders.app.spec.sidecar.image.is_some() && session.state.assignments.is_empty();
+        let features = session.state.deployment.as_ref().map(|deployment| &deployment.features);
+        let may_start =
+            may_start && (!is_untried || features.is_some_and(|it| versions::any_knows(fleet, it)));
         let mut round = Round { session, orders, services: &self.shared.services, fleet, members, now };
         self.mover.record_pods(&mut round)?;
         publish(self.shared, orders, self.dispatcher.dispatch(&mut round)?);

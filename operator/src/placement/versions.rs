@@ -59,6 +59,11 @@ impl Versions<'_> {
     }
 }
 
+pub fn any_knows(fleet: &Fleet, features: &BTreeSet<String>) -> bool {
+    let mut reports = fleet.pods.values().filter_map(|pod| pod.report.as_ref());
+    features.is_empty() || reports.any(|report| features.is_subset(&report.features))
+}
+
 /// A pod that is too old for the plan in force gets no task.
 pub fn shun_old_pods(fleet: &Fleet, features: &BTreeSet<String>, members: &mut Members) {
     for (ordinal, member) in members.iter_mut().filter(|(_, member)| member.health == Health::Up) {

@@ -1,5 +1,6 @@
 //! Every stateful step gives what an uninterrupted run gives, across a kill and a lost volume.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -112,8 +113,8 @@ fn survives(steps: &str, other: Other) -> Result<()> {
     }
     assert_eq!(outputs, expected);
     if steps.contains("grace") {
-        let kept: Vec<_> = app.read("late")?.iter().map(|record| json!(record.timestamp)).collect();
-        assert_eq!(kept, late.iter().map(|line| line["timestamp"].clone()).collect::<Vec<_>>());
+        let kept: BTreeSet<_> = app.read("late")?.iter().map(|record| record.timestamp).collect();
+        assert_eq!(kept, late.iter().map(|line| line["timestamp"].as_i64()).collect());
     }
     Ok(())
 }

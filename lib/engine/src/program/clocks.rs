@@ -15,6 +15,8 @@ pub(crate) struct Clocks {
     pub of_stores: Vec<Option<Clock>>,
     pub writers: Vec<Writer>,
     pub slots: Slots,
+    /// Some of them do.
+    pub follows_inputs: bool,
 }
 
 /// The time of an input that is no repartition, by one rule for its timestamps.
@@ -97,7 +99,7 @@ impl Clocks {
             let names = Published::new(topic, lineage);
             builder.clocks.writers.push(Writer { topic: topic.clone(), clock, front, names });
         }
-        builder.clocks
+        Self { follows_inputs: is_awaited, ..builder.clocks }
     }
 
     /// The queues whose first entries hold a clock back.

@@ -400,6 +400,10 @@ impl Task {
             own.catch_up();
         }
         (self.last_record, self.is_dirty, self.wall.is_fresh) = ((input, record.offset), true, false);
+        if self.graph.clocks.follows_inputs && self.graph.calling.is_empty() {
+            // If it waited for a tick, the timing of ticks would decide which of the next records are late.
+            self.advance_clocks();
+        }
         Ok(())
     }
 
