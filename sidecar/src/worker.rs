@@ -91,7 +91,7 @@ struct Worker {
 struct Fed {
     task: Arc<RunningTask>,
     inputs: Vec<Input>,
-    /// The engine holds records that it has not processed.
+    /// The engine holds records that it has not processed, or results that it has not released.
     has_queue: bool,
     /// Its queue is halfway to where an input is stopped.
     is_crowded: bool,
@@ -222,7 +222,7 @@ impl Worker {
         fed.line.receive(&self.process, &fed.task, engine);
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
         fed.line.send(&self.process, &fed.task, engine, &self.wake);
-        let had_queue = std::mem::take(&mut fed.has_queue);
+        let had_queue = std::mem::replace(&mut fed.has_queue, engine.has_backlog());
         (fed.is_crowded, fed.is_at_rest) = (false, engine.is_at_rest());
         for (position, input) in fed.inputs.iter_mut().enumerate() {
             let queued = engine.queued_bytes(input.index);
@@ -267,7 +267,8 @@ impl Fed {
         if input.at_end {
             self.task.view.set_end(&input.partition, input.next);
         }
-        self.has_queue = self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
+        self.has_queue =
+            engine.has_backlog() || self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
         self.note_idleness(now_ms);
         Ok(())
     }

@@ -9,6 +9,9 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Condvar, Mutex};
 use weir_engine::Task;
 
+/// What a task may add even to a full batch, so that the first in line cannot starve the others.
+const LEAST_ROOM: usize = 32 << 10;
+
 pub struct Pace {
     limit: usize,
     /// In the open batches of all tasks.
@@ -28,6 +31,9 @@ impl Pace {
     /// Every change to a task's open batch goes through here.
     pub fn track<T>(&self, engine: &mut Task, change: impl FnOnce(&mut Task) -> T) -> T {
         let before = engine.buffered_bytes().cast_signed();
+        // When a slow input catches up, the windows of all tasks close at once.
+        let buffered = self.buffered.load(Ordering::Relaxed).max(0).cast_unsigned();
+        engine.set_room(self.limit.saturating_sub(buffered) + LEAST_ROOM);
         let outcome = change(engine);
         self.buffered.fetch_add(engine.buffered_bytes().cast_signed() - before, Ordering::Relaxed);
         if engine.has_uncommitted() && (!self.uncommitted.swap(true, Ordering::SeqCst) || self.is_full()) {

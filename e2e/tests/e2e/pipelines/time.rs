@@ -174,18 +174,23 @@ fn a_time_in_seconds_is_right_with_its_unit_and_refused_without() -> Result<()> 
 }
 
 /// One partition has nothing yet, so every window of the others has to stay open.
-#[test]
+#[rstest]
 #[ignore = "soak"]
-fn a_skewed_backlog_stays_within_the_memory_limit() -> Result<()> {
+fn a_skewed_backlog_stays_within_the_memory_limit(#[values(4, 24)] partitions: i32) -> Result<()> {
     const LIMIT_MIB: u32 = 256;
     const RECORDS: i64 = 3_000_000;
-    let (app, start) = (views("idleAfter: 1h", "emit: Final")?, minutes_ago(600)?);
-    let record = |nth: i64| view(nth, nth % 100_000, start + nth * 10).on_partition((nth % 3) as i32);
+    let spec = VIEWS.replace("FROM", "idleAfter: 1h").replace("COUNT", "emit: Final");
+    let (app, start) = (App::new(&spec, partitions as usize, &["views", "out", "dead"])?, minutes_ago(600)?);
+    let record =
+        |nth: i64| view(nth, nth % 100_000, start + nth * 10).on_partition(nth as i32 % (partitions - 1));
     app.send("views", (0..RECORDS).map(record))?;
     let sidecar = ready(&app.launch().flag("--memory-limit", (LIMIT_MIB << 20).to_string()))?;
     assert_eq!(weir_e2e::wait::within(Duration::from_secs(600), "the backlog", || app.counted())?, 0);
 
-    app.send("views", (0..4).map(|partition| view(0, 0, start + 590 * MINUTE).on_partition(partition)))?;
+    app.send(
+        "views",
+        (0..partitions).map(|partition| view(0, 0, start + 590 * MINUTE).on_partition(partition)),
+    )?;
     weir_e2e::wait::within(Duration::from_secs(600), "every window to close", || {
         let written: i64 = app.kafka.stable_offsets(&app.topic("out"))?.iter().sum();
         ensure!(written >= RECORDS && app.counted()? == RECORDS, "about {written} have");

@@ -34,7 +34,7 @@ use crate::state::values::Origin;
 use crate::state::{State, StoreChanges, UNSET};
 use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError, WriteSet};
 
-/// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this.
+/// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this, or less.
 const BUFFER_LIMIT: usize = 8 << 20;
 
 /// What one transaction commits.
@@ -74,6 +74,7 @@ pub struct Task {
     is_dirty: bool,
     /// No record is ever on its way to it, so none waits, and no input holds a clock back.
     is_eager: bool,
+    buffer_limit: usize,
     losses: Losses,
     sealed_progress: BTreeMap<String, i64>,
     sealed_positions: Vec<Option<Position>>,
@@ -136,6 +137,7 @@ impl Task {
             asked: None,
             is_dirty: false,
             is_eager: false,
+            buffer_limit: BUFFER_LIMIT,
             losses: clocks::losses(&metadata),
             sealed_progress: BTreeMap::new(),
             sealed_positions: inputs,
@@ -249,6 +251,16 @@ impl Task {
         self.effects.bytes()
     }
 
+    /// Work that can wait for a commit adds about this much to the open buffer at most, until the next call.
+    pub fn set_room(&mut self, bytes: usize) {
+        self.buffer_limit = BUFFER_LIMIT.min(self.effects.bytes().saturating_add(bytes));
+    }
+
+    /// Results may be due that a tick would release.
+    pub fn has_backlog(&self) -> bool {
+        self.effects.backlog
+    }
+
     pub fn has_uncommitted(&self) -> bool {
         self.is_dirty
     }
@@ -334,7 +346,7 @@ impl Task {
 
     /// Releases what is due, and takes queued records in the order of their times.
     fn work_off(&mut self) -> Result<(), TaskError> {
-        while !self.effects.calls.is_waiting && self.effects.bytes() < BUFFER_LIMIT {
+        while !self.effects.calls.is_waiting && self.effects.bytes() < self.buffer_limit {
             match self.work_once(|_, _| ()) {
                 Ok(true) => {}
                 Err(error) if !self.effects.calls.is_waiting => return Err(error),
