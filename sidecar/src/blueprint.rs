@@ -97,6 +97,15 @@ impl Binder<'_> {
 
     fn store(&self, store: &StorePlan, partition: Option<u32>) -> Result<StoreBlueprint, Failure> {
         let topic = self.topic(&TopicRef::local(&store.changelog))?;
+        let is_logged = !store.changelog_is_source && partition.is_some();
+        if !is_logged && (topic.expires || topic.tombstone_life_ms.is_none()) {
+            let message = format!(
+                "the table {} is restored from its topic {}, from which the broker could delete rows; set that topic's \
+                 cleanup.policy to compact, and the task goes on by itself",
+                store.name, store.changelog
+            );
+            return Err(Failure::Park(problem(reason::TABLE_NOT_COMPACTED, message)));
+        }
         let partitions =
             (0..topic.partitions).filter(|index| partition.is_none_or(|partition| *index == partition));
         Ok(StoreBlueprint {
@@ -105,7 +114,7 @@ impl Binder<'_> {
             topic_id: topic.id,
             changelog: partitions.map(|partition| TopicPartition::new(&store.changelog, partition)).collect(),
             ends_at_commit: store.changelog_is_source && partition.is_some(),
-            is_logged: !store.changelog_is_source && partition.is_some(),
+            is_logged,
             is_expired_by_broker: topic.expires,
             max_staleness_ms: topic.tombstone_life_ms.map(|life| life / 2),
         })

@@ -166,6 +166,7 @@ pub mod reason {
     pub const PARTITIONS_CHANGED: &str = "PartitionsChanged";
 
     pub const TOPIC_MISSING: &str = "TopicMissing";
+    pub const TABLE_NOT_COMPACTED: &str = "TableNotCompacted";
     pub const WRITE_FAILED: &str = "WriteFailed";
     pub const DISK_FULL: &str = "DiskFull";
     pub const STORE_FAILED: &str = "StoreFailed";

@@ -117,3 +117,26 @@ fn a_changelog_that_the_broker_expires_is_kept_from_then_on() -> Result<()> {
     assert_eq!(app.kafka.configs(&app.topic("s-changelog"))?["retention.ms"], "-1");
     Ok(())
 }
+
+#[rstest]
+fn a_table_that_is_restored_from_its_topic_waits_until_that_keeps_every_row(
+    #[values("global", "sourceAsChangelog")] option: &str,
+    #[values("delete", "compact,delete")] policy: &str,
+) -> Result<()> {
+    let spec = format!(
+        "pipelines:
+           - {{name: rows, from: {{topic: APP-rows}}, steps: [table: {{store: rows, {option}: true}}]}}
+           - {{name: p, from: {{topic: APP-in}}, steps: [join: {{table: rows, value: right}}], to: {{topic: APP-out}}}}"
+    );
+    let (app, time) = (App::new(&spec, 1, &["in", "out"])?, minutes_ago(5)?);
+    app.kafka.create_topic(&app.topic("rows"), 1, &[("cleanup.policy", policy)])?;
+    app.send("rows", [Record::new("k", "row").at(time)])?;
+    app.send("in", [Record::new("k", "").at(time + 1)])?;
+    let mut sidecar = app.launch().start()?;
+    assert!(sidecar.await_problem("TableNotCompacted")?.message.contains(&app.topic("rows")));
+    assert_eq!(app.read("out")?.len(), 0);
+
+    app.kafka.set_configs(&app.topic("rows"), &[("cleanup.policy", "compact")])?;
+    assert_eq!(app.await_records("out", 1)?[0].value_text(), "row");
+    Ok(())
+}

@@ -76,7 +76,9 @@ fn survives(steps: &str, other: Other) -> Result<()> {
            - {{name: other, from: {{topic: APP-other, valueFormat: json, idleAfter: 2s}}, steps: [{other_steps}]}}
            - {{name: main, from: {{topic: APP-in, valueFormat: json, idleAfter: 2s}}, steps: [{steps}], to: {{topic: APP-out}}}}"
     );
-    let app = App::new(&spec, 1, &["in", "other", "out"])?;
+    let app = App::new(&spec, 1, &["in", "out"])?;
+    let policy = if other == Other::GlobalTable { "compact" } else { "delete" };
+    app.kafka.create_topic(&app.topic("other"), 1, &[("cleanup.policy", policy)])?;
     let phases = phases(other)?;
     let (mut expected, late): (Vec<_>, Vec<_>) = uninterrupted(&app, &phases.concat())?
         .into_iter()

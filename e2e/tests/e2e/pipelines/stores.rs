@@ -62,7 +62,8 @@ fn listed(stores: &StoreClient) -> Result<Vec<String>> {
 
 #[test]
 fn keys_prefixes_and_ranges_are_read_from_tables_of_every_kind() -> Result<()> {
-    let app = App::new(TABLES, 3, &["clicks", "accounts", "rates"])?;
+    let app = App::new(TABLES, 3, &["clicks", "accounts"])?;
+    app.kafka.create_topic(&app.topic("rates"), 3, &[("cleanup.policy", "compact")])?;
     app.send(
         "clicks",
         load::records(100, 50).chain([Record::new("a/b é", "odd"), Record::new([0xff], "raw")]),
