@@ -1,5 +1,6 @@
 //! What the operator and the sidecar agree on. Nothing here does I/O or reads a clock.
 
+pub mod commit;
 mod compile;
 pub mod control;
 pub mod expr;
