@@ -8,6 +8,9 @@
 //! writer that has invited another to commit begins nothing more under that epoch, because the
 //! other's request may arrive at any later time.
 
+#[cfg(test)]
+mod model;
+
 use serde::{Deserialize, Serialize};
 
 /// What an `EndTxn` request needs, beside the transactional id.
