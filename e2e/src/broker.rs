@@ -5,14 +5,22 @@
 use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
+use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::{Kafka, eventually, free_port, process::output_of, repository, unique};
+use crate::{
+    Kafka, eventually, free_port,
+    kafka::wire::{succeeded, text},
+    process::output_of,
+    repository, unique,
+};
 
 /// Kafka 4.3.0 and 4.4.0 take a partition that has no leader for a deleted one, and never write its
 /// transaction marker (KAFKA-20734). That stalls every client, so brokers that get killed are older.
 const KILLABLE_VERSION: &str = "4.2.2";
+
+const TRANSACTION_KEY: i8 = 1;
 
 pub struct Broker {
     dir: TempDir,
@@ -52,6 +60,20 @@ impl Broker {
         Kafka::at((0..self.brokers).map(address).collect::<Vec<_>>().join(","))
     }
 
+    /// The brokers that may lead. A killed one stays among them until its session has timed out.
+    pub fn live(&self) -> Result<Vec<u8>> {
+        let metadata = self.kafka().call(12, &MetadataRequest::default().with_topics(Some(vec![])))?;
+        metadata.brokers.iter().map(|broker| Ok(broker.node_id.0.try_into()?)).collect()
+    }
+
+    /// The number of the broker that coordinates a transactional id.
+    pub fn transaction_coordinator(&self, id: &str) -> Result<u8> {
+        let request = FindCoordinatorRequest::default().with_key_type(TRANSACTION_KEY).with_key(text(id));
+        let found = self.kafka().call(3, &request)?;
+        succeeded(found.error_code).with_context(|| format!("finding the coordinator of {id}"))?;
+        Ok(found.node_id.0.try_into()?)
+    }
+
     /// Where a broker keeps its partitions.
     pub fn log_dir(&self, number: u8) -> PathBuf {
         self.dir.path().join(format!("kafka/{number}"))
@@ -80,7 +102,7 @@ impl Broker {
         Ok(kill_process(Pid::from_raw(pid.trim().parse()?).context("its pid is 0")?, signal)?)
     }
 
-    /// Starts a killed broker on its data, and waits until the cluster answers.
+    /// Starts a killed broker on its data at once, and waits until any broker answers.
     pub fn restart(&self, number: u8) -> Result<()> {
         self.launcher(&["start-broker", &number.to_string()])?;
         eventually("Kafka to come back", || self.kafka().cluster_id()).map(drop)

@@ -7,6 +7,9 @@ spec:
   replicas: 3
   standbys: 1
   reassignAfter: 5s
+  internalTopics:
+    # Short, so that the brokers compact and drop tombstones within a run.
+    config: {delete.retention.ms: "$TOMBSTONE_LIFE_MS", segment.ms: "$TOMBSTONE_LIFE_MS"}
   pod:
     # Frequent flushes, so that there are files to corrupt and to recover from.
     env: [{name: WEIR_FLUSH_INTERVAL, value: 3s}]
@@ -55,3 +58,19 @@ spec:
             within: {before: 0s, after: 0s, grace: 1h}
             value: left + " " + right
       to: {topic: pairs, valueFormat: string, create: {partitions: 2}}
+    # To Avro and back, so that both a writer and a reader need the registry.
+    - name: encoded
+      from: {pipelines: [input]}
+      steps:
+        - map: {value: '{"number": int(value)}'}
+      to:
+        topic: encoded
+        valueFormat: avro
+        valueSchema: '{"type": "record", "name": "Input", "fields": [{"name": "number", "type": "long"}]}'
+    - name: decoded
+      from: {topic: encoded, valueFormat: avro}
+      steps:
+        # The fault slow-registry writes negative ones.
+        - filter: value.number >= 0
+        - map: {value: string(value.number)}
+      to: {topic: decoded, valueFormat: string, create: {partitions: 2}}

@@ -23,11 +23,20 @@ pub enum Sink {
     Regrouped,
     /// The join of the input with its copies.
     Pairs,
+    /// Written as Avro, and read back.
+    Decoded,
 }
 
 impl Sink {
-    pub const ALL: [Self; 6] =
-        [Self::Copies, Self::Counts, Self::Groups, Self::Windows, Self::Regrouped, Self::Pairs];
+    pub const ALL: [Self; 7] = [
+        Self::Copies,
+        Self::Counts,
+        Self::Groups,
+        Self::Windows,
+        Self::Regrouped,
+        Self::Pairs,
+        Self::Decoded,
+    ];
 
     pub fn topic(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -44,7 +53,7 @@ impl Sink {
             let (mut key, value) = (input.key_text().into_owned(), input.value_text());
             let start = input.timestamp.context("an input has no time")? / WINDOW_MS * WINDOW_MS;
             let output = match self {
-                Self::Copies => value.into_owned(),
+                Self::Copies | Self::Decoded => value.into_owned(),
                 Self::Counts => count(&key, 0).to_string(),
                 Self::Groups => {
                     key = (value.parse::<u64>()? % GROUPS).to_string();
@@ -119,6 +128,7 @@ mod tests {
     #[case(Sink::Windows, "x=0 1,y=0 1,x=0 2,x=10000 1")]
     #[case(Sink::Regrouped, "0@0=1,0@0=2,1@0=1,0@10000=1")]
     #[case(Sink::Pairs, "x=0 0,y=37 37,x=38 38,x=74 74")]
+    #[case(Sink::Decoded, "x=0,y=37,x=38,x=74")]
     fn right_outputs_pass(#[case] sink: Sink, #[case] outputs: &str) {
         verdict(sink, outputs).unwrap();
     }

@@ -1,16 +1,19 @@
 //! Does a fault, and undoes it if it is of a kind that lasts.
 
-use std::thread::sleep;
+use std::{thread::sleep, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
+    Record,
     cluster::{ENGINE, Pod},
-    eventually,
+    eventually, unique,
+    wait::within,
+    wait_until,
 };
 
 use crate::{
-    APP, World,
+    APP, ENCODED, PARTITIONS, RECOVERY, World,
     schedule::{Fault, Kind},
 };
 
@@ -18,6 +21,9 @@ const EMPTY: &str = r#"find "$0" -mindepth 1 -delete"#;
 const CORRUPT: &str = r#"find "$0" -name '*.sst' -o -name 'MANIFEST-*' | while read -r file; do
     printf '%064d' 0 | dd of="$file" bs=1 seek=$(($(stat -c %s "$file") / 2)) conv=notrunc status=none
 done"#;
+
+/// Within the sidecar's timeout, so that its calls succeed.
+const SLOW_ANSWER: Duration = Duration::from_secs(3);
 
 impl World<'_> {
     pub fn inflict(&self, fault: &Fault) -> Result<()> {
@@ -57,11 +63,17 @@ impl World<'_> {
                 endure(pod.name());
             }
             Kind::KillBroker => {
+                self.await_brokers()?;
                 let number = u8::try_from(fault.pick % usize::from(self.settings.brokers))? + 1;
                 self.broker.kill(number)?;
                 endure(&format!("broker {number}"));
+                // Fewer have no quorum without it, so nothing would move.
+                if self.settings.brokers >= 3 {
+                    wait_until("its partitions to move", || Ok(!self.broker.live()?.contains(&number)))?;
+                }
                 self.broker.restart(number)?;
             }
+            Kind::RestartBroker => self.restart_coordinator(fault, note)?,
             Kind::KillOperator => note(&self.kill_operator()?),
             Kind::Scale => {
                 let now = self.sandbox.get("streamapp", APP)?["spec"]["replicas"].clone();
@@ -78,6 +90,21 @@ impl World<'_> {
                 let pod = json!({"annotations": {"chaos": fault.pick.to_string()}});
                 self.sandbox.patch("streamapp", APP, &json!({"spec": {"pod": pod}}))?;
                 note("a new pod template");
+            }
+            Kind::TrimChangelog => self.trim_changelog(fault, note)?,
+            Kind::LongStop => self.stop_for_long(note)?,
+            Kind::SlowRegistry => {
+                // Its successor has no schema to write with.
+                let (pod, ()) = self.hit(fault, Pod::delete)?;
+                let (delay, how) = if fault.pick.is_multiple_of(2) {
+                    (SLOW_ANSWER, "it is slow")
+                } else {
+                    (Duration::MAX, "it hangs")
+                };
+                self.registry.set_delay(delay);
+                self.make_the_app_ask_the_registry()?;
+                endure(&format!("{how}, and {} is deleted", pod.name()));
+                self.registry.set_delay(Duration::ZERO);
             }
         }
         Ok(())
@@ -115,6 +142,53 @@ impl World<'_> {
                 let tasks = pod.node().run(&["ctr", "-n", "k8s.io", "tasks", "list", "--quiet"])?;
                 if tasks.contains(&id) { Err(error) } else { Ok(()) }
             })
+        })
+    }
+
+    /// One may still be starting. With a second away, the failover could outlast a transaction.
+    fn await_brokers(&self) -> Result<()> {
+        wait_until("every broker", || Ok(self.broker.live()?.len() == usize::from(self.settings.brokers)))
+    }
+
+    /// It is back before its partitions have moved, with any decision that only its own log holds.
+    fn restart_coordinator(&self, fault: &Fault, note: impl Fn(&str)) -> Result<()> {
+        self.await_brokers()?;
+        let (pod, number) = self.hit(fault, |pod| {
+            self.broker.transaction_coordinator(&pod.name().replacen(APP, &self.sandbox.name, 1))
+        })?;
+        self.broker.kill(number)?;
+        note(&format!("broker {number}, the coordinator of {}", pod.name()));
+        self.broker.restart(number)?;
+        // If the next fault took a pod or its volume before its commit is finished, a halt would be right.
+        self.await_health()
+    }
+
+    fn stop_for_long(&self, note: impl Fn(&str)) -> Result<()> {
+        let suspend = |is: bool| self.sandbox.patch("streamapp", APP, &json!({"spec": {"suspend": is}}));
+        suspend(true)?;
+        within(RECOVERY, "the pods to go", || {
+            let left = self.sandbox.pods_of(APP)?.len();
+            ensure!(left == 0, "there are {left}");
+            Ok(())
+        })?;
+        note(&format!("no pods, for {:?}", self.settings.long_stop()));
+        sleep(self.settings.long_stop());
+        suspend(false).map(drop)
+    }
+
+    /// Gives each reader of Avro a record whose schema no pod has seen, and waits for a call.
+    fn make_the_app_ask_the_registry(&self) -> Result<()> {
+        let fields = json!([{"name": "number", "type": "long"}]);
+        let schema = json!({"type": "record", "name": "Input", "doc": unique("new"), "fields": fields});
+        let id = u32::try_from(self.registry.register(&format!("{ENCODED}-value"), schema))?;
+        // The datum is -1, which the app drops once it has read it.
+        let record = Record::new("new-schema", [&[0][..], &id.to_be_bytes(), &[1]].concat());
+        let records = (0..).take(PARTITIONS).map(|partition| record.clone().on_partition(partition));
+        let calls = self.registry.calls();
+        self.sandbox.kafka.produce(ENCODED, records)?;
+        within(RECOVERY, "a call to the registry", || {
+            ensure!(self.registry.calls() > calls, "none has come");
+            Ok(())
         })
     }
 

@@ -2,7 +2,9 @@
 
 mod checker;
 mod faults;
+mod registry;
 mod schedule;
+mod trim;
 mod verdict;
 
 use std::{
@@ -25,10 +27,12 @@ use weir_e2e::{
     wait_until,
 };
 
-use crate::{checker::Sink, schedule::Kind};
+use crate::{checker::Sink, registry::Registry, schedule::Kind};
 
 const APP: &str = "chaos";
 const INPUT: &str = "input";
+/// The input in Avro, which the app both writes and reads.
+const ENCODED: &str = "encoded";
 const PARTITIONS: usize = 4;
 const KEYS: usize = 997;
 /// The records of half an hour, which lie in the input before the app starts.
@@ -46,15 +50,16 @@ struct Settings {
     #[arg(long, default_value_t = fastrand::u32(..).into(), hide_default_value = true)]
     seed: u64,
 
-    /// No round starts after this many minutes. A round has each fault once, and there is at least one.
+    /// No fault starts after this many minutes, once the first round is over. A round has each fault once.
     #[arg(long, default_value_t = 10)]
     minutes: u32,
 
-    /// Rounds go on past --minutes until there have been this many faults.
+    /// Faults go on past --minutes until there have been this many.
     #[arg(long, default_value_t = 0)]
     faults: usize,
 
     /// The longest that a fault lasts, in seconds. The default is past every timeout of a hand-over.
+    /// A long stop lasts three times as long.
     #[arg(long, default_value_t = 20)]
     longest: u16,
 
@@ -69,6 +74,24 @@ struct Settings {
     /// Input records a second.
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(100..=10_000))]
     rate: u16,
+}
+
+impl Settings {
+    fn longest(&self) -> Duration {
+        Duration::from_secs(self.longest.into())
+    }
+
+    /// The changelogs' `delete.retention.ms`. A cold restore that takes nearly as long halts, so it
+    /// leaves room for several faults in a row.
+    fn tombstone_life(&self) -> Duration {
+        (6 * self.longest()).max(Duration::from_secs(60))
+    }
+
+    /// Past the brokers' retention check. From `--longest=10` on it is also past half the life of a
+    /// tombstone, which is as long as a pod trusts files that are behind.
+    fn long_stop(&self) -> Duration {
+        3 * self.longest() + Duration::from_secs(3)
+    }
 }
 
 struct Timeline {
@@ -88,6 +111,7 @@ struct World<'a> {
     settings: &'a Settings,
     timeline: &'a Timeline,
     broker: &'a Broker,
+    registry: &'a Registry,
     sandbox: &'a Sandbox,
     release: &'a Release<'a>,
 }
@@ -118,15 +142,19 @@ fn run(settings: &Settings, timeline: &Timeline) -> Result<()> {
 }
 
 fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<()> {
-    let sandbox = Sandbox::on(APP, broker.kafka())?;
+    let registry = Registry::start(&hub_address()?)?;
+    let sandbox = Sandbox::without_connection(APP, broker.kafka())?;
+    sandbox.apply_connection(&json!({"schemaRegistry": {"url": registry.url}}))?;
     let release = sandbox.install_chart(&json!({}))?;
-    let world = World { settings, timeline, broker, sandbox: &sandbox, release: &release };
+    let world =
+        World { settings, timeline, broker, registry: &registry, sandbox: &sandbox, release: &release };
 
-    for topic in [INPUT, &Sink::Copies.topic()] {
+    for topic in [INPUT, &Sink::Copies.topic(), ENCODED] {
         sandbox.kafka.create_topic(topic, PARTITIONS, &[])?;
     }
     sandbox.kafka.produce(INPUT, backlog())?;
-    sandbox.apply_yaml(include_str!("app.yaml"))?;
+    let tombstone_life = settings.tombstone_life().as_millis().to_string();
+    sandbox.apply_yaml(&include_str!("app.yaml").replace("$TOMBSTONE_LIFE_MS", &tombstone_life))?;
     let load = Load::start(&sandbox.kafka, INPUT, KEYS, settings.rate.into())?;
     world.await_health()?;
     let topics = world.accounted_topics()?;
@@ -156,18 +184,24 @@ fn backlog() -> impl Iterator<Item = Record> {
 
 impl World<'_> {
     fn do_rounds(&self) -> Result<()> {
-        let Settings { seed, minutes, faults, longest, skip, .. } = self.settings;
+        let Settings { seed, minutes, faults, skip, .. } = self.settings;
         let kinds: Vec<_> =
             Kind::value_variants().iter().copied().filter(|kind| !skip.contains(kind)).collect();
         let (start, mut done) = (Instant::now(), 0);
-        for round in schedule::rounds(*seed, &kinds, Duration::from_secs((*longest).into())) {
-            done += round.len();
+        let is_over = |done: usize| {
+            start.elapsed().as_secs() >= u64::from(*minutes) * 60 && done >= kinds.len().max(*faults)
+        };
+        for round in schedule::rounds(*seed, &kinds, self.settings.longest()) {
             for fault in round {
+                if is_over(done) {
+                    break;
+                }
                 self.inflict(&fault)?;
                 sleep(fault.calm);
+                done += 1;
             }
             self.await_health()?;
-            if start.elapsed().as_secs() >= u64::from(*minutes) * 60 && done >= *faults {
+            if is_over(done) {
                 break;
             }
         }

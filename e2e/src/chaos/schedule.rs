@@ -18,15 +18,19 @@ pub enum Kind {
     CutFromKafka,
     CutFromOperator,
     KillBroker,
+    RestartBroker,
     KillOperator,
     Scale,
     Rollout,
+    TrimChangelog,
+    LongStop,
+    SlowRegistry,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub kind: Kind,
-    /// Picks the pod, the broker or the number of replicas.
+    /// Picks the pod, the broker, the changelog or the number of replicas.
     pub pick: usize,
     /// How long it lasts, if it is of a kind that lasts.
     pub lasts: Duration,

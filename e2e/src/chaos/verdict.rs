@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use weir_e2e::{Kafka, Record, kafka::Topic};
 
 use crate::{
-    INPUT, World,
+    ENCODED, INPUT, World,
     checker::{Sink, compare},
 };
 
@@ -16,7 +16,8 @@ pub type Topics = BTreeMap<String, Topic>;
 impl World<'_> {
     /// The topics in Kafka, each of which somebody must have asked for.
     pub fn accounted_topics(&self) -> Result<Topics> {
-        let mut known = BTreeSet::from([INPUT.to_owned(), Sink::Copies.topic(), "_weir-topics".to_owned()]);
+        let mut known =
+            BTreeSet::from([INPUT, &Sink::Copies.topic(), ENCODED, "_weir-topics"].map(str::to_owned));
         for topic in self.sandbox.list("managedtopic")? {
             known.insert(topic["spec"]["topicName"].as_str().unwrap_or(topic.name()).to_owned());
         }
