@@ -236,6 +236,25 @@ tests:
               summary: "Topics on up are not as declared."
               runbook_url: docs/operations.md#topics
 
+  - name: topics that are less durable than was asked for and the cluster allows
+    interval: 1m
+    input_series:
+      - {series: 'weir_topics_not_durable{connection="thin", reason="TooFewReplicas"}', values: 1x40}
+      - {series: 'weir_topics_not_durable{connection="laptop", reason="TooFewReplicas"}', values: 0x40}
+      - {series: 'weir_topics_not_durable{connection="laptop", reason="TooFewBrokers"}', values: 9x40}
+      - {series: 'weir_topics_not_durable{connection="cheap", reason="LoweredBySpec"}', values: 9x40}
+      - {series: 'weir_topics_not_durable{connection="down", reason="UnderReplicated"}', values: 9x40}
+      - {series: 'weir_connection_ready{connection="down"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: WeirTopicsNotDurable, eval_time: 29m, exp_alerts: []}
+      - alertname: WeirTopicsNotDurable
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, connection: thin}
+            exp_annotations:
+              summary: "Topics on thin could lose records with one broker."
+              runbook_url: docs/operations.md#topics
+
   - name: a reaper that stands still, though its connection works
     interval: 1m
     input_series:

@@ -5,6 +5,8 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub const READY: &str = "Ready";
+/// Of a topic, or of all the topics of an app: the loss of one broker loses no acknowledged record.
+pub const DURABLE: &str = "Durable";
 
 /// Messages can quote outside text of any length, and status has to stay small.
 const MAX_MESSAGE_BYTES: usize = 2_048;

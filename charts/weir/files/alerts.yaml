@@ -122,6 +122,15 @@ groups:
         annotations:
           summary: "Topics on {{ $labels.connection }} are not as declared."
           runbook_url: docs/operations.md#topics
+      - alert: WeirTopicsNotDurable
+        expr: >-
+          max by (connection) (weir_topics_not_durable{reason!~"LoweredBySpec|TooFewBrokers"}) > 0
+          unless on (connection) weir_connection_ready == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Topics on {{ $labels.connection }} could lose records with one broker."
+          runbook_url: docs/operations.md#topics
       - alert: WeirReaperHalted
         expr: >-
           max by (connection) (weir_reaper_halted) == 1

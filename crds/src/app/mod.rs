@@ -200,7 +200,7 @@ pub struct InternalTopics {
     #[serde(default)]
     pub adopt: bool,
 
-    /// Defaults to the connection's. It applies when a topic is made.
+    /// Defaults to the connection's. A given number applies when a topic is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32767))]
     pub replication_factor: Option<u32>,

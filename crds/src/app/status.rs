@@ -12,6 +12,7 @@ pub struct StreamAppStatus {
     pub observed_generation: Option<i64>,
 
     /// Ready is true when every task runs the current spec, on pods of the current revision.
+    /// Durable is true when it is true of every topic that the app made.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

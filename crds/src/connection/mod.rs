@@ -126,7 +126,7 @@ pub struct TopicDefaults {
     /// Number of partitions.
     #[schemars(range(min = 1, max = 100_000))]
     pub partitions: u32,
-    /// Copies of each partition, capped by the number of brokers.
+    /// Copies of each partition, capped by the number of brokers, live or not.
     #[schemars(range(min = 1, max = 32_767))]
     pub replication_factor: u32,
 }

@@ -64,8 +64,9 @@ pub struct ManagedTopicSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100_000))]
     pub partitions: Option<u32>,
-    /// Copies of each partition; by default the connection's, capped by the number of brokers. It applies
-    /// at creation. Weir reports a later difference, and moves no replica.
+    /// Copies of each partition; by default the connection's, capped by the number of brokers, live or
+    /// not. A given number applies at creation, and Weir only reports a later difference. Without one, Weir adds
+    /// replicas to a topic of its own that has fewer than three, up to that default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32_767))]
     pub replication_factor: Option<u32>,

@@ -14,6 +14,7 @@ pub struct ManagedTopicStatus {
     pub observed_generation: Option<i64>,
     /// Ready: the topic is as declared. Owned: it exists and belongs to this resource.
     /// RetentionEffective: segments roll soon enough for the retention to hold.
+    /// Durable: the loss of one broker loses no acknowledged record.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

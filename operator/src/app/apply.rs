@@ -20,6 +20,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 use weir_crds::{
+    DeletionPolicy,
     app::{StreamApp, StreamAppStatus},
     condition::{self, READY},
     topic::ManagedTopic,
@@ -104,11 +105,17 @@ impl Applier<'_> {
         }
         self.grow_claims(plan).await?;
         if plan.leaves_group {
+            let (reason, outcome) = match seen.policy {
+                DeletionPolicy::Delete => ("GroupLeftBehind", "is left behind"),
+                DeletionPolicy::Retain => {
+                    ("OffsetsNotSaved", "has the only copy of the offsets, until they expire")
+                }
+            };
             let note = format!(
-                "Kafka could not be cleaned up in time; the group {} is left behind",
+                "the app could not be wound up in time; the group {} {outcome}",
                 seen.app.application_id()
             );
-            self.apps.context.events.warning(&*seen.app, "GroupLeftBehind", note);
+            self.apps.context.events.warning(&*seen.app, reason, note);
         }
         if !plan.finalizer {
             self.set_finalizer(false).await?;

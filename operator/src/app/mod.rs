@@ -31,7 +31,7 @@ use kube::runtime::{
     reflector::{ObjectRef, Store},
 };
 use parking_lot::Mutex;
-use weir_crds::{DeletionPolicy, app::StreamApp, condition, topic::ManagedTopic};
+use weir_crds::{app::StreamApp, condition, topic::ManagedTopic};
 
 pub use self::settings::Settings;
 use self::{
@@ -199,7 +199,8 @@ async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
         topics: seen.topics.clone(),
         queries: apps.caches.queries.of_app(&app),
         replace: plan.rollout.replace.clone(),
-        wind_up: seen.is_deleted() && seen.policy == DeletionPolicy::Delete,
+        wind_up: seen.is_deleted() && !seen.orphans,
+        policy: seen.policy,
     })?;
     let mut memory = apps.drivers.memory(&app);
     let applied =

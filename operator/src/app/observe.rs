@@ -37,6 +37,8 @@ pub struct Seen {
     pub upgrade_queued: bool,
     /// The app's own policy, unless its deletion is not really meant.
     pub policy: DeletionPolicy,
+    /// It was deleted with `--cascade=orphan`, which asks to leave its pods running.
+    pub orphans: bool,
     pub set: Option<Arc<StatefulSet>>,
     pub pods: BTreeMap<Ordinal, PodSeen>,
     pub claims: BTreeMap<Ordinal, Arc<PersistentVolumeClaim>>,
@@ -75,12 +77,20 @@ pub fn by_ordinal<K: Watchable>(
     of_app(store, app).into_iter().filter_map(numbered).collect()
 }
 
+/// Kubernetes takes its finalizer off once it has freed the dependents, which may be before the operator looks.
+fn orphans(app: &StreamApp, set: Option<&StatefulSet>) -> bool {
+    let asked = app.finalizers().iter().any(|finalizer| finalizer == "orphan");
+    app.metadata.deletion_timestamp.is_some()
+        && (asked || set.is_some_and(|set| set.owner_references().is_empty()))
+}
+
 impl Apps {
     pub async fn observe(&self, app: Arc<StreamApp>) -> kube::Result<Seen> {
         let (name, now, caches) = (app.name_any(), Timestamp::now(), &self.caches);
-        let policy = self.policy(&app).await?;
         let (outlook, watched_for) = self.drivers.outlook(&app);
         let set = caches.sets.get(&ObjectRef::new(&name).within(&app.namespace().unwrap_or_default()));
+        let orphans = orphans(&app, set.as_deref());
+        let policy = if orphans { DeletionPolicy::Retain } else { self.policy(&app).await? };
         let held_image = self.held_image(&app, set.as_deref());
         let pods = by_ordinal(&caches.pods, &app, &name).into_iter();
         let min_ready = self.context.settings.app.min_ready;
@@ -97,12 +107,12 @@ impl Apps {
             outlook,
             watched_for,
             policy,
+            orphans,
             set,
         })
     }
 
-    /// Deleting the CRD deletes every app, and an orphaning delete asks to leave all in place.
-    /// Neither may cost any data.
+    /// Deleting the CRD deletes every app, and must not cost any data.
     async fn policy(&self, app: &StreamApp) -> kube::Result<DeletionPolicy> {
         if app.metadata.deletion_timestamp.is_none() || app.spec.deletion_policy == DeletionPolicy::Retain {
             return Ok(app.spec.deletion_policy);
@@ -110,8 +120,7 @@ impl Apps {
         let crds = Api::<CustomResourceDefinition>::all(self.context.client.clone());
         let uninstalls =
             crds.get_metadata(StreamApp::crd_name()).await?.metadata.deletion_timestamp.is_some();
-        let orphans = app.finalizers().iter().any(|finalizer| finalizer == "orphan");
-        Ok(if uninstalls || orphans { DeletionPolicy::Retain } else { DeletionPolicy::Delete })
+        Ok(if uninstalls { DeletionPolicy::Retain } else { DeletionPolicy::Delete })
     }
 
     /// The image that the app keeps for now, if too many others are moving to the operator's.

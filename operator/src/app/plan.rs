@@ -34,7 +34,7 @@ pub struct Plan {
     pub delete_claims: Vec<Ordinal>,
     /// A fault of the spec that the driver cannot see.
     pub blocker: Option<Blocker>,
-    /// The app goes, though Kafka could not be cleaned up.
+    /// The app goes, though its offsets could not be saved, or its group not deleted.
     pub leaves_group: bool,
 }
 
@@ -50,7 +50,7 @@ pub fn plan(seen: &Seen, settings: &Settings) -> Plan {
     let standing = seen.topics.iter().filter(|(_, topic)| topic.metadata.deletion_timestamp.is_none());
     let mut plan = Plan {
         topics: standing.map(|(name, topic)| (name.clone(), topic.spec.clone())).collect(),
-        finalizer: seen.policy == DeletionPolicy::Delete,
+        finalizer: !seen.orphans,
         ..Default::default()
     };
     if !seen.is_deleted() {
@@ -172,8 +172,8 @@ fn plan_claims(seen: &Seen, plan: &mut Plan) {
     }
 }
 
-/// The writers stop first, and the group and the volumes go. Then the finalizer does, Kubernetes
-/// deletes the `ManagedTopic`s, and the reaper takes it from there.
+/// The writers stop first, and their offsets are saved. Under `Delete` the group and the volumes go. Then the
+/// finalizer does, Kubernetes deletes what the app owns, and the reaper takes it from there.
 fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     let (app, outlook) = (&seen.app, &seen.outlook);
     let has_run = seen.set.is_some() || app.status.as_ref().is_some_and(|status| status.peak_replicas > 0);
@@ -184,11 +184,13 @@ fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
         app.metadata.deletion_timestamp.as_ref().map(|since| age(since, seen.now).min(seen.watched_for));
     let timed_out = waited >= Some(settings.app_cleanup_timeout);
 
-    plan.delete_set = seen.set.is_some().then_some(SetDeletion::WithPods);
-    if timed_out || never_started || outlook.wound_up && seen.set.is_none() && seen.pods.is_empty() {
+    let deletes = seen.policy == DeletionPolicy::Delete;
+    let waits_for_pods = deletes && (seen.set.is_some() || !seen.pods.is_empty());
+    plan.delete_set = (deletes && seen.set.is_some()).then_some(SetDeletion::WithPods);
+    if timed_out || never_started || outlook.wound_up && !waits_for_pods {
         plan.finalizer = false;
         plan.leaves_group = has_group && !outlook.wound_up;
-        plan.delete_claims = seen.claims.keys().copied().filter(|_| has_run).collect();
+        plan.delete_claims = seen.claims.keys().copied().filter(|_| deletes && has_run).collect();
     }
 }
 

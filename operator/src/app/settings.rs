@@ -20,7 +20,7 @@ pub struct Settings {
     #[arg(long, env = "WEIR_LOST_NODE_TIMEOUT", default_value = "5m", value_parser = duration)]
     pub lost_node_timeout: Duration,
 
-    /// How long a deleted app waits for Kafka before it leaves its consumer group behind.
+    /// How long a deleted app waits for Kafka to save its offsets, and under Delete to delete its consumer group.
     #[arg(long, env = "WEIR_APP_CLEANUP_TIMEOUT", default_value = "2m", value_parser = duration)]
     pub app_cleanup_timeout: Duration,
 

@@ -2,11 +2,11 @@
 
 use kube::ResourceExt;
 use weir_crds::{
-    Size,
+    DeletionPolicy, Size,
     app::{StreamAppStatus, UsedTopic},
-    condition::{self, READY},
+    condition::{self, DURABLE, READY},
 };
-use weir_kafka::deploy::{Blocker, has_stateful_reader};
+use weir_kafka::deploy::{Blocker, durability::Reason, has_stateful_reader};
 use weir_plan::{Ordinal, TopicRole};
 
 use super::{
@@ -86,6 +86,7 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
     set(READY, "Running", Some(readiness(seen, plan, refusals)));
     set(BALANCED, "Balanced", (outlook.may_start && seen.replicas() > 0).then(|| balance(seen)));
     set(VOLUMES_SIZED, "Sized", objects::wanted_claim(app).map(|claim| volumes(seen, claim.size, refusals)));
+    set(DURABLE, "Replicated", durability(seen));
     set(UPGRADED, "", seen.upgrade_queued.then_some(Err(queued)));
     stalled::follow_ready(&mut status.conditions, seen.now);
     status
@@ -114,7 +115,13 @@ fn readiness(seen: &Seen, plan: &Plan, refusals: &Refusals) -> Result<(), Blocke
         return Err(blocker.clone());
     }
     if seen.is_deleted() {
-        return not("Deleting", "the pods are stopping, and then the group, the volumes and the topics go");
+        let what = match seen.policy {
+            DeletionPolicy::Delete => {
+                "the pods are stopping, and then the group, the volumes and the topics go"
+            }
+            DeletionPolicy::Retain => "the tasks are stopping, and then their offsets are saved",
+        };
+        return not("Deleting", what);
     }
     if seen.replicas() == 0 {
         let reason = if seen.app.spec.suspend { "Suspended" } else { "ScaledToZero" };
@@ -184,6 +191,23 @@ fn balance(seen: &Seen) -> Result<(), Blocker> {
     match seen.outlook.unsettled {
         0 => Ok(()),
         tasks => not("CatchingUp", format!("{tasks} tasks wait for a move, or for a standby to catch up")),
+    }
+}
+
+/// The gravest shortfall among the app's topics. It is durable only once all of them are known to be.
+fn durability(seen: &Seen) -> Option<Result<(), Blocker>> {
+    let judged = seen.topics.values().filter_map(|topic| {
+        Some((topic.topic_name(), condition::find(&topic.status.as_ref()?.conditions, DURABLE)?))
+    });
+    let (short, durable): (Vec<_>, Vec<_>) = judged.partition(|(_, condition)| condition.status != "True");
+    let total = seen.topics.len();
+    match short.iter().min_by_key(|(_, condition)| Reason::from_name(&condition.reason)) {
+        Some((topic, gravest)) => {
+            let message =
+                format!("{} of {total} topics fall short; {topic}: {}", short.len(), gravest.message);
+            Some(not(&gravest.reason, message))
+        }
+        None => (total > 0 && durable.len() == total).then_some(Ok(())),
     }
 }
 

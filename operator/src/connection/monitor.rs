@@ -94,7 +94,7 @@ impl Monitor {
         if let Err(error) = self.record(object, status).await {
             tracing::warn!(connection = object.name_any(), %error, "the status was not written");
         }
-        let (cluster, client) = (verdict?, client?);
+        let (Seen { cluster, brokers, .. }, client) = (verdict?, client?);
         // Nothing is written to a cluster before its id is on record, or a restart could accept another.
         if object.spec.cluster_id.is_none() && self.status.cluster_id.as_ref() != Some(&cluster.id) {
             let message = "status.clusterId could not be written; check the operator's RBAC and that the CRDs are current";
@@ -106,6 +106,7 @@ impl Monitor {
             settings: client.settings,
             admin: client.admin.bound_to(&cluster.id),
             cluster,
+            brokers,
             epoch: client.epoch,
         })
     }

@@ -10,7 +10,10 @@ use futures::{StreamExt, channel::mpsc, stream::BoxStream};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use weir_crds::connection::{Auth, KafkaConnection};
-use weir_kafka::{Admin, ClientSettings, KafkaError, admin::Cluster};
+use weir_kafka::{
+    Admin, ClientSettings, KafkaError,
+    admin::{Brokers, Cluster},
+};
 
 use super::credentials;
 
@@ -26,6 +29,7 @@ pub struct Connection {
     /// It checks the cluster's id again around each write and each look at topics.
     pub admin: Admin,
     pub cluster: Cluster,
+    pub brokers: Brokers,
     /// Changes when the settings or the cluster do. Clients made under another epoch must be made again.
     pub epoch: u64,
 }
@@ -163,7 +167,9 @@ impl Connections {
             }
         };
         let unchanged = match (&entry.connection, &outcome) {
-            (Ok(old), Ok(new)) => old.epoch == new.epoch && old.cluster == new.cluster,
+            (Ok(old), Ok(new)) => {
+                old.epoch == new.epoch && old.cluster == new.cluster && old.brokers == new.brokers
+            }
             (Err(old), Err(new)) => old == new,
             _ => false,
         };

@@ -6,7 +6,10 @@ use weir_crds::{
     condition::{self, Condition, READY},
     connection::{AUTO_CREATES_TOPICS, KafkaConnection, KafkaConnectionStatus},
 };
-use weir_kafka::{Admin, KafkaError, admin::Cluster};
+use weir_kafka::{
+    Admin, KafkaError,
+    admin::{Brokers, Cluster},
+};
 
 use super::Unavailable;
 use crate::{metrics::Metrics, stalled};
@@ -15,6 +18,7 @@ const AUTO_CREATE_KEY: &str = "auto.create.topics.enable";
 
 pub struct Seen {
     pub cluster: Cluster,
+    pub brokers: Brokers,
     /// `None` if the broker does not show the setting.
     pub auto_creates: Result<Option<bool>, KafkaError>,
 }
@@ -25,17 +29,17 @@ impl Seen {
         let config =
             cluster.brokers.first().map(|broker| admin.describe_broker_config(broker.id)).transpose();
         let auto_creates = config.map(|config| config?.remove(AUTO_CREATE_KEY)?.value?.parse().ok());
-        Ok(Self { cluster, auto_creates })
+        Ok(Self { brokers: admin.describe_brokers(&cluster)?, cluster, auto_creates })
     }
 }
 
-/// The next status, and the cluster if it may be used.
+/// The next status, and what was seen if the cluster may be used.
 pub fn decide(
     object: &KafkaConnection,
     before: &KafkaConnectionStatus,
     seen: Result<Seen, Unavailable>,
     now: Timestamp,
-) -> (KafkaConnectionStatus, Result<Cluster, Unavailable>) {
+) -> (KafkaConnectionStatus, Result<Seen, Unavailable>) {
     let generation = object.metadata.generation;
     let mut status = KafkaConnectionStatus { observed_generation: generation, ..before.clone() };
     // Another cluster behind the same address has other topics and another ledger. Acting on it
@@ -48,7 +52,7 @@ pub fn decide(
         _ => Ok(seen),
     });
     let ready = match &seen {
-        Ok(Seen { cluster, auto_creates }) => {
+        Ok(Seen { cluster, auto_creates, .. }) => {
             status.cluster_id = Some(cluster.id.clone());
             status.brokers = u32::try_from(cluster.brokers.len()).ok();
             if let Some(condition) = auto_creation(auto_creates, generation, now) {
@@ -67,7 +71,7 @@ pub fn decide(
     };
     condition::set(&mut status.conditions, ready);
     stalled::follow_ready(&mut status.conditions, now);
-    (status, seen.map(|seen| seen.cluster))
+    (status, seen)
 }
 
 /// `None` leaves the condition as it is.
@@ -143,7 +147,8 @@ mod tests {
     }
 
     fn seen(auto_creates: Result<Option<bool>, KafkaError>) -> Result<Seen, Unavailable> {
-        Ok(Seen { cluster: Cluster { id: "found".to_owned(), brokers: Vec::new() }, auto_creates })
+        let cluster = Cluster { id: "found".to_owned(), brokers: Vec::new() };
+        Ok(Seen { cluster, brokers: Brokers::default(), auto_creates })
     }
 
     #[rstest]

@@ -12,6 +12,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use weir_crds::reaper::LedgerMark;
+use weir_crds::topic::ManagedTopicSpec;
+use weir_kafka::admin::Configs;
+use weir_kafka::deploy::durability::{MIN_IN_SYNC_KEY, Policy, REPLICAS};
 use weir_kafka::{
     Admin, ErrorKind, KafkaError, LogReader, NewTopic, OffsetSpec, Outgoing, Producer, ProducerOptions,
     Result,
@@ -208,19 +211,22 @@ fn find_or_create(connection: &Connection) -> Result<TopicId> {
 }
 
 fn create(connection: &Connection) -> Result<()> {
-    let replicas = u32::try_from(connection.cluster.brokers.len()).unwrap_or(u32::MAX).clamp(1, 3);
     let config = [
         ("cleanup.policy", "compact"),
-        ("min.insync.replicas", if replicas == 3 { "2" } else { "1" }),
         ("unclean.leader.election.enable", "false"),
         // The open segment is never compacted, and every start reads it.
         ("segment.bytes", "16777216"),
     ];
+    let mut config = BTreeMap::from(config.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    // The brokers' own minimum is left out of it, since a thin ledger might not meet that.
+    let policy = Policy::of(&ManagedTopicSpec::default(), REPLICAS);
+    policy.complete(&mut config, &connection.brokers, &Configs::new());
+    config.entry(MIN_IN_SYNC_KEY.to_owned()).or_insert_with(|| "1".to_owned());
     let topic = NewTopic {
         name: LEDGER_TOPIC.to_owned(),
         partitions: Some(1),
-        replication_factor: Some(replicas),
-        config: BTreeMap::from(config.map(|(key, value)| (key.to_owned(), value.to_owned()))),
+        replication_factor: Some(policy.replicas(&connection.brokers)),
+        config,
     };
     match weir_kafka::admin::all(connection.admin.create_topics(&[topic])?) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),

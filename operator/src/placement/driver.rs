@@ -234,7 +234,7 @@ impl<'a> Driver<'a> {
             let checked = if self.group_checked { Ok(()) } else { deploy::check_group_is_idle(session) };
             self.group_checked = checked.is_ok();
             let outcome = checked
-                .and_then(|()| deploy::restore_saved_offsets(session))
+                .and_then(|()| deploy::restore_offsets(session))
                 .and_then(|()| deploy::deploy(session, &orders.app.spec, &mut host));
             let settings = &services.settings;
             let pause =
@@ -272,8 +272,11 @@ impl<'a> Driver<'a> {
         self.keeper = None;
         session.stop_all_tasks(None)?;
         // Without a deployment the app never committed, and whatever the group holds is not its own.
-        if session.state.deployment.is_some() && orders.app.spec.deletion_policy == DeletionPolicy::Delete {
-            deploy::save_and_delete_group(session)?;
+        if session.state.deployment.is_some() {
+            deploy::save_offsets(session)?;
+            if orders.policy == DeletionPolicy::Delete {
+                session.admin.delete_group(&session.names().group())?;
+            }
         }
         self.wound_up = true;
         Ok(())

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_crds::{
+    DeletionPolicy,
     app::{AppProblem, Holder, RestoreStatus, StreamApp, TaskCounts},
     topic::{ManagedTopic, ManagedTopicSpec},
 };
@@ -26,8 +27,10 @@ pub struct Orders {
     pub queries: BTreeMap<QueryId, QueryOrder>,
     /// The UID of the pod that a rollout wants to stop next.
     pub replace: Option<String>,
-    /// The app is being deleted, or the topology removed: stop its tasks for good. Under `Delete` its group goes.
+    /// The app is being deleted, or the topology removed: stop its tasks for good, and save their offsets.
     pub wind_up: bool,
+    /// Whether winding up deletes the group. An uninstall retains it, whatever the spec says.
+    pub policy: DeletionPolicy,
 }
 
 impl Orders {

@@ -10,7 +10,7 @@ use weir_plan::TopicId;
 use super::orphans::Candidate;
 use super::watch::Sample;
 use crate::connection::Connection;
-use crate::topic::{broker_config, partitions_of};
+use crate::topic::partitions_of;
 
 /// What the groups do with one topic.
 #[derive(Default)]
@@ -30,8 +30,10 @@ pub fn take(
     let partitions: Vec<_> =
         topics.iter().flat_map(|(name, topic)| partitions_of(name, topic.partition_count())).collect();
 
-    let default_partitions =
-        broker_config(connection)?.remove("num.partitions").and_then(|entry| entry.value?.parse().ok());
+    let default_partitions = admin
+        .broker_defaults(&connection.cluster)?
+        .remove("num.partitions")
+        .and_then(|entry| entry.value?.parse().ok());
     let configs = admin.describe_topic_configs_with(&names, |configs| {
         let policy = configs.get("cleanup.policy").and_then(|entry| entry.value.as_deref());
         let overridden = configs.values().any(|entry| entry.source == ConfigSource::Topic);

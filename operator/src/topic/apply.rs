@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use weir_crds::topic::Drift;
-use weir_kafka::admin::ConfigChanges;
-use weir_kafka::{ErrorKind, KafkaError, NewTopic, Result};
+use weir_kafka::admin::{ConfigChanges, Configs};
+use weir_kafka::deploy::durability::Policy;
+use weir_kafka::{ErrorCode, ErrorKind, KafkaError, NewTopic, Result};
 
 use super::pass::{Finding, Item};
 use super::problem::{Problem, Reason};
@@ -26,12 +27,13 @@ pub enum Change {
 pub struct Applier<'a> {
     site: &'a Site,
     connection: &'a Connection,
+    broker_config: &'a Configs,
     usage: Option<Usage>,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(site: &'a Site, connection: &'a Connection) -> Self {
-        Self { site, connection, usage: None }
+    pub fn new(site: &'a Site, connection: &'a Connection, broker_config: &'a Configs) -> Self {
+        Self { site, connection, broker_config, usage: None }
     }
 
     pub fn apply(&mut self, changes: Vec<(&mut Item, Change)>) -> Result<()> {
@@ -64,16 +66,23 @@ impl<'a> Applier<'a> {
     }
 
     fn new_topic(&mut self, item: &Item) -> Result<Result<NewTopic, Problem>> {
-        let brokers = self.connection.cluster.brokers.len() as u32;
-        let shape = match shape::for_creation(&item.resource.spec, &self.connection.object.spec, brokers) {
+        let (spec, rules, brokers) =
+            (&item.resource.spec, &self.connection.object.spec, &self.connection.brokers);
+        let shape = match shape::for_creation(spec, rules, brokers) {
             Ok(shape) => shape,
             Err(problem) => return Ok(Err(problem)),
         };
+        let mut config = item.declared.clone();
+        Policy::of(spec, rules.topic_defaults.replication_factor).complete(
+            &mut config,
+            brokers,
+            self.broker_config,
+        );
         Ok(self.reserve(Usage { topics: 1, partitions: shape.partitions })?.map(|()| NewTopic {
             name: item.resource.topic_name().to_owned(),
             partitions: Some(shape.partitions),
             replication_factor: Some(shape.replicas),
-            config: item.declared.clone(),
+            config,
         }))
     }
 
@@ -106,7 +115,11 @@ impl<'a> Applier<'a> {
                 }
                 Some(Err(error)) => {
                     void.push(Record::Intent(intent(item, false)));
-                    item.settle(Finding::NotOwned(refusal(Reason::CreationRefused, error)));
+                    // A broker that is shutting down takes no replica, nor does one that is away from ZooKeeper.
+                    let lacks_brokers = error.code() == Some(ErrorCode::InvalidReplicationFactor);
+                    let reason =
+                        if lacks_brokers { Reason::NotEnoughBrokers } else { Reason::CreationRefused };
+                    item.settle(Finding::NotOwned(refusal(reason, error)));
                 }
                 None => {}
             }

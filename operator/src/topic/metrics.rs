@@ -1,6 +1,8 @@
 //! The topic controller's metrics.
 
 use prometheus::{IntCounterVec, IntGaugeVec, opts};
+use weir_crds::condition::{self, DURABLE};
+use weir_kafka::deploy::durability::Reason;
 
 use super::Site;
 use crate::metrics::Metrics;
@@ -8,6 +10,7 @@ use crate::metrics::Metrics;
 #[derive(Clone)]
 pub struct TopicMetrics {
     topics: IntGaugeVec,
+    not_durable: IntGaugeVec,
     checks: IntCounterVec,
     changes: IntCounterVec,
 }
@@ -15,20 +18,32 @@ pub struct TopicMetrics {
 impl TopicMetrics {
     pub fn new(metrics: &Metrics) -> prometheus::Result<Self> {
         let topics = opts!("weir_topics", "ManagedTopics, by whether they are Ready");
+        let not_durable =
+            opts!("weir_topics_not_durable", "ManagedTopics and the ledger, by why they are not Durable");
         let checks = opts!("weir_topic_checks_total", "Times that a ManagedTopic was compared with Kafka");
         let changes = opts!("weir_topic_changes_total", "Changes to topics, by the reason of their event");
         Ok(Self {
             topics: metrics.register(IntGaugeVec::new(topics, &["connection", "ready"])?)?,
+            not_durable: metrics.register(IntGaugeVec::new(not_durable, &["connection", "reason"])?)?,
             checks: metrics.register(IntCounterVec::new(checks, &["connection"])?)?,
             changes: metrics.register(IntCounterVec::new(changes, &["connection", "change"])?)?,
         })
     }
 
-    pub fn count_topics(&self, site: &Site) {
+    pub fn count_topics(&self, site: &Site, ledger_shortfall: Option<Reason>) {
         let resources = site.own_resources();
         let ready = resources.iter().filter(|resource| resource.is_ready()).count();
         for (label, count) in [("true", ready), ("false", resources.len() - ready)] {
             self.topics.with_label_values(&[site.connection.as_str(), label]).set(count as i64);
+        }
+        let statuses = resources.iter().filter_map(|resource| resource.status.as_ref());
+        let durable: Vec<_> =
+            statuses.filter_map(|status| condition::find(&status.conditions, DURABLE)).collect();
+        for reason in Reason::ALL {
+            let name = reason.name();
+            let topics = durable.iter().filter(|condition| condition.reason == name).count();
+            let count = topics + usize::from(ledger_shortfall == Some(reason));
+            self.not_durable.with_label_values(&[&site.connection, &name]).set(count as i64);
         }
     }
 
@@ -43,6 +58,9 @@ impl TopicMetrics {
     pub fn forget(&self, connection: &str) {
         for label in ["true", "false"] {
             let _ = self.topics.remove_label_values(&[connection, label]);
+        }
+        for reason in Reason::ALL {
+            let _ = self.not_durable.remove_label_values(&[connection, &reason.name()]);
         }
     }
 }

@@ -8,6 +8,7 @@ mod apply;
 mod config;
 pub mod crd;
 mod disk;
+mod durability;
 mod forecast;
 mod metrics;
 mod observe;
@@ -39,7 +40,7 @@ use weir_crds::app::{StreamApp, UsedTopic};
 use weir_crds::topic::{ManagedTopic, SKIP_RELEASE_ANNOTATION};
 
 use self::metrics::TopicMetrics;
-pub use self::observe::{broker_config, partitions_of};
+pub use self::observe::partitions_of;
 pub use self::queue::Signal;
 pub use self::settings::TopicSettings;
 use self::worker::Worker;

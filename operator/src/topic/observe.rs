@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use weir_kafka::admin::{ConfigSource, Configs};
+use weir_kafka::deploy::durability::{Replication, Safeguards};
 use weir_kafka::{Admin, OffsetSpec, Result, TopicPartition};
 use weir_plan::TopicId;
 
@@ -10,13 +11,13 @@ use super::Site;
 use super::config::Config;
 use super::retention::LogSettings;
 use super::shape::Usage;
-use crate::connection::Connection;
 
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub id: TopicId,
     /// Each partition's number of replicas.
     pub replicas: Vec<u32>,
+    pub replication: Replication,
     pub overrides: Config,
     pub effective: Config,
     pub log: Option<LogSettings>,
@@ -32,15 +33,6 @@ pub fn partitions_of(topic: &str, count: u32) -> impl Iterator<Item = TopicParti
     (0..count).map(move |partition| TopicPartition::new(topic, partition))
 }
 
-/// Empty if it may not be read, since it only explains where a value comes from.
-pub fn broker_config(connection: &Connection) -> Result<Configs> {
-    let Some(broker) = connection.cluster.brokers.first() else { return Ok(Configs::new()) };
-    match connection.admin.describe_broker_config(broker.id) {
-        Err(error) if !error.is_transient() => Ok(Configs::new()),
-        answer => answer,
-    }
-}
-
 /// `None` only where Kafka says that there is no such topic. One that may not be seen is an error.
 pub fn topics(
     admin: &Admin,
@@ -51,7 +43,7 @@ pub fn topics(
     let present: Vec<_> =
         described.iter().filter(|(_, topic)| matches!(topic, Ok(Some(_)))).map(|(name, _)| name).collect();
     let mut configs = admin.describe_topic_configs_with(&present, |configs| {
-        let log = LogSettings::read(&configs, broker);
+        let (log, safeguards) = (LogSettings::read(&configs, broker), Safeguards::read(&configs));
         let (mut overrides, mut effective) = (Config::new(), Config::new());
         for (key, entry) in configs {
             let Some(value) = entry.value else { continue };
@@ -60,14 +52,15 @@ pub fn topics(
             }
             effective.insert(key, value);
         }
-        (overrides, effective, log)
+        (overrides, effective, log, safeguards)
     })?;
     let seen = described.into_iter().map(|(name, topic)| {
         let seen = topic.and_then(|topic| {
             let (Some(topic), Some(configs)) = (topic, configs.remove(&name)) else { return Ok(None) };
-            let (overrides, effective, log) = configs?;
+            let (overrides, effective, log, safeguards) = configs?;
             let replicas = topic.partitions.iter().map(|partition| partition.replicas.len() as u32).collect();
-            Ok(Some(Seen { id: topic.id, replicas, overrides, effective, log }))
+            let replication = Replication { partitions: topic.partitions, safeguards };
+            Ok(Some(Seen { id: topic.id, replicas, replication, overrides, effective, log }))
         });
         (name, seen)
     });

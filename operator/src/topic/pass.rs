@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use weir_crds::topic::{Drift, ManagedTopic};
 use weir_kafka::Result;
+use weir_kafka::deploy::durability::Review;
 
 use super::apply::{Applier, Change};
 use super::config::{self, Config};
@@ -44,6 +45,7 @@ pub struct Owned {
     pub drift: Vec<Drift>,
     pub problems: Vec<Problem>,
     pub disk: Option<Disk>,
+    pub review: Option<Review>,
 }
 
 /// An event about something that this pass did.
@@ -98,6 +100,13 @@ impl Item {
         self.notes.push(Note { reason, message: message.into(), warning: true });
     }
 
+    /// Whether another pass may find something new, without a change that the operator would hear of.
+    pub fn is_worth_retrying(&self) -> bool {
+        let is_changing = |owned: &Owned| owned.review.as_ref().is_some_and(|review| review.is_changing);
+        self.problem().is_some_and(|problem| problem.reason.is_worth_retrying())
+            || matches!(&self.finding, Finding::Owned(owned) if is_changing(owned))
+    }
+
     pub fn problem(&self) -> Option<&Problem> {
         match &self.finding {
             Finding::Unknown(problem) | Finding::NotOwned(problem) => Some(problem),
@@ -134,10 +143,10 @@ pub fn reconcile(site: &Site, connection: &Connection, items: &mut [Item]) -> Re
         return Ok(());
     }
     site.ledger.record(connection, |_| Vec::new())?;
-    let broker = observe::broker_config(connection)?;
+    let broker = connection.admin.broker_defaults(&connection.cluster)?;
     let mut pass =
         Pass { site, connection, stateful_readers: site.planned(|topic| topic.stateful), reassigning: None };
-    let mut applier = Applier::new(site, connection);
+    let mut applier = Applier::new(site, connection, &broker);
     for pause in PAUSES_MS {
         let open: Vec<_> = items.iter_mut().filter(|item| !item.settled).collect();
         if open.is_empty() {
@@ -253,8 +262,7 @@ impl Pass<'_> {
             (Ok(_), Some(Ok(()))) => waiting = true,
             (Ok(total), None) => grow_to = total.map(|total| (seen.partitions(), total)),
         }
-        let mismatch =
-            shape::replication_mismatch(spec, &seen.replicas, self.connection.cluster.brokers.len() as u32);
+        let mismatch = shape::replication_mismatch(spec, &seen.replicas, self.connection.brokers.count());
         problems.extend(mismatch.filter(|_| !self.is_reassigning(name)));
 
         item.memory.repairs.expire(now, resync);
@@ -271,8 +279,14 @@ impl Pass<'_> {
         let change = (grow_to.is_some() || !alter.is_empty()).then_some(Change::Update { grow_to, alter });
         item.settled = !waiting && change.is_none();
         problems.extend((!item.settled).then(pending));
-        item.finding =
-            Finding::Owned(Box::new(Owned { seen: seen.clone(), claim, drift, problems, disk: None }));
+        item.finding = Finding::Owned(Box::new(Owned {
+            seen: seen.clone(),
+            claim,
+            drift,
+            problems,
+            disk: None,
+            review: None,
+        }));
         change
     }
 

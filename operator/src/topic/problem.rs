@@ -44,7 +44,12 @@ impl Reason {
         self.is_progress()
             || matches!(
                 self,
-                BeingDeleted | Conflict | ConnectionUnavailable | NotAuthorized | ReleaseBlocked
+                BeingDeleted
+                    | Conflict
+                    | ConnectionUnavailable
+                    | NotAuthorized
+                    | NotEnoughBrokers
+                    | ReleaseBlocked
             )
     }
 }

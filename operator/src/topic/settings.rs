@@ -10,6 +10,10 @@ pub struct TopicSettings {
     #[arg(long, env = "WEIR_TOPIC_RESYNC", default_value = "5m", value_parser = duration)]
     pub topic_resync: Duration,
 
+    /// No replicas are added to a thin topic while so many of its cluster's topics are being reassigned. With 0, none ever are.
+    #[arg(long, env = "WEIR_CONCURRENT_REASSIGNMENTS", default_value_t = 5)]
+    pub concurrent_reassignments: usize,
+
     /// How long a deleted ManagedTopic waits for Kafka to take its release. After that it goes, and its topic stays.
     #[arg(long, env = "WEIR_RELEASE_TIMEOUT", default_value = "1h", value_parser = duration)]
     pub release_timeout: Duration,

@@ -2,6 +2,8 @@
 
 use weir_crds::connection::{KafkaConnectionSpec, Limits};
 use weir_crds::topic::ManagedTopicSpec;
+use weir_kafka::admin::Brokers;
+use weir_kafka::deploy::durability::Policy;
 
 use super::problem::{Problem, Reason};
 use crate::ledger::LEDGER_TOPIC;
@@ -47,13 +49,12 @@ pub struct Shape {
 pub fn for_creation(
     spec: &ManagedTopicSpec,
     connection: &KafkaConnectionSpec,
-    brokers: u32,
+    brokers: &Brokers,
 ) -> Result<Shape, Problem> {
     let defaults = &connection.topic_defaults;
-    let replicas = spec.replication_factor.unwrap_or(defaults.replication_factor.min(brokers));
-    // With fewer replicas than were asked for, the topic would stay that way for good.
-    if replicas > brokers {
-        return Err(not_enough_brokers(replicas, brokers));
+    let replicas = Policy::of(spec, defaults.replication_factor).replicas(brokers);
+    if replicas > brokers.count() {
+        return Err(not_enough_brokers(replicas, brokers.count()));
     }
     Ok(Shape { partitions: spec.partitions.unwrap_or(defaults.partitions), replicas })
 }
@@ -97,7 +98,7 @@ pub fn replication_mismatch(spec: &ManagedTopicSpec, replicas: &[u32], brokers: 
 
 fn not_enough_brokers(wanted: u32, brokers: u32) -> Problem {
     let message = format!(
-        "spec.replicationFactor is {wanted}, but the number of live brokers is {brokers}; lower it, or add brokers"
+        "spec.replicationFactor is {wanted}, but the number of brokers is {brokers}; lower it, or add brokers"
     );
     Problem::new(Reason::NotEnoughBrokers, message)
 }
@@ -161,9 +162,13 @@ mod tests {
     #[test]
     fn only_the_default_replication_factor_is_capped_by_the_brokers() {
         let mut spec = ManagedTopicSpec::default();
-        assert_eq!(for_creation(&spec, &connection(), 2), Ok(Shape { partitions: 8, replicas: 2 }));
+        let brokers = Brokers { live: [(1, None)].into(), away: [2].into() };
+        assert_eq!(for_creation(&spec, &connection(), &brokers), Ok(Shape { partitions: 8, replicas: 2 }));
         spec.replication_factor = Some(3);
-        assert_eq!(for_creation(&spec, &connection(), 2).unwrap_err().reason, Reason::NotEnoughBrokers);
+        assert_eq!(
+            for_creation(&spec, &connection(), &brokers).unwrap_err().reason,
+            Reason::NotEnoughBrokers
+        );
     }
 
     #[rstest]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use weir_crds::DeletionPolicy;
-use weir_crds::condition::{self, READY};
+use weir_crds::condition::{self, DURABLE, READY};
 use weir_crds::topic::{Forecast, ManagedTopic, ManagedTopicStatus, OWNED, RETENTION_EFFECTIVE};
 
 use super::forecast;
@@ -49,11 +49,19 @@ pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> Man
                 Some(None) => set(RETENTION_EFFECTIVE, true, "RollsInTime", ""),
                 None => {}
             }
+            match owned.review.as_ref().map(|review| &review.shortfall) {
+                Some(Some(shortfall)) => set(DURABLE, false, &shortfall.reason.name(), &shortfall.message),
+                Some(None) => set(DURABLE, true, "Replicated", ""),
+                None => {}
+            }
             (details(owned, old), owned.seen.log.is_some())
         }
     };
     if !has_retention {
         condition::remove(&mut conditions, RETENTION_EFFECTIVE);
+    }
+    if matches!(finding, Finding::NotOwned(_)) {
+        condition::remove(&mut conditions, DURABLE);
     }
     stalled::follow_ready(&mut conditions, now);
     let topic_name = Some(resource.topic_name().to_owned());

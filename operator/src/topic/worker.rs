@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus};
+use weir_kafka::deploy::durability::Reason;
 
 use super::forecast::RateMeter;
 use super::metrics::TopicMetrics;
 use super::pass::{Finding, Item};
 use super::queue::{Key, Queue, Signal};
 use super::repairs::Repairs;
-use super::{Site, disk, in_time, pass, release, write};
+use super::{Site, disk, durability, in_time, pass, release, write};
 use crate::scope::reference;
 
 /// Bounds both the memory that a pass takes and the wait of a change that comes during one.
@@ -59,11 +60,19 @@ pub struct Worker {
     memories: HashMap<Key, Memory>,
     /// Statuses that were written and that the cache does not show yet.
     written: HashMap<Key, (Box<ManagedTopicStatus>, Instant)>,
+    ledger_shortfall: Option<Reason>,
 }
 
 impl Worker {
     pub fn new(site: Arc<Site>, metrics: TopicMetrics) -> Self {
-        Self { site, metrics, queue: Queue::default(), memories: HashMap::new(), written: HashMap::new() }
+        Self {
+            site,
+            metrics,
+            queue: Queue::default(),
+            memories: HashMap::new(),
+            written: HashMap::new(),
+            ledger_shortfall: None,
+        }
     }
 
     pub fn run(mut self, signals: &Receiver<Signal>) {
@@ -93,7 +102,20 @@ impl Worker {
                 resources.for_each(|resource| self.queue.push_routine(reference(&*resource)));
             }
             self.reconcile_batch();
-            self.metrics.count_topics(&self.site);
+            if everything {
+                self.review_ledger();
+            }
+            self.metrics.count_topics(&self.site, self.ledger_shortfall);
+        }
+    }
+
+    fn review_ledger(&mut self) {
+        let Ok(connection) = self.site.context.connections.get(&self.site.connection) else { return };
+        match durability::review_ledger(&self.site, &connection, self.ledger_shortfall) {
+            Ok(shortfall) => self.ledger_shortfall = shortfall,
+            Err(error) => {
+                tracing::debug!(connection = connection.name, %error, "the ledger was not reviewed")
+            }
         }
     }
 
@@ -133,6 +155,7 @@ impl Worker {
         release::release(&site, connection.clone(), &mut leaving);
         let reconciled = connection.and_then(|connection| {
             pass::reconcile(&site, connection, &mut staying)?;
+            durability::review(&site, connection, &mut staying);
             disk::measure(connection, &mut staying, site.settings().topic_resync);
             Ok(())
         });
@@ -180,8 +203,7 @@ impl Worker {
             {
                 self.metrics.changed(&self.site.connection, change);
             }
-            let retry =
-                written.is_err() || item.problem().is_some_and(|problem| problem.reason.is_worth_retrying());
+            let retry = written.is_err() || item.is_worth_retrying();
             match written {
                 Ok(Some(status)) => {
                     self.written.insert(reference(&*item.resource), (Box::new(status), Instant::now()));

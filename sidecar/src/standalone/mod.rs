@@ -1,5 +1,6 @@
 //! `run -f`: one process plays the operator's part for its own app, through the same control topic.
 
+mod durability;
 mod topics;
 
 use std::{path::Path, time::Duration};
@@ -23,7 +24,8 @@ use crate::{facts::Clusters, failure::problem, process::Process, supervisor::End
 /// With a plan in force, the tasks report these themselves, each with its way out.
 const TASKS_TELL: [&str; 2] = ["TopicLost", "InputMissing"];
 /// These may pass, and so do not end the process.
-const PASSING: [&str; 4] = ["InputMissing", "KafkaUnreachable", "KafkaError", "GroupInUse"];
+const PASSING: [&str; 5] =
+    ["InputMissing", "KafkaUnreachable", "KafkaError", "GroupInUse", "NotEnoughBrokers"];
 
 pub struct Standalone {
     application_id: String,
@@ -79,10 +81,13 @@ impl Standalone {
             TopicMaker { clusters, spec: &self.spec, timeout: process.settings.timers.call_timeout() };
         maker.control(&process.names().control_topic()).map_err(end)?;
         let mut reader = ControlReader::new(&connections.own, process.names())?;
+        // Saved offsets show that the operator's app was deleted, and that none of its pods can commit.
+        let adopt = self.spec.internal_topics.adopt
+            && !reader.catch_up(&clusters.own, maker.timeout)?.saved_offsets.is_empty();
         let claim = Claim {
             application_id: self.application_id.clone(),
             owner: Owner::Standalone,
-            adopt: false,
+            adopt,
             ordinals: 1,
             reset_sequence: self.spec.reset.as_ref().map_or(0, |reset| reset.sequence),
         };
@@ -101,6 +106,7 @@ impl Standalone {
             return Err(End::Retired);
         }
         deploy::check_group_is_idle(&session).map_err(end)?;
+        deploy::restore_offsets(&mut session).map_err(end)?;
         match deploy::deploy(&mut session, &self.spec, &mut maker) {
             Err(blocker)
                 if session.state.deployment.is_some() && TASKS_TELL.contains(&blocker.reason.as_str()) =>
@@ -108,6 +114,11 @@ impl Standalone {
                 tracing::warn!(reason = blocker.reason, "the last plan stays in force: {}", blocker.message);
             }
             outcome => outcome.map_err(end)?,
+        }
+        if !self.claimed
+            && let Err(error) = durability::review(&session, &self.spec.internal_topics)
+        {
+            tracing::warn!(%error, "the replicas of the app's topics were not checked");
         }
         take_all_tasks(&mut session, process, self.spec.suspend || self.spec.is_part_suspended())
             .map_err(end)?;

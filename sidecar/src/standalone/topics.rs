@@ -12,9 +12,13 @@ use weir_crds::{
     topic::{ManagedTopicSpec, declared_config},
 };
 use weir_kafka::{
-    Admin, ErrorKind, KafkaError, NewTopic, OffsetSpec, TopicDescription, TopicPartition,
+    Admin, ErrorCode, ErrorKind, KafkaError, NewTopic, OffsetSpec, TopicDescription, TopicPartition,
     admin::all,
-    deploy::{self, Blocker, Host, Pins, specs},
+    deploy::{
+        self, Blocker, Host, Pins,
+        durability::{Policy, REPLICAS},
+        specs,
+    },
 };
 use weir_plan::{PlannedTopic, TopicRole, control::PinnedTopic};
 
@@ -40,17 +44,26 @@ impl TopicMaker<'_> {
         if let Some(topic) = admin.describe_topic(name)? {
             return Ok(topic);
         }
-        let (defaults, brokers) = (TopicDefaults::default(), admin.describe_cluster()?.brokers.len());
-        let topic = NewTopic {
-            name: name.to_owned(),
-            partitions: spec.partitions.or(Some(defaults.partitions)),
-            replication_factor: spec
-                .replication_factor
-                .or(u32::try_from(brokers).ok().map(|brokers| brokers.min(defaults.replication_factor))),
-            config: declared_config(spec)
-                .map_err(|cause| Blocker::new("InvalidSpec", format!("topic {name}: {cause}")))?,
-        };
+        let (defaults, cluster) = (TopicDefaults::default(), admin.describe_cluster()?);
+        let (policy, brokers) =
+            (Policy::of(spec, defaults.replication_factor), admin.describe_brokers(&cluster)?);
+        let mut config = declared_config(spec)
+            .map_err(|cause| Blocker::new("InvalidSpec", format!("topic {name}: {cause}")))?;
+        let (partitions, replicas) =
+            (spec.partitions.or(Some(defaults.partitions)), policy.replicas(&brokers));
+        if replicas >= REPLICAS {
+            policy.complete(&mut config, &brokers, &admin.broker_defaults(&cluster)?);
+        }
+        let topic =
+            NewTopic { name: name.to_owned(), partitions, replication_factor: Some(replicas), config };
         match admin.create_topics(&[topic]).and_then(all) {
+            // The cluster has the brokers, and one of them takes no replica just now.
+            Err(error)
+                if error.code() == Some(ErrorCode::InvalidReplicationFactor)
+                    && replicas <= brokers.count() =>
+            {
+                return Err(Blocker::new("NotEnoughBrokers", format!("topic {name}: {error}")));
+            }
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
             _ => tracing::info!(topic = name, "created"),
         }

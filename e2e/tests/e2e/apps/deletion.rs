@@ -1,10 +1,10 @@
 //! What an app leaves behind, and what comes back with it.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use weir_e2e::{eventually, footprint::Footprint, holds_for};
+use weir_e2e::{Record, eventually, footprint::Footprint, holds_for, sidecar::Launch};
 
 use super::{APP, Counter};
 
@@ -12,6 +12,19 @@ impl Counter {
     fn delete(&self) -> Result<()> {
         self.sandbox.delete("streamapp", APP)?;
         ["streamapp", "managedtopic", "statefulset", "pod"].iter().try_for_each(|kind| self.await_none(kind))
+    }
+
+    /// An app under `Retain` that has counted 100 records and was then deleted.
+    fn retained(prefix: &str) -> Result<Self> {
+        let app = Self::running(prefix, 1, &json!({}))?;
+        app.counts_on()?;
+        app.delete()?;
+        assert_eq!(app.kafka().committed_offsets(app.id(), &app.input)?, [Some(100)]);
+        Ok(app)
+    }
+
+    fn expire_offsets(&self) -> Result<()> {
+        eventually("the group to be empty", || self.kafka().delete_group(self.id()))
     }
 
     fn own_topics(&self) -> Result<Vec<String>> {
@@ -32,7 +45,9 @@ fn a_retained_app_goes_on_with_its_volumes_and_passes_no_label_down() -> Result<
     manifest["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "tracked"});
     manifest["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "tracked"});
     app.sandbox.apply(&manifest)?;
-    assert!(app.settled()?["metadata"]["finalizers"].is_null());
+    app.settled()?;
+    // The one broker is reported, and stands in nobody's way.
+    app.sandbox.await_reason("streamapp", APP, "Durable", "TooFewBrokers")?;
     app.counts_on()?;
     for kind in
         ["statefulset", "service", "poddisruptionbudget", "managedtopic", "pod", "persistentvolumeclaim"]
@@ -51,6 +66,56 @@ fn a_retained_app_goes_on_with_its_volumes_and_passes_no_label_down() -> Result<
     app.sandbox.apply(&manifest)?;
     app.settled()?;
     assert_eq!(kept()?, before);
+    app.counts_on()
+}
+
+#[test]
+fn a_retained_app_goes_on_after_its_offsets_have_expired() -> Result<()> {
+    let app = Counter::retained("expired")?;
+    app.expire_offsets()?;
+    app.apply(&json!({}))?;
+    app.settled()?;
+    app.counts_on()
+}
+
+#[test]
+fn a_standalone_sidecar_adopts_a_retained_app_whose_offsets_have_expired() -> Result<()> {
+    let app = Counter::retained("to-laptop")?;
+    app.expire_offsets()?;
+    let (dir, mut manifest) =
+        (tempfile::tempdir()?, app.manifest(&json!({"internalTopics": {"adopt": true}})));
+    manifest["apiVersion"] = json!("weir.dev/v1alpha1");
+    let path = dir.path().join("app.yaml");
+    fs::write(&path, manifest.to_string())?;
+    let mut sidecar =
+        Launch::standalone(&path, app.kafka().bootstrap(), &dir.path().join("state")).start()?;
+    sidecar.await_ready()?;
+    app.counts_on()
+}
+
+#[test]
+fn saved_offsets_never_replace_those_that_were_committed_later() -> Result<()> {
+    let app = Counter::retained("moved")?;
+    app.kafka().commit_start(app.id(), &app.input)?;
+    app.apply(&json!({"replicas": 0}))?;
+    app.stopped_by("ScaledToZero")?;
+    assert_eq!(app.kafka().committed_offsets(app.id(), &app.input)?, [Some(0)]);
+    Ok(())
+}
+
+#[test]
+fn saved_offsets_are_void_once_another_application_has_written_the_state() -> Result<()> {
+    let app = Counter::retained("handed-back")?;
+    app.kafka().produce(&app.changelog(), [Record::long("counted-by-java", 1)])?;
+    app.expire_offsets()?;
+    app.apply(&json!({}))?;
+    app.stopped_by("OffsetsLost").map(drop)
+}
+
+#[test]
+fn an_orphaning_delete_leaves_the_pods_counting() -> Result<()> {
+    let app = Counter::running("orphaning", 1, &json!({}))?;
+    app.sandbox.kubectl(&["delete", "streamapp", APP, "--cascade=orphan", "--timeout=60s"])?;
     app.counts_on()
 }
 

@@ -3,6 +3,7 @@
 mod brakes;
 mod brokers_jvm;
 mod deletion;
+mod durability_jvm;
 mod odd_brokers;
 mod orphans;
 mod outages;

@@ -11,7 +11,7 @@ use sys::rd_kafka_ResourceType_t as ResourceType;
 use super::client::Operation;
 use super::ffi::{self, Owned};
 use super::topics::{build_each, on_topic};
-use super::{Admin, Each, in_chunks, named, only};
+use super::{Admin, Cluster, Each, in_chunks, named, only};
 use crate::error::Result;
 use crate::retry::Deadline;
 
@@ -53,6 +53,15 @@ pub enum ConfigSource {
 }
 
 impl Admin {
+    /// The settings of the first live broker. Empty if they may not be read.
+    pub fn broker_defaults(&self, cluster: &Cluster) -> Result<Configs> {
+        let Some(broker) = cluster.brokers.first() else { return Ok(Configs::new()) };
+        match self.describe_broker_config(broker.id) {
+            Err(error) if !error.is_transient() => Ok(Configs::new()),
+            answer => answer,
+        }
+    }
+
     /// A topic's entries take about 10 KiB. To hold many topics, use `describe_topic_configs_with`.
     pub fn describe_topic_configs(&self, topics: &[impl AsRef<str>]) -> Result<Each<String, Configs>> {
         self.describe_topic_configs_with(topics, |configs| configs)

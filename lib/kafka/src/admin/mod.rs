@@ -3,6 +3,7 @@
 //! A batch fails as a whole when the cluster cannot be asked. Otherwise it has an answer for every
 //! item asked about, so one bad topic hides nothing about the others.
 
+mod brokers;
 mod client;
 mod configs;
 mod coordinator;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::brokers::Brokers;
 pub use self::configs::{ConfigChanges, ConfigEntry, ConfigSource, Configs, Synonym};
 pub use self::coordinator::CommittedOffset;
 pub use self::fence::ProducerEpoch;

@@ -26,6 +26,7 @@ pub struct Broker {
     pub id: i32,
     pub host: String,
     pub port: u16,
+    pub rack: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +80,7 @@ impl Admin {
                     id: sys::rd_kafka_Node_id(node),
                     host: ffi::text(sys::rd_kafka_Node_host(node)),
                     port: sys::rd_kafka_Node_port(node),
+                    rack: Some(ffi::text(sys::rd_kafka_Node_rack(node))).filter(|rack| !rack.is_empty()),
                 });
             let mut brokers: Vec<_> = brokers.collect();
             brokers.sort_by_key(|broker| broker.id);

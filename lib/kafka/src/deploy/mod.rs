@@ -5,14 +5,16 @@
 
 mod attempt;
 mod bind;
+pub mod durability;
 mod offsets;
+mod saved;
 mod session;
 pub mod specs;
 mod takeover;
 
 pub use attempt::{Host, deploy, lost};
 pub use bind::{Pins, has_stateful_reader, sources};
-pub use offsets::{restore_saved_offsets, save_and_delete_group};
+pub use saved::{restore_offsets, save_offsets};
 pub use session::{Claim, Session};
 pub use takeover::{check_group_is_idle, group_in_use};
 use weir_plan::PlanError;

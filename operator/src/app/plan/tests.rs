@@ -4,11 +4,15 @@ use clap::Parser;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
-use weir_crds::{app::TaskCounts, topic::ManagedTopic};
+use weir_crds::{
+    app::TaskCounts,
+    condition::{self, DURABLE},
+    topic::ManagedTopic,
+};
 
 use super::*;
 use crate::{
-    app::{pods::PodSeen, template::Engine},
+    app::{pods::PodSeen, status::status, template::Engine},
     placement::{Outlook, PodOutlook},
 };
 
@@ -43,6 +47,7 @@ fn seen(fields: Value) -> Seen {
         watched_for: Duration::from_secs(1000),
         engine: Ok(Engine::default()),
         upgrade_queued: false,
+        orphans: false,
         set: Some(Arc::new(serde_json::from_value(set).unwrap())),
         pods: ordinals().map(|ordinal| (ordinal, PodSeen::default())).collect(),
         claims: ordinals().map(|ordinal| (ordinal, Arc::default())).collect(),
@@ -141,6 +146,46 @@ fn a_deleted_app_waits_for_its_writers_but_not_for_ever() {
 }
 
 #[test]
+fn a_retained_app_waits_until_its_offsets_are_saved_but_not_for_ever() {
+    assert!(seen(json!({})).plan().finalizer);
+    let mut deleted = seen(json!({})).deleted(119);
+    assert!(deleted.plan().finalizer);
+    deleted.driver().wound_up = true;
+    assert!(!deleted.plan().finalizer && !deleted.plan().leaves_group);
+
+    let late = seen(json!({})).deleted(120).plan();
+    assert!(!late.finalizer && late.leaves_group && late.delete_claims.is_empty());
+}
+
+#[test]
+fn an_orphaning_delete_waits_for_nothing() {
+    let plan = Seen { orphans: true, ..seen(json!({})).deleted(0) }.plan();
+    assert!(!plan.finalizer && !plan.leaves_group && plan.delete_set.is_none());
+}
+
+#[test]
+fn an_app_shows_the_gravest_shortfall_of_its_topics() {
+    let durable = |reasons: &[&str]| {
+        let mut seen = seen(json!({}));
+        for (index, reason) in reasons.iter().enumerate() {
+            let mut topic = ManagedTopic::new(&format!("t{index}"), ManagedTopicSpec::default());
+            let own = condition::new(DURABLE, *reason == "Replicated", reason, "why", None, seen.now);
+            topic.status.get_or_insert_default().conditions.extend((!reason.is_empty()).then_some(own));
+            seen.topics.insert(index.to_string(), Arc::new(topic));
+        }
+        let status = status(&seen, &seen.plan(), &Default::default(), &Default::default());
+        condition::find(&status.conditions, DURABLE)
+            .map(|it| format!("{} {} {}", it.status, it.reason, it.message))
+    };
+    assert_eq!(durable(&["Replicated", ""]), None);
+    assert_eq!(durable(&["Replicated", "Replicated"]).unwrap(), "True Replicated ");
+    assert_eq!(
+        durable(&["LoweredBySpec", "UnderReplicated", "Replicated"]).unwrap(),
+        "False UnderReplicated 2 of 3 topics fall short; t1: why"
+    );
+}
+
+#[test]
 fn a_blocker_ends_the_wait_only_of_an_app_that_was_never_deployed() {
     let mut seen = seen(json!({"deletionPolicy": "Delete", "replicas": 0})).deleted(0);
     (seen.set, seen.pods) = Default::default();
@@ -155,7 +200,7 @@ fn a_deletion_that_is_not_meant_retains_topics_and_volumes() {
     let mut seen = seen(json!({"deletionPolicy": "Delete"})).deleted(0);
     let spec = ManagedTopicSpec { deletion_policy: DeletionPolicy::Delete, ..Default::default() };
     seen.topics.insert("topic".into(), Arc::new(ManagedTopic::new("topic", spec)));
-    seen.policy = DeletionPolicy::Retain;
+    (seen.policy, seen.driver().wound_up) = (DeletionPolicy::Retain, true);
     let plan = seen.plan();
     assert_eq!(plan.topics["topic"].deletion_policy, DeletionPolicy::Retain);
     assert!(!plan.finalizer && plan.delete_claims.is_empty() && plan.delete_set.is_none());
