@@ -481,7 +481,7 @@ spec:
                     type: integer
                   replicationFactor:
                     default: 3
-                    description: Copies of each partition, capped by the number of brokers.
+                    description: Copies of each partition, capped by the number of brokers, live or not.
                     format: uint32
                     maximum: 32767.0
                     minimum: 1.0

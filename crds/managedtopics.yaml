@@ -106,8 +106,9 @@ spec:
                 type: integer
               replicationFactor:
                 description: |-
-                  Copies of each partition; by default the connection's, capped by the number of brokers. It applies
-                  at creation. Weir reports a later difference, and moves no replica.
+                  Copies of each partition; by default the connection's, capped by the number of brokers, live or
+                  not. A given number applies at creation, and Weir only reports a later difference. Without one, Weir adds
+                  replicas to a topic of its own that has fewer than three, up to that default.
                 format: uint32
                 maximum: 32767.0
                 minimum: 1.0
@@ -182,6 +183,7 @@ spec:
                 description: |-
                   Ready: the topic is as declared. Owned: it exists and belongs to this resource.
                   RetentionEffective: segments roll soon enough for the retention to hold.
+                  Durable: the loss of one broker loses no acknowledged record.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

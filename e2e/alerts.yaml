@@ -123,6 +123,21 @@ tests:
       - {alertname: WeirRecordsLate, eval_time: 40m, exp_alerts: []}
       - {alertname: WeirNullKeysDropped, eval_time: 40m, exp_alerts: []}
 
+  - name: a changelog that was written anew before its pod's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'weir_changelog_rewrites_total{namespace="shop", app="trimmed"}', values: _x5 1x80}
+      - {series: 'weir_changelog_rewrites_total{namespace="shop", app="whole"}', values: 0x85}
+    alert_rule_test:
+      - alertname: WeirChangelogRewritten
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: trimmed}
+            exp_annotations:
+              summary: "A changelog of shop/trimmed had lost records. Find what deleted them."
+              runbook_url: docs/state.md#changelogs
+      - {alertname: WeirChangelogRewritten, eval_time: 80m, exp_alerts: []}
+
   - name: a task that holds windows open
     interval: 1m
     input_series:

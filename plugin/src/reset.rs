@@ -41,6 +41,10 @@ pub struct Args {
     #[arg(long, group = "what")]
     clear: bool,
 
+    /// Keep the state, and write each damaged changelog anew from its volume
+    #[arg(long, group = "what", conflicts_with = "clear")]
+    rewrite: bool,
+
     /// Reset only this named topology
     #[arg(long, value_name = "NAME")]
     topology: Option<String>,
@@ -141,7 +145,11 @@ fn order(app: &StreamApp, args: &Args) -> Result<Reset> {
     let offsets = ResetTarget { offsets: args.to_offset.clone(), ..Default::default() };
     Ok(Reset {
         sequence: last.saturating_add(1),
-        state: if args.clear { ResetState::Clear } else { ResetState::Keep },
+        state: match (args.clear, args.rewrite) {
+            (true, _) => ResetState::Clear,
+            (_, true) => ResetState::Rewrite,
+            _ => ResetState::Keep,
+        },
         to: args.to.clone().or((!args.to_offset.is_empty()).then_some(offsets)),
         topology: args.topology.clone(),
         identity: args.identity,
@@ -162,8 +170,12 @@ pub fn summary(reset: &Reset) -> String {
     };
     let scope = reset.topology.as_ref().map(|name| format!(" of topology {name}")).unwrap_or_default();
     format!(
-        "stops the tasks{scope}, {} the state, and moves {moves}",
-        if clears { "empties" } else { "keeps" }
+        "stops the tasks{scope}, {}, and moves {moves}",
+        match reset.state {
+            ResetState::Keep => "keeps the state",
+            ResetState::Clear => "empties the state",
+            ResetState::Rewrite => "writes damaged changelogs anew from the volumes",
+        }
     )
 }
 
@@ -176,7 +188,7 @@ fn consequences(app: &StreamApp, reset: &Reset) -> Result<String> {
     for part in ordered.parts().filter(|part| part.spec.reset.is_some()) {
         let plan = match reset.state {
             ResetState::Clear => weir_plan::compile(&part.spec, &part.application_id(), None),
-            ResetState::Keep => weir_plan::outline(&part.spec, &part.application_id()),
+            ResetState::Keep | ResetState::Rewrite => weir_plan::outline(&part.spec, &part.application_id()),
         };
         let plan = plan.context("no reset can run until the spec is mended")?;
         let own = plan
@@ -187,7 +199,7 @@ fn consequences(app: &StreamApp, reset: &Reset) -> Result<String> {
     }
     let name = format!("{}/{}", app.namespace().unwrap_or_default(), app.name_any());
     let mut lines = vec![format!("Reset {} of {name} {}.", reset.sequence, summary(reset))];
-    if reset.state == ResetState::Keep {
+    if reset.state != ResetState::Clear {
         lines.push(
             "  Records that are read again count twice, and those that are passed over never count."
                 .to_owned(),

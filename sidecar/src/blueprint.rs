@@ -44,6 +44,8 @@ pub struct StoreBlueprint {
     /// The task writes the changelog itself, in transactions.
     pub is_logged: bool,
     pub is_expired_by_broker: bool,
+    /// Where each partition of a table's own topic began.
+    pub table_starts: Option<Vec<i64>>,
     /// A copy that was last current longer ago than this may have missed deletes.
     pub max_staleness_ms: Option<i64>,
 }
@@ -116,6 +118,7 @@ impl Binder<'_> {
             ends_at_commit: store.changelog_is_source && partition.is_some(),
             is_logged,
             is_expired_by_broker: topic.expires,
+            table_starts: self.deployment.table_starts.get(&store.name).cloned(),
             max_staleness_ms: topic.tombstone_life_ms.map(|life| life / 2),
         })
     }

@@ -28,6 +28,7 @@ points! {
     RestoreOpened => "restore-opened",
     RestoreApplied => "restore-applied",
     RestoreDone => "restore-done",
+    RewriteCommitted => "rewrite-committed",
     CleanUpEntryRemoved => "clean-up-entry-removed",
     CleanUpTasksRemoved => "clean-up-tasks-removed",
 }

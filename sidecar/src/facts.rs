@@ -1,10 +1,8 @@
 //! What Kafka says about the topics of a plan.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use weir_engine::{Environment, format::SchemaRegistry};
 use weir_kafka::{Admin, Connections, ErrorKind, KafkaError, admin::Configs};
 use weir_plan::{Plan, TopicId, TopicRef};
 
@@ -24,6 +22,8 @@ pub struct TopicFacts {
     pub max_record_bytes: usize,
     /// How far ahead of the broker's clock a timestamp may be, if that is checked.
     pub max_ahead_ms: Option<i64>,
+    /// The same, behind that clock.
+    pub max_behind_ms: Option<i64>,
     /// How long a delete stays readable, if the topic is compacted.
     pub tombstone_life_ms: Option<i64>,
     /// It is known to be compacted.
@@ -52,17 +52,17 @@ impl Facts {
         }
     }
 
-    /// How far ahead of the clock each topic takes a timestamp.
-    pub fn time_limits(&self) -> BTreeMap<TopicRef, i64> {
-        self.0.keys().filter_map(|topic| Some((topic.clone(), self.present(topic)?.max_ahead_ms?))).collect()
-    }
-
-    pub fn compacted(&self) -> BTreeSet<TopicRef> {
-        self.0
-            .keys()
-            .filter(|topic| self.present(topic).is_some_and(|facts| facts.needs_keys))
-            .cloned()
-            .collect()
+    /// Tells the engine which records the brokers would refuse.
+    pub fn environment(&self, registry: Option<Arc<dyn SchemaRegistry>>) -> Environment {
+        let mut environment = Environment { registry, ..Environment::default() };
+        for (topic, seen) in &self.0 {
+            let Seen::Present(facts) = seen else { continue };
+            environment.max_record_bytes.insert(topic.clone(), facts.max_record_bytes);
+            environment.max_ahead_ms.extend(facts.max_ahead_ms.map(|limit| (topic.clone(), limit)));
+            environment.max_behind_ms.extend(facts.max_behind_ms.map(|limit| (topic.clone(), limit)));
+            environment.compacted.extend(facts.needs_keys.then(|| topic.clone()));
+        }
+        environment
     }
 
     /// The record size limit of each topic that the plan writes.
@@ -127,6 +127,14 @@ pub fn has_retention(configs: &Configs) -> bool {
     RETENTION.iter().filter_map(|key| configs.get(*key)?.value.as_deref()).any(|limit| limit != "-1")
 }
 
+/// Before Kafka 4, one older setting limits both directions, wherever `key` is not set.
+fn time_limit<'a>(value: impl Fn(&str) -> Option<&'a str>, key: &str) -> Option<i64> {
+    let limit = |key: &str| value(key)?.parse().ok().filter(|ms| (0..i64::MAX).contains(ms));
+    limit(key)
+        .or_else(|| limit("message.timestamp.difference.max.ms"))
+        .filter(|_| value("message.timestamp.type") != Some("LogAppendTime"))
+}
+
 fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, KafkaError> {
     let (topics, mut configs) = (admin.describe_topics(names)?, admin.describe_topic_configs(names)?);
     let mut seen = BTreeMap::new();
@@ -147,9 +155,8 @@ fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, K
                     max_record_bytes: value("max.message.bytes")
                         .and_then(|bytes| bytes.parse().ok())
                         .unwrap_or(DEFAULT_MAX_RECORD_BYTES),
-                    max_ahead_ms: value("message.timestamp.after.max.ms")
-                        .filter(|_| value("message.timestamp.type") != Some("LogAppendTime"))
-                        .and_then(|ms| ms.parse().ok()),
+                    max_ahead_ms: time_limit(value, "message.timestamp.after.max.ms"),
+                    max_behind_ms: time_limit(value, "message.timestamp.before.max.ms"),
                     tombstone_life_ms: value("cleanup.policy")
                         .is_none_or(|policy| policy.contains("compact"))
                         .then_some(life),
@@ -162,4 +169,29 @@ fn describe(admin: &Admin, names: &[String]) -> Result<BTreeMap<String, Seen>, K
         seen.insert(name, topic);
     }
     Ok(seen)
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const UNLIMITED: &str = "9223372036854775807";
+
+    #[rstest]
+    #[case::the_default(&[("before.max.ms", UNLIMITED)], None)]
+    #[case::its_own_setting(&[("before.max.ms", "9"), ("difference.max.ms", "5")], Some(9))]
+    #[case::the_older_setting(&[("difference.max.ms", "5")], Some(5))]
+    #[case::the_older_beside_a_default(&[("before.max.ms", UNLIMITED), ("difference.max.ms", "5")], Some(5))]
+    #[case::the_broker_stamps(&[("before.max.ms", "9"), ("type", "LogAppendTime")], None)]
+    fn a_time_limit_is_the_one_that_the_broker_applies(
+        #[case] set: &[(&str, &str)],
+        #[case] want: Option<i64>,
+    ) {
+        let value = |key: &str| {
+            set.iter().find(|(own, _)| key == format!("message.timestamp.{own}")).map(|(_, value)| *value)
+        };
+        assert_eq!(time_limit(value, "message.timestamp.before.max.ms"), want);
+    }
 }

@@ -7,6 +7,8 @@ use weir_kafka::{KafkaError, TopicPartition};
 use weir_plan::report::{Problem, reason};
 
 const CLEAR_RESET: &str = "raise spec.reset.sequence with state: Clear";
+const REWRITE_RESET: &str =
+    "if the volume holds the task's last commit, raise spec.reset.sequence with state: Rewrite";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -18,6 +20,16 @@ pub enum Failure {
     Rebuild(Problem),
     /// The changelog is not as it was when the restore began. Look at it again.
     Recheck,
+    /// The changelog cannot be trusted, and the files may be.
+    Rewrite(Damage),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub store: String,
+    /// The halt that stands if the files do not hold the last commit. There is none where only the head
+    /// is lost, and the files have been caught up.
+    pub halt: Option<Problem>,
 }
 
 pub fn problem(reason: &str, message: impl Display) -> Problem {
@@ -28,7 +40,7 @@ impl Failure {
     pub fn internal_topic_lost(topic: &str, fate: &str) -> Self {
         let message = format!(
             "the internal topic {topic} {fate}, and the local files are kept; \
-             to start again from empty state, {CLEAR_RESET}"
+             for a changelog, {REWRITE_RESET}; to start again from empty state, {CLEAR_RESET}"
         );
         Self::Halt(problem(reason::CHANGELOG_LOST, message))
     }
@@ -36,7 +48,7 @@ impl Failure {
     pub fn changelog_truncated(changelog: &TopicPartition, end: i64, seen_end: i64) -> Self {
         let message = format!(
             "the changelog {changelog} lost offsets {end} to {seen_end}, and the local files are kept; \
-             bring the broker that has those records back and restart the pod, or {CLEAR_RESET}"
+             bring the broker that has those records back and restart the pod; or, {REWRITE_RESET}; or {CLEAR_RESET}"
         );
         Self::Halt(problem(reason::CHANGELOG_TRUNCATED, message))
     }
@@ -47,6 +59,46 @@ impl Failure {
              them; run the task on a volume that does, or {CLEAR_RESET}"
         );
         Self::Halt(problem(reason::CHANGELOG_TRIMMED, message))
+    }
+
+    pub fn changelog_differs(changelog: &TopicPartition, cause: &str, end: i64) -> Self {
+        let message = format!(
+            "the changelog {changelog} {cause}, and the task's last commit ended at {end}: Kafka has lost records \
+             or committed part of a transaction, or another program wrote there. Sinks may lack or repeat results. \
+             The local files are kept; {REWRITE_RESET}; or accept the changelog as it is, with a reset that says in \
+             spec.reset.to where to go on; or {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::CHANGELOG_DIFFERS, message))
+    }
+
+    pub fn changelog_unwritten(changelog: &TopicPartition) -> Self {
+        let message = format!(
+            "the changelog {changelog} has yet to be written anew, from a volume that holds the task's last commit; \
+             run the task on such a volume, or {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::CHANGELOG_LOST, message))
+    }
+
+    pub fn table_trimmed(table: &str, topic: &TopicPartition, head: i64, start: i64) -> Self {
+        let message = format!(
+            "the table {table} is restored from {topic}, which lost offsets {head} to {start}, and no local files have \
+             them; to go on with the rows that are left, rename the table's store, or {CLEAR_RESET}"
+        );
+        Self::Halt(problem(reason::TABLE_TRIMMED, message))
+    }
+
+    pub fn restore_too_slow(changelog: &TopicPartition, seconds: i64) -> Self {
+        let message = format!(
+            "the restore from {changelog} has taken {seconds} s, so compaction may have removed deletes that it has \
+             not read; raise that topic's delete.retention.ms well above this, and the restore starts over"
+        );
+        Self::Halt(problem(reason::RESTORE_TOO_SLOW, message))
+    }
+
+    /// The task's owner may mend it.
+    pub fn is_of_the_changelog(&self) -> bool {
+        let reasons = [reason::CHANGELOG_LOST, reason::CHANGELOG_TRIMMED, reason::CHANGELOG_TRUNCATED];
+        matches!(self, Self::Halt(problem) if reasons.contains(&problem.reason.as_str()))
     }
 
     pub fn offsets_lost(cause: impl Display) -> Self {
@@ -71,7 +123,7 @@ impl Failure {
             Self::Halt(Problem { reason, message }) => tracing::error!(%task, reason, "halted: {message}"),
             Self::Park(Problem { reason, message }) => tracing::warn!(%task, reason, "parked: {message}"),
             // The next start says what it finds.
-            Self::Rebuild(_) | Self::Recheck => {}
+            Self::Rebuild(_) | Self::Recheck | Self::Rewrite(_) => {}
         }
     }
 
@@ -108,6 +160,7 @@ impl From<TaskError> for Failure {
             TaskError::Function(cause) => Self::Park(problem(reason::FUNCTION_FAILED, cause)),
             TaskError::Store(error) => error.into(),
             TaskError::Unavailable(cause) => Self::unavailable(cause),
+            TaskError::Pending(cause) => Self::unavailable(cause),
         }
     }
 }

@@ -21,6 +21,7 @@ pub struct Metrics {
     pub restored_records: IntCounter,
     /// By reason.
     pub rebuilds: IntCounterVec,
+    pub changelog_rewrites: IntCounter,
     pub initialisations: IntCounter,
     pub releases: IntCounter,
     /// By route and status code.
@@ -85,6 +86,10 @@ impl Metrics {
             failed_commits: counter("weir_commit_failures_total", "Transactions that failed.")?,
             restored_records: counter("weir_restored_records_total", "Changelog records read into stores.")?,
             rebuilds,
+            changelog_rewrites: counter(
+                "weir_changelog_rewrites_total",
+                "Times that a changelog was written anew from the volume.",
+            )?,
             initialisations: counter(
                 "weir_initialisations_total",
                 "Times that the transactional id was initialised.",

@@ -148,6 +148,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         revision: None,
         problem: Some(problem(reason::STARTING, "connecting to Kafka")),
         tasks: Vec::new(),
+        unfinished_commit: None,
         stored_tasks: state_dir.stored_tasks()?,
     });
     let (terminate, terminated) = crossbeam_channel::bounded(0);

@@ -6,9 +6,9 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{ChangelogRange, Mark, Program, Task};
+use weir_engine::{Mark, Program, Task};
 use weir_kafka::TopicPartition;
-use weir_plan::TaskId;
+use weir_plan::{TaskId, range::ChangelogRange};
 
 use crate::{
     blueprint::{StoreBlueprint, Work},
@@ -44,12 +44,16 @@ impl RunningTask {
 
     /// The offsets below which its changelogs hold only what has expired.
     pub fn changelog_heads(&self) -> Vec<(TopicPartition, i64)> {
-        let ranges = self.ranges.lock();
-        let stores =
-            self.stores.iter().zip(ranges.iter()).filter(|((store, _), _)| store.kind.retention().is_some());
-        let heads = stores
-            .filter_map(|((store, _), range)| Some((store.changelog.first()?.clone(), (*range)?.head?)));
+        let expiring = self.changelogs().into_iter().filter(|(store, ..)| store.kind.retention().is_some());
+        let heads = expiring.filter_map(|(_, changelog, range)| Some((changelog.clone(), range.head?)));
         heads.filter(|(_, head)| *head > 0).collect()
+    }
+
+    /// The changelogs that it writes, and what its last commit needs of each.
+    pub fn changelogs(&self) -> Vec<(&StoreBlueprint, &TopicPartition, ChangelogRange)> {
+        let ranges = self.ranges.lock();
+        let stores = self.stores.iter().zip(ranges.iter());
+        stores.filter_map(|((store, _), range)| Some((store, store.changelog.first()?, (*range)?))).collect()
     }
 
     pub fn is_suspect(&self) -> bool {

@@ -73,6 +73,18 @@ pub struct Timers {
     /// How long any other call to Kafka or the schema registry may take. The transaction timeout caps it.
     #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = at_least_a_second)]
     kafka_timeout: Duration,
+    /// How long a commit may go unanswered, before the operator may finish it in the pod's place.
+    #[arg(long, env = "WEIR_COMMIT_DOUBT_DELAY", default_value = "2s", value_parser = positive)]
+    pub commit_doubt_delay: Duration,
+    /// How far a replica of the schema registry may be behind. An id counts as unknown only after this.
+    #[arg(long, env = "WEIR_SCHEMA_LAG", default_value = "10s", value_parser = duration)]
+    pub schema_lag: Duration,
+    /// How long it is remembered that an id was unknown, so that it is not waited for again.
+    #[arg(long, env = "WEIR_SCHEMA_MEMORY", default_value = "1m", value_parser = at_least_a_second)]
+    pub schema_memory: Duration,
+    /// How long the schema registry may be silent, before the tasks and queries that wait for it show as parked.
+    #[arg(long, env = "WEIR_SCHEMA_REPORT_DELAY", default_value = "5s", value_parser = positive)]
+    pub schema_report_delay: Duration,
     /// How often topics and credentials are checked for changes.
     #[arg(long, env = "WEIR_METADATA_INTERVAL", default_value = "5s", value_parser = positive)]
     pub metadata_interval: Duration,

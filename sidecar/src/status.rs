@@ -1,11 +1,12 @@
 //! What the process knows about itself. Every thread writes here, and only HTTP reads.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use weir_kafka::TopicPartition;
 use weir_plan::{
     QueryId, TaskId,
+    commit::CommitGuard,
     report::{InputReport, QueriesReport, QueryProgress, SidecarReport, TaskQueries, TaskReport, TaskState},
 };
 
@@ -13,11 +14,28 @@ pub struct Status {
     pod: Mutex<SidecarReport>,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
     settled_query_revision: Mutex<Option<u64>>,
+    commit: Mutex<LastCommit>,
+}
+
+pub struct LastCommit {
+    pub guard: CommitGuard,
+    /// If it has had no answer by then, reports invite the operator to finish it.
+    pub doubted_from: Instant,
 }
 
 impl Status {
     pub fn new(pod: SidecarReport) -> Self {
-        Self { pod: Mutex::new(pod), tasks: Mutex::default(), settled_query_revision: Mutex::default() }
+        let commit = Mutex::new(LastCommit { guard: CommitGuard::default(), doubted_from: Instant::now() });
+        Self {
+            pod: Mutex::new(pod),
+            tasks: Mutex::default(),
+            settled_query_revision: Mutex::default(),
+            commit,
+        }
+    }
+
+    pub fn commit(&self) -> MutexGuard<'_, LastCommit> {
+        self.commit.lock()
     }
 
     /// Its `ready` and `tasks` are filled in by `report`.
@@ -61,7 +79,9 @@ impl Status {
         let tasks: Vec<_> = self.tasks.lock().values().map(|view| view.lock().clone()).collect();
         let works = |task: &TaskReport| task.state == TaskState::Running && task.problem.is_none();
         let ready = pod.problem.is_none() && tasks.iter().filter(|task| task.grant.is_some()).all(works);
-        SidecarReport { ready, tasks, ..pod }
+        let LastCommit { guard, doubted_from } = &mut *self.commit();
+        let unfinished_commit = (*doubted_from <= Instant::now()).then(|| guard.promise()).flatten();
+        SidecarReport { ready, tasks, unfinished_commit, ..pod }
     }
 }
 

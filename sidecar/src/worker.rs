@@ -9,22 +9,25 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use weir_engine::{QUEUE_ALLOWANCE, Record, Task};
 use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
-use weir_plan::TaskId;
+use weir_plan::{
+    TaskId,
+    report::{Problem, TaskState, reason},
+};
 
 use crate::{
     clock::now_ms,
     commit::Pace,
-    failure::Failure,
+    failure::{Failure, problem},
     function::{Line, Wake},
     process::Process,
     running::RunningTask,
-    supervisor::Event,
+    supervisor::{Event, LostInput},
     threads::{Done, Poller},
 };
 
 const BATCH_RECORDS: usize = 1024;
 
-/// Nothing wakes the worker when a seal makes room for queued records, so it looks this often.
+/// Nothing wakes the worker when a seal makes room for queued records, or a schema arrives, so it looks this often.
 const QUEUE_WAIT: Duration = Duration::from_millis(10);
 
 /// An input is started again at half of this, and the engine counts on that.
@@ -91,12 +94,27 @@ struct Worker {
 struct Fed {
     task: Arc<RunningTask>,
     inputs: Vec<Input>,
-    /// The engine holds records that it has not processed, or results that it has not released.
+    /// The engine holds records that it has not processed, or results that it has not released, or it lacks a schema.
     has_queue: bool,
     /// Its queue is halfway to where an input is stopped.
     is_crowded: bool,
     is_at_rest: bool,
     line: Line,
+    /// Why its status says that it is parked, while it stays with this worker.
+    shown: Option<Problem>,
+}
+
+/// Why a task leaves its worker.
+enum Stop {
+    Failed(Failure),
+    /// Only a broker can say what was lost, and a worker calls none.
+    InputLost(LostInput),
+}
+
+impl<E: Into<Failure>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 struct Input {
@@ -143,6 +161,7 @@ impl Worker {
                 is_crowded: false,
                 is_at_rest: false,
                 line: Line::default(),
+                shown: None,
             },
         );
         self.tend(&id);
@@ -155,9 +174,12 @@ impl Worker {
         Some(fed.task)
     }
 
-    fn fail(&mut self, task: &TaskId, failure: Failure) {
+    fn fail(&mut self, task: &TaskId, stop: Stop) {
         if let Some(task) = self.remove(task) {
-            let _ = self.events.send(Event::Failed(task.ticket.clone(), failure));
+            let _ = self.events.send(match stop {
+                Stop::Failed(failure) => Event::Failed(task.ticket.clone(), failure),
+                Stop::InputLost(lost) => Event::InputLost(task.ticket.clone(), lost),
+            });
         }
     }
 
@@ -212,17 +234,20 @@ impl Worker {
     }
 
     /// Stops an input that has run far ahead of the others, and starts it again once they are near.
-    fn tick_and_steer(&mut self, id: &TaskId) -> Result<(), Failure> {
+    fn tick_and_steer(&mut self, id: &TaskId) -> Result<(), Stop> {
         let most = (self.queue_bytes / self.tasks.len().max(1)).max(MIN_QUEUE_BYTES);
         let Some(fed) = self.tasks.get_mut(id) else { return Ok(()) };
         let engine = &mut *fed.task.engine.lock();
         for (input, mark) in std::mem::take(&mut *fed.task.marks.lock()) {
             engine.observe(input, mark);
         }
-        fed.line.receive(&self.process, &fed.task, engine);
+        fed.line.receive(&self.process, engine);
         self.pace.track(engine, |engine| engine.tick(now_ms()))?;
-        fed.line.send(&self.process, &fed.task, engine, &self.wake);
-        let had_queue = std::mem::replace(&mut fed.has_queue, engine.has_backlog());
+        fed.line.send(&self.process, engine, &self.wake);
+        let overdue = engine.pending_schema().filter(|pending| pending.is_overdue);
+        let obstacle = overdue.map(|pending| problem(reason::DEPENDENCY_UNAVAILABLE, pending));
+        show(&fed.task, &mut fed.shown, obstacle.or_else(|| fed.line.problem().cloned()));
+        let had_queue = std::mem::replace(&mut fed.has_queue, has_work_left(engine));
         (fed.is_crowded, fed.is_at_rest) = (false, engine.is_at_rest());
         for (position, input) in fed.inputs.iter_mut().enumerate() {
             let queued = engine.queued_bytes(input.index);
@@ -249,6 +274,27 @@ impl Worker {
     }
 }
 
+/// Apart from its queued records.
+fn has_work_left(engine: &Task) -> bool {
+    engine.has_backlog() || engine.pending_schema().is_some()
+}
+
+/// Puts into the task's status what it waits for.
+fn show(task: &RunningTask, shown: &mut Option<Problem>, obstacle: Option<Problem>) {
+    if obstacle.is_none() && shown.is_none() {
+        return;
+    }
+    match &obstacle {
+        Some(_) if obstacle == *shown => {}
+        Some(Problem { reason, message }) => tracing::warn!(task = %task.id, reason, "parked: {message}"),
+        None => tracing::info!(task = %task.id, "running again"),
+    }
+    let mut report = task.view.lock();
+    report.state = if obstacle.is_some() { TaskState::Parked } else { TaskState::Running };
+    report.problem.clone_from(&obstacle);
+    *shown = obstacle;
+}
+
 impl Fed {
     fn longest_wait(&self, tick: Duration) -> Duration {
         match (self.has_queue, self.is_at_rest) {
@@ -259,7 +305,7 @@ impl Fed {
         }
     }
 
-    fn take(&mut self, input: usize, run: &[Message], pace: &Pace, now_ms: i64) -> Result<(), Failure> {
+    fn take(&mut self, input: usize, run: &[Message], pace: &Pace, now_ms: i64) -> Result<(), Stop> {
         let Some(input) = self.inputs.get_mut(input) else { return Ok(()) };
         let engine = &mut *self.task.engine.lock();
         self.is_at_rest = false;
@@ -268,7 +314,7 @@ impl Fed {
             self.task.view.set_end(&input.partition, input.next);
         }
         self.has_queue =
-            engine.has_backlog() || self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
+            has_work_left(engine) || self.inputs.iter().any(|input| engine.queued_bytes(input.index) > 0);
         self.note_idleness(now_ms);
         Ok(())
     }
@@ -281,7 +327,7 @@ impl Fed {
 }
 
 impl Input {
-    fn offer(&mut self, engine: &mut Task, run: &[Message], now_ms: i64) -> Result<(), Failure> {
+    fn offer(&mut self, engine: &mut Task, run: &[Message], now_ms: i64) -> Result<(), Stop> {
         let mut headers = Vec::new();
         for message in run {
             match message.notice() {
@@ -304,10 +350,9 @@ impl Input {
                 }
                 // Going on from the start or the end would skip records or count them twice.
                 Some(Notice::OutOfRange(_)) => {
-                    return Err(Failure::offsets_lost(format_args!(
-                        "offset {} is no longer in the input {}",
-                        self.next, self.partition
-                    )));
+                    let (partition, wanted) = (self.partition.clone(), self.next);
+                    let unread = engine.offset(self.index).unwrap_or(wanted);
+                    return Err(Stop::InputLost(LostInput { partition, unread, wanted }));
                 }
                 Some(Notice::Failed(error)) if error.is_transient() => {}
                 Some(Notice::Failed(error)) => {

@@ -56,6 +56,16 @@ groups:
         annotations:
           summary: "Records came too late for {{ $labels.namespace }}/{{ $labels.app }}, and its results lack them."
           runbook_url: docs/time.md#late-records
+      - alert: WeirChangelogRewritten
+        expr: >-
+          sum by (namespace, app) (
+          increase(weir_changelog_rewrites_total[1h]) > 0
+          or (weir_changelog_rewrites_total unless weir_changelog_rewrites_total offset 1h)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A changelog of {{ $labels.namespace }}/{{ $labels.app }} had lost records. Find what deleted them."
+          runbook_url: docs/state.md#changelogs
       - alert: WeirNullKeysDropped
         expr: >-
           sum by (namespace, app) (

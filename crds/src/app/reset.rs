@@ -19,12 +19,13 @@ pub struct Reset {
     #[schemars(range(min = 1))]
     pub sequence: u64,
 
-    /// Keep (the default) leaves the stores as they are. Clear empties them.
+    /// Keep (the default) leaves the stores as they are. Clear empties them. Rewrite keeps them, and
+    /// writes each damaged changelog anew from the volume that holds its state.
     #[serde(default)]
     pub state: ResetState,
 
-    /// Where the inputs go on. An input that this does not cover stays where it is under Keep, and
-    /// returns to its pipeline's from.start under Clear.
+    /// Where the inputs go on. An input that this does not cover stays where it is, but under Clear it
+    /// returns to its pipeline's from.start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<ResetTarget>,
 
@@ -43,6 +44,7 @@ pub enum ResetState {
     #[default]
     Keep,
     Clear,
+    Rewrite,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]

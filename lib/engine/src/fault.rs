@@ -3,7 +3,7 @@
 use weir_plan::expr::EvalError;
 
 use crate::StoreError;
-use crate::format::FormatError;
+use crate::format::{FormatError, Pending};
 
 /// Boxed, so that the result of a step is as small as a pointer.
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<Fault>>;
@@ -19,6 +19,7 @@ pub(crate) enum Fault {
     Stop(String),
     Store(StoreError),
     Unavailable(String),
+    Pending(Pending),
 }
 
 impl Fault {
@@ -69,6 +70,7 @@ impl From<FormatError> for Box<Fault> {
         match error {
             FormatError::Invalid(cause) => Fault::bad(cause),
             FormatError::Unavailable(cause) => Box::new(Fault::Unavailable(cause)),
+            FormatError::Pending(pending) => Box::new(Fault::Pending(pending)),
         }
     }
 }

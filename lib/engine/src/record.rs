@@ -1,9 +1,9 @@
 //! What goes into a task, and what comes out when it fails.
 
-use crate::StoreError;
+pub(crate) use weir_plan::metadata::MAX_TIMESTAMP;
 
-/// Leaves room to add a few windows' lengths without overflow.
-pub(crate) const MAX_TIMESTAMP: i64 = 1 << 62;
+use crate::StoreError;
+use crate::format::Pending;
 
 /// A name and a value.
 pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
@@ -36,6 +36,9 @@ pub enum TaskError {
     /// Nothing is wrong with the record. Offer it again later.
     #[error("{0}")]
     Unavailable(String),
+    /// A task waits for a schema by itself. It gives this only where a new task has to take its place.
+    #[error(transparent)]
+    Pending(Pending),
     /// A function has given no usable reply.
     #[error("{0}")]
     Function(String),

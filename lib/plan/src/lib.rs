@@ -6,7 +6,9 @@ pub mod control;
 pub mod expr;
 pub mod handover;
 mod ids;
+pub mod metadata;
 mod plan;
+pub mod range;
 pub mod report;
 
 pub use compile::{PlanError, compile, compile_query, outline};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use weir_crds::app::Holder;
 
-use crate::{Ordinal, ProcessId, QueryId, TaskId, control::GrantNumber};
+use crate::{Ordinal, ProcessId, QueryId, TaskId, commit::ProducerEpoch, control::GrantNumber};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +28,10 @@ pub struct SidecarReport {
     pub tasks: Vec<TaskReport>,
     /// Tasks that have files on the volume, whether or not they run here.
     pub stored_tasks: Vec<TaskId>,
+    /// Its commit under this epoch has had no answer for long, and it will begin no other transaction there.
+    /// Whoever fences the pod finishes that commit first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished_commit: Option<ProducerEpoch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,11 +163,14 @@ pub mod reason {
     pub const RETIRED: &str = "Retired";
 
     pub const BAD_RECORD: &str = "BadRecord";
+    pub const CHANGELOG_DIFFERS: &str = "ChangelogDiffers";
     pub const CHANGELOG_LOST: &str = "ChangelogLost";
     pub const CHANGELOG_TRIMMED: &str = "ChangelogTrimmed";
     pub const CHANGELOG_TRUNCATED: &str = "ChangelogTruncated";
     pub const OFFSETS_LOST: &str = "OffsetsLost";
     pub const PARTITIONS_CHANGED: &str = "PartitionsChanged";
+    pub const RESTORE_TOO_SLOW: &str = "RestoreTooSlow";
+    pub const TABLE_TRIMMED: &str = "TableTrimmed";
 
     pub const TOPIC_MISSING: &str = "TopicMissing";
     pub const TABLE_NOT_COMPACTED: &str = "TableNotCompacted";

@@ -128,6 +128,9 @@ impl<'a> Driver<'a> {
 
     fn round(&mut self, orders: &Orders) {
         let connected = self.connect(orders);
+        if let Some(session) = &mut self.session {
+            session.unfinished_commits.extend(self.shared.fleet.lock().unfinished_commits());
+        }
         let deployed =
             connected.and_then(|()| if orders.wind_up { self.wind_up(orders) } else { self.deploy(orders) });
 

@@ -9,6 +9,7 @@ use std::{
 
 use weir_plan::{
     Ordinal, TaskId,
+    commit::ProducerEpoch,
     report::{QueriesReport, SidecarReport, TaskReport, TaskState},
 };
 
@@ -131,6 +132,12 @@ impl Fleet {
         self.update_working_since(asked);
     }
 
+    pub fn unfinished_commits(&self) -> BTreeMap<Ordinal, ProducerEpoch> {
+        let of =
+            |(ordinal, pod): (&Ordinal, &Tracked)| Some((*ordinal, pod.report.as_ref()?.unfinished_commit?));
+        self.pods.iter().filter_map(of).collect()
+    }
+
     fn update_working_since(&mut self, now: Instant) {
         let any_works = self.pods.values().any(Tracked::works);
         self.working_since = any_works.then(|| self.working_since.unwrap_or(now));
@@ -199,6 +206,7 @@ pub mod tests {
 
     pub fn report(ordinal: u32, process: u128) -> Answer {
         Answer::Report(Arc::new(SidecarReport {
+            unfinished_commit: None,
             features: Default::default(),
             application_id: "app".into(),
             process_id: ProcessId(Uuid::from_u128(process)),

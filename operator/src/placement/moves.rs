@@ -42,6 +42,7 @@ pub struct Round<'a> {
 
 impl Mover {
     pub fn record_pods(&mut self, round: &mut Round) -> Result<(), Blocker> {
+        round.session.unfinished_commits.extend(round.fleet.unfinished_commits());
         let (app, before) = (&*round.orders.app, round.session.state.pods.clone());
         let roster = roster(&before, round.fleet);
         let record =

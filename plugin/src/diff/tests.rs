@@ -42,6 +42,8 @@ fn running(spec: &str) -> Facts {
                 .iter()
                 .map(|(topic, count)| (topic.clone(), PinnedTopic { id, partitions: *count }))
                 .collect(),
+            table_starts: Default::default(),
+            past_inputs: Default::default(),
             state_epoch: 0,
             identity_epoch: 0,
         });

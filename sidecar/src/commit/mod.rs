@@ -2,9 +2,12 @@
 //!
 //! Any error ends this thread, and with it the session.
 
+mod closer;
+mod note;
 mod outlet;
 mod pace;
 mod query_outlet;
+mod scribe;
 mod transaction;
 
 use std::{
@@ -15,10 +18,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use closer::{Closer, finish_last_commit};
 use crossbeam_channel::{Receiver, Sender, select_biased};
 pub use outlet::Outlets;
 pub use pace::Pace;
 pub use query_outlet::{FIRST_QUERY_DESTINATION, QueryTopics};
+pub use scribe::{Page, Permit, Scribe};
 use transaction::{Member, Transaction};
 use weir_engine::QuerySet;
 use weir_kafka::{CommittedOffset, KafkaError, TopicPartition};
@@ -33,8 +38,8 @@ pub type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
 pub enum Stop {
     /// The transaction may have committed all the same.
     Failed { error: KafkaError, tasks: Vec<TaskId> },
-    /// The last transaction committed, and a copy of its closing request may still be on its way.
-    RequestRepeated,
+    /// The last transaction committed, and a copy of its closing request may yet arrive. It says why.
+    EpochSpent(&'static str),
 }
 
 /// The last transaction of some tasks. Their workers must have let go of them.
@@ -57,15 +62,17 @@ pub struct QueryChange {
 
 enum Command {
     SetQueries(QueryChange),
-    Add(Arc<RunningTask>),
+    Add(Arc<RunningTask>, Offsets),
     SetInterval(Duration),
     Prove(Sender<()>),
+    /// Answers with the end of the records.
+    Write(Box<Page>, Sender<Option<i64>>),
     /// Answers with the tasks that committed.
     Finish(Farewell, Sender<Vec<TaskId>>),
 }
 
 pub struct Committer {
-    commands: Option<Sender<Command>>,
+    commands: Option<Arc<Sender<Command>>>,
     thread: Option<JoinHandle<Result<(), Stop>>>,
 }
 
@@ -83,6 +90,7 @@ impl Committer {
             outlets,
             pace: pace.clone(),
             members: BTreeMap::new(),
+            opening: Offsets::new(),
             interval: Duration::ZERO,
             last_round: None,
             last_keep_alive: Instant::now(),
@@ -92,11 +100,12 @@ impl Committer {
             let _ = events.send(Event::CommitterStopped);
             outcome
         })?;
-        Ok((Self { commands: Some(commands), thread: Some(thread) }, pace))
+        Ok((Self { commands: Some(Arc::new(commands)), thread: Some(thread) }, pace))
     }
 
-    pub fn add(&self, task: Arc<RunningTask>) {
-        self.send(Command::Add(task));
+    /// `opening` commits before any of its records.
+    pub fn add(&self, task: Arc<RunningTask>, opening: Offsets) {
+        self.send(Command::Add(task, opening));
     }
 
     pub fn set_queries(&self, change: QueryChange) {
@@ -110,6 +119,10 @@ impl Committer {
     /// Commits at once, even with nothing new, and answers if that has reached the broker.
     pub fn prove(&self, committed: Sender<()>) {
         self.send(Command::Prove(committed));
+    }
+
+    pub fn scribe(&self) -> (Scribe, Permit) {
+        Scribe::new(self.commands.as_ref().map(Arc::downgrade).unwrap_or_default())
     }
 
     /// The tasks of `farewell.commit` that did commit: one whose store has failed cannot.
@@ -142,6 +155,8 @@ struct Rounds {
     outlets: Outlets,
     pace: Arc<Pace>,
     members: BTreeMap<TaskId, Member>,
+    /// Of the tasks that have just come, so that many share one transaction.
+    opening: Offsets,
     interval: Duration,
     last_round: Option<Instant>,
     last_keep_alive: Instant,
@@ -157,6 +172,9 @@ impl Rounds {
                 },
                 recv(woken) -> _ => {}
                 default(self.due().saturating_duration_since(Instant::now())) => {}
+            }
+            if commands.is_empty() {
+                self.open()?;
             }
             if commands.is_empty() && self.due() <= Instant::now() {
                 self.round()?;
@@ -178,13 +196,14 @@ impl Rounds {
 
     fn obey(&mut self, command: Command) -> Result<(), Stop> {
         match command {
-            Command::Add(task) => {
+            Command::Add(task, opening) => {
                 let routes = self
                     .outlets
                     .routes(&task)
                     .map_err(|error| Stop::Failed { error, tasks: vec![task.id.clone()] })?;
                 self.pace.track(&mut task.engine.lock(), |_| ());
                 self.members.insert(task.id.clone(), Member { task, routes, logged: None.into() });
+                self.opening.extend(opening);
             }
             Command::SetQueries(change) => self.set_queries(&change)?,
             Command::SetInterval(interval) => self.interval = interval,
@@ -192,6 +211,11 @@ impl Rounds {
                 if !self.commit(|_| true, Offsets::new(), false)?.is_empty() {
                     let _ = committed.send(());
                 }
+            }
+            Command::Write(page, answer) => {
+                let tasks = vec![page.task.clone()];
+                let end = page.commit(&self.process, &mut self.outlets);
+                let _ = answer.send(self.conclude(end, &tasks)?);
             }
             Command::Finish(Farewell { commit, discard, offsets }, answer) => {
                 let committed = self.commit(|task| commit.contains(&task.id), offsets, true)?;
@@ -238,6 +262,7 @@ impl Rounds {
         offsets: Offsets,
         keeps_alive: bool,
     ) -> Result<Vec<TaskId>, Stop> {
+        self.open()?;
         let is_sound = |task: &RunningTask| task.stores.iter().all(|(_, files)| files.failure().is_none());
         let members = self.members.values().filter(|member| chosen(&member.task) && is_sound(&member.task));
         let (suspects, others): (Vec<_>, Vec<_>) = members.partition(|member| member.task.is_suspect());
@@ -255,15 +280,32 @@ impl Rounds {
                 pace: &self.pace,
                 keeps_alive,
             };
-            if let Err(error) = transaction.commit(&members, offsets) {
-                self.process.metrics.failed_commits.inc();
-                return Err(Stop::Failed { error, tasks });
-            }
-            if self.outlets.own.must_initialise_again() {
-                return Err(Stop::RequestRepeated);
-            }
+            let outcome = transaction.commit(&members, offsets);
+            self.conclude(outcome, &tasks)?;
             committed.extend(tasks);
         }
         Ok(committed)
+    }
+
+    /// Puts on record what the new tasks' changelogs hold, so that even their first commit can be checked.
+    fn open(&mut self) -> Result<(), Stop> {
+        let (offsets, Outlets { own, closer, .. }) = (std::mem::take(&mut self.opening), &mut self.outlets);
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let outcome = own.begin().and_then(|()| closer.commit(&self.process, own, &offsets, || ()));
+        self.conclude(outcome, &[])
+    }
+
+    /// Succeeds if another transaction may follow this one.
+    fn conclude<T>(&self, outcome: Result<T, KafkaError>, tasks: &[TaskId]) -> Result<T, Stop> {
+        let done = outcome.map_err(|error| {
+            self.process.metrics.failed_commits.inc();
+            Stop::Failed { error, tasks: tasks.to_vec() }
+        })?;
+        self.outlets
+            .closer
+            .spent(&self.process, &self.outlets.own)
+            .map_or(Ok(done), |why| Err(Stop::EpochSpent(why)))
     }
 }

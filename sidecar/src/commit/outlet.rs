@@ -8,11 +8,15 @@ use weir_kafka::{
     TransactionalProducer,
 };
 
-use super::query_outlet::{FIRST_QUERY_DESTINATION, QueryRoutes};
+use super::{
+    Closer,
+    query_outlet::{FIRST_QUERY_DESTINATION, QueryRoutes},
+};
 use crate::running::RunningTask;
 
 pub struct Outlets {
     pub own: TransactionalProducer,
+    pub(super) closer: Closer,
     pub queries: QueryRoutes,
     client_id: String,
     options: ProducerOptions,
@@ -32,12 +36,14 @@ pub struct Route {
 impl Outlets {
     pub fn new(
         own: TransactionalProducer,
+        closer: Closer,
         client_id: String,
         options: ProducerOptions,
         remote_settings: BTreeMap<String, ClientSettings>,
     ) -> Self {
         Self {
             own,
+            closer,
             queries: QueryRoutes::default(),
             client_id,
             options,

@@ -9,8 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_engine::{Batch, ChangelogRange, Position, StoreChanges};
+use weir_engine::{Batch, Position, StoreChanges};
 use weir_kafka::{CommittedOffset, Delivered, ErrorKind, KafkaError, TopicPartition};
+use weir_plan::range::{ChangelogRange, Ranges, Tail};
 
 use super::{
     Offsets, Pace,
@@ -77,9 +78,9 @@ impl Transaction<'_> {
             .collect::<Result<Vec<_>, _>>()?;
         let ranges: Vec<_> = sealed.iter().map(|sealed| sealed.ranges(&delivered)).collect();
         offsets.extend(sealed.iter().zip(&ranges).flat_map(|(sealed, ranges)| sealed.offsets(ranges)));
-        self.outlets.own.send_offsets(&self.process.names().group(), &offsets)?;
-        crash::point(Point::CommitOffsetsSent);
-        self.outlets.own.commit()?;
+        self.outlets.closer.commit(self.process, &mut self.outlets.own, &offsets, || {
+            crash::point(Point::CommitOffsetsSent)
+        })?;
         crash::point(Point::CommitEnded);
 
         self.process.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
@@ -105,18 +106,23 @@ impl Sealed<'_> {
     fn ranges(&self, delivered: &Delivered) -> Vec<Option<ChangelogRange>> {
         let before = self.member.task.ranges.lock();
         let stores = before.iter().zip(&self.batch.changes).zip(self.first_tag..);
-        stores.map(|((range, changes), tag)| Some((*range)?.after(changes, delivered.end(tag)))).collect()
+        let after = |((range, changes), tag): ((&Option<ChangelogRange>, &StoreChanges), usize)| {
+            let tail = || Tail::written(changes.writes.iter().any(|(_, row)| row.is_none()), now_ms());
+            Some((*range)?.after(delivered.end(tag).map(|end| (end, tail())), changes.lifetimes))
+        };
+        stores.map(after).collect()
     }
 
     fn offsets(&self, ranges: &[Option<ChangelogRange>]) -> Offsets {
         let task = &self.member.task;
-        let ranges = || {
-            task.stores.iter().zip(ranges).filter_map(|((store, _), range)| Some((store.topic_id, (*range)?)))
-        };
+        let stores = task.stores.iter().zip(ranges);
+        let ranges = Ranges(
+            stores.filter_map(|((store, _), range)| Some((store.topic_id.into(), (*range)?))).collect(),
+        );
         let offset = |(input, Position { offset, metadata }): (&TopicPartition, &Position)| {
             (
                 input.clone(),
-                CommittedOffset { offset: *offset, metadata: ChangelogRange::add_to(metadata, ranges()) },
+                CommittedOffset { offset: *offset, metadata: ranges.written_into(*offset, metadata) },
             )
         };
         positions(task, &self.batch).map(offset).collect()
@@ -127,16 +133,21 @@ impl Sealed<'_> {
         let (task, now_ms, mut marks) = (&self.member.task, now_ms(), BTreeMap::new());
         for (index, ((store, files), changes)) in task.stores.iter().zip(&self.batch.changes).enumerate() {
             let Some(changelog) = store.changelog.first() else { continue };
-            let before = files.mark(changelog.partition).map_or(0, |mark| mark.offset);
+            let mark = files.mark(changelog.partition).unwrap_or(Mark::at_end(0, now_ms));
+            let before = mark.offset;
             let after = match store.ends_at_commit {
                 true => positions(task, &self.batch)
                     .find(|(input, _)| *input == changelog)
                     .map(|(_, position)| position.offset),
                 false => delivered.end(self.first_tag + index),
             };
-            if let Some(after) = after.filter(|after| !store.ends_at_commit && *after <= before) {
+            if let Some(first) = delivered.start(self.first_tag + index).filter(|first| *first < before) {
+                // The aborted records may carry the log past the mark again, and hide the cut.
+                let _ = files
+                    .load(changelog.partition, |_| Mark { cut_at: Some(first), ..mark })
+                    .and_then(|()| files.flush());
                 let message = format!(
-                    "the changelog {changelog} ends at offset {after}, and had reached {before}; it was cut or made again"
+                    "the changelog {changelog} took a record at offset {first}, and had reached {before}; it was cut or made again"
                 );
                 return Err(KafkaError::new(ErrorKind::Other, message));
             }
@@ -145,7 +156,11 @@ impl Sealed<'_> {
                 || !changes.writes.is_empty()
                 || changes.expired_below.is_some()
             {
-                marks.insert(index, Mark::at_end(after.unwrap_or(before), now_ms));
+                let (records_end, edition) = (after.or(mark.records_end), mark.edition);
+                marks.insert(
+                    index,
+                    Mark { records_end, edition, ..Mark::at_end(after.unwrap_or(before), now_ms) },
+                );
             }
         }
         Ok(marks)

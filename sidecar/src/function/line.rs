@@ -7,10 +7,10 @@ use std::{sync::Arc, time::Instant};
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
 use weir_engine::{Call, Task};
-use weir_plan::report::{Problem, TaskState, reason};
+use weir_plan::report::{Problem, reason};
 
 use super::{CallError, UnderWay};
-use crate::{clock::now_ms, failure::problem, process::Process, running::RunningTask};
+use crate::{clock::now_ms, failure::problem, process::Process};
 
 /// A call costs little, so the waits stay short, and a function that is back is soon noticed.
 const MAX_DOUBLINGS: u32 = 3;
@@ -23,7 +23,7 @@ pub struct Line {
     /// In a row.
     failures: u32,
     retry_at: Option<Instant>,
-    shown: Option<Problem>,
+    problem: Option<Problem>,
 }
 
 struct Pending {
@@ -41,8 +41,12 @@ impl Line {
         self.pending.is_some()
     }
 
+    pub fn problem(&self) -> Option<&Problem> {
+        self.problem.as_ref()
+    }
+
     /// Hands the engine the outcome of its call, if that is there.
-    pub fn receive(&mut self, process: &Process, task: &RunningTask, engine: &mut Task) {
+    pub fn receive(&mut self, process: &Process, engine: &mut Task) {
         let Some(outcome) = self.pending.as_ref().and_then(|pending| pending.outcome.try_recv().ok()) else {
             return;
         };
@@ -55,8 +59,8 @@ impl Line {
             Ok(events) => {
                 metrics.calls.with_label_values(&[function, "ok"]).inc();
                 metrics.events.with_label_values(&[function]).inc_by(events as u64);
-                (self.failures, self.retry_at) = (0, None);
-                return self.show(task, None);
+                (self.failures, self.retry_at, self.problem) = (0, None, None);
+                return;
             }
             Err(error) => error,
         };
@@ -72,16 +76,19 @@ impl Line {
         // The first failure may be only that of a connection from before the function's restart.
         if self.failures > 1 || !matches!(error, CallError::Unavailable(_)) {
             let message = format!("function {function} ({}): {error}", call.place);
-            self.show(task, Some(problem(reason, message)));
+            self.problem = Some(problem(reason, message));
         }
     }
 
     /// Makes the call that the engine needs, if it needs one. `wake` is called once it has ended.
-    pub fn send(&mut self, process: &Process, task: &RunningTask, engine: &mut Task, wake: &Wake) {
+    pub fn send(&mut self, process: &Process, engine: &mut Task, wake: &Wake) {
         if self.is_calling() || self.retry_at.is_some_and(|at| at > Instant::now()) {
             return;
         }
-        let Some(call) = engine.next_call(now_ms()) else { return self.show(task, None) };
+        let Some(call) = engine.next_call(now_ms()) else {
+            self.problem = None;
+            return;
+        };
         let ((done, outcome), wake) = (crossbeam_channel::bounded(1), wake.clone());
         let timer = process.metrics.functions.seconds.with_label_values(&[&call.function]).start_timer();
         let _under_way = process.functions.call(&call, move |reply| {
@@ -90,25 +97,5 @@ impl Line {
             wake();
         });
         self.pending = Some(Pending { call, outcome, _under_way });
-    }
-
-    fn show(&mut self, task: &RunningTask, problem: Option<Problem>) {
-        if problem.is_none() && self.shown.is_none() {
-            return;
-        }
-        let mut report = task.view.lock();
-        match &problem {
-            Some(Problem { reason, message }) => {
-                if self.shown != problem {
-                    tracing::warn!(task = %task.id, reason, "parked: {message}");
-                }
-                (report.state, report.problem) = (TaskState::Parked, problem.clone());
-            }
-            None => {
-                tracing::info!(task = %task.id, "its function answers again");
-                (report.state, report.problem) = (TaskState::Running, None);
-            }
-        }
-        self.shown = problem;
     }
 }

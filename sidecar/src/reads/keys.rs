@@ -19,7 +19,7 @@ pub fn selected(params: &Params, codec: &Codec) -> Result<Keys, Refusal> {
     let bytes = |name: &str, text: &str| {
         encode(format, codec, text).map_err(|error| match error {
             FormatError::Invalid(cause) => Refusal::bad_request(format!("{name}: {cause}")),
-            FormatError::Unavailable(cause) => Refusal::unavailable(cause),
+            FormatError::Unavailable(_) | FormatError::Pending(_) => Refusal::unavailable(error),
         })
     };
     let is_text = matches!(format, Format::String | Format::Bytes | Format::Json);

@@ -15,7 +15,8 @@ use std::{
 };
 
 use crossbeam_channel::Sender;
-use weir_kafka::{Admin, OffsetSpec, TopicPartition, admin::ProducerEpoch};
+use weir_kafka::{Admin, OffsetSpec, TopicPartition};
+use weir_plan::commit::ProducerEpoch;
 
 use super::{answer::Refusal, blocking};
 use crate::supervisor::Event;

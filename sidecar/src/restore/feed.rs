@@ -6,8 +6,9 @@ use weir_engine::{Record, StoreCodec};
 use weir_kafka::{Message, TopicPartition};
 use weir_plan::report::reason;
 
+use super::audit::Audit;
 use crate::{
-    failure::{Failure, problem},
+    failure::{Damage, Failure, problem},
     store::{Mark, StateStore},
 };
 
@@ -17,29 +18,65 @@ pub struct Feed {
     pub partition: TopicPartition,
     /// The offset at which this restore began.
     pub start: i64,
-    pub began_empty: bool,
+    /// It began empty, and has yet to catch up.
+    pub is_cold: bool,
     pub mark: Mark,
     /// The store is usable once it has every committed record below this.
     pub target: i64,
     pub stops_at_target: bool,
     pub max_staleness_ms: Option<i64>,
+    /// An end of the log that the store has yet to reach, and when it was seen. A busy log is always ahead.
+    pub sighting: Option<(i64, i64)>,
+    pub audit: Option<Audit>,
+    /// The store's name, if a reset allows its changelog to be rewritten.
+    pub may_rewrite: Option<String>,
 }
 
 impl Feed {
     pub fn reached_target(&self) -> bool {
-        self.mark.offset >= self.target
+        self.mark.offset >= self.target && self.audit.as_ref().and_then(Audit::wanted).is_none()
+    }
+
+    /// The offset to read from.
+    pub fn wanted(&self) -> i64 {
+        self.mark.offset.min(self.audit.as_ref().and_then(Audit::wanted).unwrap_or(i64::MAX))
+    }
+
+    /// A copy that has been behind for long must not carry on as if it had seen every delete.
+    fn check_pace(&mut self, now_ms: i64) -> Result<(), Failure> {
+        let (Some(half_life), age) = (self.max_staleness_ms, now_ms - self.mark.current_at) else {
+            return Ok(());
+        };
+        if !self.is_cold {
+            return if age > half_life { Err(Failure::Recheck) } else { Ok(()) };
+        }
+        // Starting over would be no faster. The last tenth of a delete's life is left for slow cleaning.
+        if age / 9 > half_life / 5 {
+            // So that the files stay too old, whatever the topic's retention becomes.
+            self.store.load(self.partition.partition, |_| Mark { current_at: i64::MIN, ..self.mark })?;
+            self.store.flush()?;
+            return Err(Failure::restore_too_slow(&self.partition, age / 1000));
+        }
+        Ok(())
+    }
+
+    fn or_rewrite(&self, failure: Failure) -> Failure {
+        match (failure, self.may_rewrite.clone()) {
+            (Failure::Halt(halt), Some(store)) => Failure::Rewrite(Damage { store, halt: Some(halt) }),
+            (failure, _) => failure,
+        }
     }
 
     /// Takes records only. Those that the store has already are passed over.
     pub fn apply(&mut self, records: &[Message], now_ms: i64) -> Result<(), Failure> {
-        // A copy that has been behind for long must not carry on as if it had seen every delete.
-        // Only a restore from nothing may, since starting it again would not make it any faster.
-        if (self.reached_target() || !self.began_empty)
-            && self.max_staleness_ms.is_some_and(|limit| now_ms - self.mark.current_at > limit)
-        {
-            return Err(Failure::Recheck);
-        }
-        let (wanted, mut headers, mut outcome) = (self.mark.offset..self.limit(), Vec::new(), Ok(()));
+        self.check_pace(now_ms)?;
+        // The store takes nothing that the last commit does not vouch for.
+        let mut offsets = records.iter().map(Message::offset);
+        let fault =
+            self.audit.as_mut().and_then(|audit| offsets.find_map(|at| Some((at, audit.see(at).err()?))));
+        let (wanted, mut headers) =
+            (self.mark.offset..fault.as_ref().map_or(self.limit(), |(at, _)| *at), Vec::new());
+        let mut outcome = fault.map_or(Ok(()), |(_, failure)| Err(self.or_rewrite(failure)));
         self.store.expire_for_load(&self.codec, records.last().map_or(0, Message::timestamp));
         self.store.load(self.partition.partition, |writes| {
             for message in records.iter().filter(|message| wanted.contains(&message.offset())) {
@@ -57,7 +94,7 @@ impl Feed {
                     outcome = Err(Failure::Halt(problem(reason::BAD_RECORD, message)));
                     break;
                 }
-                self.mark.offset = offset + 1;
+                (self.mark.offset, self.mark.records_end) = (offset + 1, Some(offset + 1));
             }
             self.mark.seen_end = self.mark.seen_end.max(self.mark.offset);
             self.mark
@@ -66,6 +103,16 @@ impl Feed {
     }
 
     /// Moves past markers, aborted batches and compacted gaps, which no record stands for.
+    pub fn pass(&mut self, position: i64, high_watermark: Option<i64>, now_ms: i64) -> Result<(), Failure> {
+        let audited = self.audit.as_mut().map_or(Ok(()), |audit| audit.pass(position));
+        audited.map_err(|failure| self.or_rewrite(failure))?;
+        if position.min(self.limit()) > self.mark.offset {
+            self.check_pace(now_ms)?;
+        }
+        self.advance(position, high_watermark, now_ms)
+    }
+
+    /// Notes how far the store and the log have come.
     pub fn advance(
         &mut self,
         position: i64,
@@ -74,8 +121,12 @@ impl Feed {
     ) -> Result<(), Failure> {
         let offset = self.mark.offset.max(position.min(self.limit()));
         let end = high_watermark.map_or(self.target, |end| end.max(self.target)).min(self.limit());
-        let current_at = if offset >= end { now_ms } else { self.mark.current_at };
-        self.mark = Mark { offset, seen_end: self.mark.seen_end.max(offset).max(end), current_at };
+        let reached = self.sighting.take_if(|(end, _)| offset >= *end).map(|(_, seen_at)| seen_at);
+        let current_at = if offset >= end { now_ms } else { reached.unwrap_or(self.mark.current_at) };
+        self.sighting = self.sighting.or(Some((end, now_ms))).filter(|_| offset < end);
+        self.mark =
+            Mark { offset, seen_end: self.mark.seen_end.max(offset).max(end), current_at, ..self.mark };
+        self.is_cold &= offset < self.target || self.max_staleness_ms < Some(now_ms - current_at);
         Ok(self.store.load(self.partition.partition, |_| self.mark)?)
     }
 

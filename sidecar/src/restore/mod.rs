@@ -2,9 +2,13 @@
 //!
 //! Restorers have threads and consumers of their own, so running tasks go on committing meanwhile.
 
+mod audit;
 mod feed;
 mod job;
+mod logs;
 mod prepare;
+mod rewrite;
+mod scan;
 mod verdict;
 
 use std::{
@@ -16,6 +20,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 pub use feed::Feed;
 pub use job::Job;
+pub use logs::Sources;
 pub use prepare::{Outset, Preparation, Prepared};
 use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
 
@@ -110,7 +115,7 @@ impl Restorer {
     fn first_wanted(&self, partition: &TopicPartition) -> Option<i64> {
         let feeds =
             self.jobs.values().flat_map(|job| job.feeds.iter().filter(move |feed| wants_more(job, feed)));
-        feeds.filter(|feed| feed.partition == *partition).map(|feed| feed.mark.offset).min()
+        feeds.filter(|feed| feed.partition == *partition).map(Feed::wanted).min()
     }
 
     fn stop_unwanted(&mut self) {
@@ -169,9 +174,9 @@ impl Restorer {
         for partition in self.fetched.values() {
             if let Some(position) = self.consumer.position(partition) {
                 let end = self.consumer.high_watermark(partition);
-                let is_news = |feed: &Feed| position > feed.mark.offset || end > Some(feed.mark.seen_end);
+                let is_news = |feed: &Feed| position > feed.wanted() || end > Some(feed.mark.seen_end);
                 each_feed(partition, &|feed| {
-                    if is_news(feed) { feed.advance(position, end, now_ms) } else { Ok(()) }
+                    if is_news(feed) { feed.pass(position, end, now_ms) } else { Ok(()) }
                 });
             }
         }
@@ -217,7 +222,7 @@ fn take(feed: &mut Feed, part: &[Message], high_watermark: Option<i64>, now_ms: 
         }
         // The target will never come: the log was cut back after we read its end.
         Some(Notice::End(_)) if high_watermark.is_some_and(|end| end < feed.target) => Err(Failure::Recheck),
-        Some(Notice::End(offset)) => feed.advance(offset, high_watermark, now_ms),
+        Some(Notice::End(offset)) => feed.pass(offset, high_watermark, now_ms),
         Some(Notice::OutOfRange(_)) => Err(Failure::Recheck),
         Some(Notice::Failed(error)) if error.is_transient() => Ok(()),
         Some(Notice::Failed(error)) => Err(error.context(format_args!("reading {}", feed.partition)).into()),

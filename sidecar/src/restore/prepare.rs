@@ -1,41 +1,41 @@
 //! Opens a unit's stores, and finds out how far each has to be restored.
 //!
 //! Invariant: a task takes no input until its stores hold every committed write. The last owner has
-//! released or been fenced before the grant, so it can add nothing. We read the stable offsets, and
-//! then the high watermark. The last stable offset would not do: an open transaction of anybody's
-//! hides the committed writes behind it. The changelog's start is read before the offsets, since an owner
-//! trims it only after a commit that allows that.
+//! released or been fenced before the grant, so it can add nothing.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use weir_engine::{ChangelogRange, Position, Program, StoreCodec, StoreError};
-use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition};
-use weir_plan::report::{Problem, reason};
+use weir_engine::{Position, Program, StoreCodec, StoreError};
+use weir_kafka::{CommittedOffset, TopicPartition};
+use weir_plan::{
+    range::{ChangelogRange, Ranges, Repair, Tail},
+    report::{Problem, reason},
+};
 
 use super::{
     Feed,
+    audit::Audit,
+    logs::{Logs, Sources, with_ranges},
+    rewrite::{Rewrite, holds_exactly},
     verdict::{Extent, has_all_below, judge},
 };
 use crate::{
-    blueprint::{Blueprint, StoreBlueprint},
+    blueprint::StoreBlueprint,
     clock::now_ms,
+    commit::{Offsets, Scribe},
     crash::{self, Point},
-    failure::{Failure, problem},
-    process::Process,
+    failure::{Damage, Failure, problem},
     state_dir::Unit,
     store::{Mark, StateStore},
 };
 
 pub struct Preparation {
-    pub process: Arc<Process>,
-    pub admin: Admin,
+    pub sources: Sources,
     pub program: Arc<Program>,
     pub unit: Unit,
-    pub blueprint: Arc<Blueprint>,
-    /// Of the task, also for a standby.
-    pub inputs: Vec<TopicPartition>,
-    /// Why the stores have to be thrown away, if that is known already.
-    pub discard: Option<Problem>,
+    /// It may say that the stores have to be thrown away, or a changelog rewritten.
+    pub last_failure: Option<Failure>,
+    pub scribe: Scribe,
 }
 
 pub struct Prepared {
@@ -52,31 +52,31 @@ pub struct Outset {
     pub positions: Vec<Option<Position>>,
     /// One for each store; `None` where the task does not write the changelog.
     pub ranges: Vec<Option<ChangelogRange>>,
+    /// The committed offsets with these ranges, if they say anything else. They commit before any record.
+    pub opening: Offsets,
+    /// To be mended once the stores are restored, before the task runs.
+    pub damage: Option<Damage>,
 }
-
-type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
 
 impl Preparation {
     pub fn run(self) -> Result<Prepared, Failure> {
-        let changelogs: Vec<_> =
-            self.blueprint.stores.iter().flat_map(|store| store.changelog.clone()).collect();
-        let starts = self.admin.list_offsets(&changelogs, OffsetSpec::Start)?;
-        let committed = self.admin.committed_offsets(&self.process.names().group(), &self.inputs)?;
-        let ends = self.admin.list_offsets(&changelogs, OffsetSpec::HighWatermark)?;
+        let logs = self.sources.read()?;
+        let (committed, mut ranges) = (&logs.committed, Ranges::default());
         let mut prepared = Prepared {
             stores: Vec::new(),
             feeds: Vec::new(),
-            outset: Outset { positions: self.positions(&committed)?, ranges: Vec::new() },
+            outset: Outset { positions: self.positions(committed)?, ..Outset::default() },
             rebuilt: None,
         };
         let metadata = prepared.outset.positions.iter().flatten().map(|position| position.metadata.as_str());
         let times = self
+            .sources
             .blueprint
             .work
             .as_ref()
             .map(|work| self.program.expiry_times(&work.subtopology.id, metadata));
         let mut times = times.into_iter().flatten();
-        for store in &self.blueprint.stores {
+        for (store, extents) in self.sources.blueprint.stores.iter().zip(&logs.extents) {
             let codec = self.program.store_codec(&store.name);
             let codec = codec.ok_or_else(|| {
                 Failure::Park(problem(
@@ -84,33 +84,46 @@ impl Preparation {
                     format!("the plan has no store {}", store.name),
                 ))
             })?;
-            let extents = extents(store, &starts, &ends, &committed)?;
-            let files = match self.open_trusted(store, &codec, &extents) {
-                Err(Failure::Rebuild(why)) => {
-                    extents.iter().try_for_each(Extent::prove_whole)?;
-                    tracing::warn!(task = %self.unit, reason = why.reason, "rebuilding from the changelog: {}", why.message);
-                    self.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
-                    prepared.rebuilt = Some(why);
-                    self.process.stores.wipe(&self.path(&store.name)?)?;
-                    self.open(store, &codec)?
+            let own = extents.first().filter(|_| store.is_logged && self.sources.blueprint.work.is_some());
+            let opened = match &self.last_failure {
+                Some(Failure::Rewrite(damage)) if damage.store == store.name => {
+                    Err(Failure::Rewrite(damage.clone()))
                 }
-                opened => opened?,
+                _ => self.open_or_rebuild(store, &codec, extents, &mut prepared.rebuilt),
+            };
+            let files = match (opened, own) {
+                (Err(Failure::Rewrite(damage)), Some(extent)) => {
+                    return Err(self.rewrite(store, codec, extent, &logs, damage.halt));
+                }
+                (Err(Failure::Halt(halt)), Some(extent)) if may_rewrite(extent) => {
+                    return Err(self.rewrite(store, codec, extent, &logs, Some(halt)));
+                }
+                (opened, _) => opened?,
             };
             files.set_stream_time(times.next().flatten());
-            if self.blueprint.work.is_none() {
+            if self.sources.blueprint.work.is_none() {
                 files.drop_cache();
             }
-            prepared
-                .outset
-                .ranges
-                .push(extents.first().filter(|_| store.is_logged).map(|it| range(store, it)));
+            let (outset, range) = (&mut prepared.outset, own.map(|extent| range(store, extent, &files)));
+            outset.ranges.push(range);
+            ranges.0.extend(range.map(|range| (store.topic_id.into(), range)));
+            if own.and_then(Extent::lost_head).is_some() {
+                outset.damage = Some(Damage { store: store.name.clone(), halt: None });
+            }
             for extent in extents {
-                if let Err(Failure::Halt(Problem { reason, .. })) = extent.prove_whole() {
-                    tracing::error!(task = %self.unit, reason, "only this volume has the state that {} has lost", extent.partition);
+                if extent.table.is_some() && extent.lost_head().is_some() {
+                    tracing::error!(task = %self.unit, reason = reason::TABLE_TRIMMED, "only this volume has the rows that {} has lost", extent.partition);
                 }
-                prepared.feeds.push(feed(store, &files, &codec, extent, &committed)?);
+                prepared.feeds.push(Feed {
+                    audit: own.and_then(|own| Audit::new(own, store.max_staleness_ms, now_ms())),
+                    may_rewrite: may_rewrite(extent).then(|| store.name.clone()),
+                    ..feed(store, &files, &codec, extent, committed)?
+                });
             }
             prepared.stores.push(files);
+        }
+        if !ranges.0.is_empty() && ranges != logs.ranges {
+            prepared.outset.opening = with_ranges(logs.committed.clone(), &ranges);
         }
         self.remove_unplanned_stores()?;
         crash::point(Point::RestoreOpened);
@@ -123,15 +136,71 @@ impl Preparation {
             Some(CommittedOffset { offset, metadata }) => Ok(Position { offset, metadata }),
             None => Err(Failure::offsets_lost(format_args!(
                 "the committed offset of {input} is missing from group {}",
-                self.process.names().group()
+                self.sources.process.names().group()
             ))),
         };
-        self.blueprint
+        self.sources
+            .blueprint
             .work
             .iter()
             .flat_map(|work| &work.inputs)
             .map(|input| input.as_ref().map(position).transpose())
             .collect()
+    }
+
+    fn open_or_rebuild(
+        &self,
+        store: &StoreBlueprint,
+        codec: &StoreCodec,
+        extents: &[Extent],
+        rebuilt: &mut Option<Problem>,
+    ) -> Result<Arc<StateStore>, Failure> {
+        let why = match self.open_trusted(store, codec, extents) {
+            Err(Failure::Rebuild(why)) => why,
+            opened => return opened,
+        };
+        extents.iter().try_for_each(Extent::prove_whole)?;
+        tracing::warn!(task = %self.unit, reason = why.reason, "rebuilding from the changelog: {}", why.message);
+        self.sources.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
+        *rebuilt = Some(why);
+        self.sources.process.stores.wipe(&self.path(&store.name)?)?;
+        self.open(store, codec)
+    }
+
+    /// Says what comes next. After a rewrite that is another look at the changelog, which proves it.
+    fn rewrite(
+        &self,
+        store: &StoreBlueprint,
+        codec: StoreCodec,
+        extent: &Extent,
+        logs: &Logs,
+        halt: Option<Problem>,
+    ) -> Failure {
+        let is_tail_sound = halt.is_none();
+        let refusal = halt.map_or(Failure::Recheck, Failure::Halt);
+        let (Unit::Task(task), Some(needed)) = (&self.unit, extent.needed) else { return refusal };
+        let files = match self.open(store, &codec) {
+            Ok(files) => files,
+            Err(Failure::Rebuild(_)) => return refusal,
+            Err(failure) => return failure,
+        };
+        let (range, may) = if is_tail_sound {
+            let range = range(store, extent, &files);
+            (range, files.mark(task.partition).is_some_and(|mark| mark.offset >= range.end))
+        } else {
+            (needed, holds_exactly(&files.checkpoint(), task.partition, store.topic_id, &needed))
+        };
+        if !may || files.checkpoint().segment_length != codec.segment_length() {
+            return refusal;
+        }
+        let (Self { sources, scribe, .. }, topic_id, files) = (self, store.topic_id, &*files);
+        let rewrite =
+            Rewrite { sources, scribe, task, topic_id, codec, files, extent, logs, range, is_tail_sound };
+        match rewrite.run() {
+            Ok(()) => Failure::Recheck,
+            Err(Failure::Rebuild(_)) if !is_tail_sound => refusal,
+            Err(failure) => failure,
+        }
     }
 
     fn open_trusted(
@@ -140,7 +209,7 @@ impl Preparation {
         codec: &StoreCodec,
         extents: &[Extent],
     ) -> Result<Arc<StateStore>, Failure> {
-        if let Some(why) = &self.discard {
+        if let Some(Failure::Rebuild(why)) = &self.last_failure {
             return Err(Failure::Rebuild(why.clone()));
         }
         let files = self.open(store, codec)?;
@@ -153,66 +222,60 @@ impl Preparation {
     }
 
     fn open(&self, store: &StoreBlueprint, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
-        let files = self.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?;
+        let files =
+            self.sources.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?;
         files.note_segment_length(codec.segment_length());
         Ok(files)
     }
 
     fn path(&self, store: &str) -> Result<PathBuf, StoreError> {
-        Ok(self.process.state_dir.store_path(&self.unit, store)?)
+        Ok(self.sources.process.state_dir.store_path(&self.unit, store)?)
     }
 
     /// Those of steps that an edit has removed.
     fn remove_unplanned_stores(&self) -> Result<(), StoreError> {
         let Unit::Task(task) = &self.unit else { return Ok(()) };
-        let mut names = self.process.state_dir.stores_of(task).into_iter();
-        names.try_for_each(|name| match self.blueprint.stores.iter().any(|store| store.name == name) {
-            true => Ok(()),
-            false => self.process.stores.wipe(&self.path(&name)?),
+        let mut names = self.sources.process.state_dir.stores_of(task).into_iter();
+        names.try_for_each(|name| {
+            match self.sources.blueprint.stores.iter().any(|store| store.name == name) {
+                true => Ok(()),
+                false => self.sources.process.stores.wipe(&self.path(&name)?),
+            }
         })
     }
 }
 
-fn extents(
-    store: &StoreBlueprint,
-    starts: &BTreeMap<TopicPartition, i64>,
-    ends: &BTreeMap<TopicPartition, i64>,
-    committed: &Offsets,
-) -> Result<Vec<Extent>, Failure> {
-    let metadata = committed.values().map(|offset| offset.metadata.as_str());
-    let needed = ChangelogRange::committed(store.topic_id, store.kind.retention().is_some(), metadata);
-    let extent = |partition: &TopicPartition| match (starts.get(partition), ends.get(partition)) {
-        (Some(&start), Some(&high_watermark)) => {
-            Ok(Extent { partition: partition.clone(), start, high_watermark, needed })
-        }
-        _ => Err(Failure::unavailable(format_args!("the end of {partition} is not known"))),
-    };
-    store.changelog.iter().map(extent).collect()
+/// Where no commit has said what the state needs, it is all that the log has now.
+fn range(store: &StoreBlueprint, extent: &Extent, files: &StateStore) -> ChangelogRange {
+    let mut unknown = ChangelogRange::new(None, 0, Tail::Open);
+    unknown.edition = files.mark(extent.partition.partition).map_or(0, |mark| mark.edition);
+    let head = Some(extent.start).filter(|_| !store.is_expired_by_broker);
+    extent.needed.unwrap_or(unknown).resumed(head, extent.high_watermark)
 }
 
-/// Where no commit has said what the state needs, it is all that the log has now.
-fn range(store: &StoreBlueprint, extent: &Extent) -> ChangelogRange {
-    let head = Some(extent.start).filter(|_| !store.is_expired_by_broker);
-    let known = extent.needed.filter(|needed| needed.head.is_some());
-    known.unwrap_or(ChangelogRange::new(head, extent.high_watermark))
+fn may_rewrite(extent: &Extent) -> bool {
+    extent.needed.is_some_and(|needed| needed.repair != Repair::None)
 }
 
 fn feed(
     store: &StoreBlueprint,
     files: &Arc<StateStore>,
     codec: &StoreCodec,
-    extent: Extent,
+    extent: &Extent,
     committed: &Offsets,
 ) -> Result<Feed, StoreError> {
-    let Extent { partition, start, high_watermark, .. } = extent;
+    let Extent { partition, start, high_watermark, needed, .. } = extent.clone();
     let target = match store.ends_at_commit {
         true => committed.get(&partition).map_or(0, |committed| committed.offset).min(high_watermark),
         false => high_watermark,
     };
     let stored = files.mark(partition.partition);
-    let mut mark = stored.unwrap_or(Mark::at_end(start, now_ms()));
+    let edition = needed.map_or(0, |needed| needed.edition);
+    // What lies before the head has expired, or was replaced by a rewrite.
+    let head = needed.and_then(|needed| needed.head).unwrap_or(start);
+    let mut mark = stored.unwrap_or(Mark { edition, ..Mark::at_end(head, now_ms()) });
     (mark.offset, mark.seen_end) = (mark.offset.max(start), mark.seen_end.max(target));
-    if has_all_below(&mark, target, store) {
+    if has_all_below(&mark, target, store) || extent.is_held_by(&mark) {
         mark.current_at = now_ms();
     }
     files.load(partition.partition, |_| mark)?;
@@ -221,10 +284,13 @@ fn feed(
         codec: *codec,
         partition,
         start: mark.offset,
-        began_empty: stored.is_none(),
+        is_cold: stored.is_none() && mark.offset < target,
         mark,
         target,
         stops_at_target: store.ends_at_commit,
         max_staleness_ms: store.max_staleness_ms,
+        sighting: None,
+        audit: None,
+        may_rewrite: None,
     })
 }

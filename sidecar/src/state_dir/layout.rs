@@ -9,6 +9,7 @@ use weir_plan::TaskId;
 
 use super::{StateDirError, failed_to};
 
+pub const COMMIT_NOTE_FILE: &str = ".commit";
 pub const LOCK_FILE: &str = ".lock";
 pub const METADATA_FILE: &str = "kafka-streams-process-metadata";
 pub const GLOBAL_DIR: &str = "global";

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! <state-dir>/<application-id>/
-//!   kafka-streams-process-metadata  .lock
+//!   kafka-streams-process-metadata  .lock  .commit
 //!   0_0/stores/<store>/  global/stores/<store>/  __audit__/0_0/stores/<store>/
 //! ```
 
@@ -84,6 +84,10 @@ impl StateDir {
 
     pub fn save_identity(&self, identity: &Identity) -> Result<(), StateDirError> {
         identity.save(&self.home)
+    }
+
+    pub fn commit_note(&self) -> PathBuf {
+        self.home.join(layout::COMMIT_NOTE_FILE)
     }
 
     pub fn store_path(&self, unit: &Unit, store: &str) -> Result<PathBuf, StateDirError> {

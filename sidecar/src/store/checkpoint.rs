@@ -30,11 +30,24 @@ pub struct Mark {
     pub seen_end: i64,
     /// When the copy was last at the changelog's end, or when its restore began; epoch ms.
     pub current_at: i64,
+    /// The offset after the last record that it holds, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records_end: Option<i64>,
+    /// That of the changelog's range. Offsets of another edition say nothing about this one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub edition: u16,
+    /// The changelog took a new record at this offset, which the store had passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_at: Option<i64>,
+}
+
+fn is_zero(number: &u16) -> bool {
+    *number == 0
 }
 
 impl Mark {
     pub fn at_end(offset: i64, now_ms: i64) -> Self {
-        Self { offset, seen_end: offset, current_at: now_ms }
+        Self { offset, seen_end: offset, current_at: now_ms, records_end: None, edition: 0, cut_at: None }
     }
 }
 
@@ -68,7 +81,7 @@ mod tests {
     #[test]
     fn a_checkpoint_has_fixed_bytes() {
         let checkpoint = Checkpoint::decode(STORED.as_bytes()).unwrap();
-        assert_eq!(checkpoint.partitions[&3], Mark { offset: 7, seen_end: 9, current_at: 1000 });
+        assert_eq!(checkpoint.partitions[&3], Mark { seen_end: 9, ..Mark::at_end(7, 1000) });
         assert_eq!(checkpoint.encode().unwrap(), STORED.as_bytes());
     }
 

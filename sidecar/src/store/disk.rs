@@ -7,11 +7,13 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, AtomicI32, Ordering},
 };
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType, ErrorKind,
     IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, UniversalCompactOptions,
+    properties,
 };
 use weir_engine::{Blob, StoreError, Visit, WriteSet};
 
@@ -27,11 +29,16 @@ const INCOMING_FILE: &str = "incoming.tmp";
 /// Sorted runs at which a compaction starts. A restore lets more pile up, to finish sooner.
 const RUNS: i32 = 8;
 const RUNS_WHILE_RESTORING: i32 = 48;
+/// This many more may come while a compaction runs. RocksDB's own limits hold back only writes to a memtable.
+const SPARE_RUNS: i32 = 24;
 
 pub struct Disk {
     db: DB,
     options: Options,
     incoming: PathBuf,
+    max_runs: AtomicI32,
+    /// Spares most callers of `is_congested` the database's lock.
+    may_be_congested: AtomicBool,
 }
 
 impl Disk {
@@ -41,7 +48,14 @@ impl Disk {
         let incoming = path.join(INCOMING_FILE);
         let _ = fs::remove_file(&incoming);
         let options = options(blocks).map_err(classify)?;
-        Ok(Self { db: DB::open(&options, path).map_err(classify)?, options, incoming })
+        let db = DB::open(&options, path).map_err(classify)?;
+        Ok(Self {
+            db,
+            options,
+            incoming,
+            max_runs: (RUNS + SPARE_RUNS).into(),
+            may_be_congested: true.into(),
+        })
     }
 
     pub fn remove(path: &Path) -> Result<(), StoreError> {
@@ -116,16 +130,59 @@ impl Disk {
             options.set_move_files(true);
             self.db.ingest_external_file_opts(&options, vec![&self.incoming])
         };
-        ingest().map_err(classify).inspect_err(|_| drop(fs::remove_file(&self.incoming)))
+        ingest().map_err(classify).inspect_err(|_| drop(fs::remove_file(&self.incoming)))?;
+        self.may_be_congested.store(true, Ordering::SeqCst);
+        if self.has_failed_to_compact() && self.has_too_many_runs() {
+            return Err(self.compaction_failure());
+        }
+        Ok(())
+    }
+
+    /// No file should be added until a compaction has ended. After one that has failed there is nothing to wait
+    /// for, and the next `ingest` says so.
+    pub fn is_congested(&self) -> bool {
+        if !self.may_be_congested.load(Ordering::SeqCst) {
+            return false;
+        }
+        let is_congested = self.has_too_many_runs() && !self.has_failed_to_compact();
+        self.may_be_congested.store(is_congested, Ordering::SeqCst);
+        is_congested
+    }
+
+    fn has_too_many_runs(&self) -> bool {
+        self.number(&properties::num_files_at_level(0))
+            >= self.max_runs.load(Ordering::SeqCst).unsigned_abs().into()
+    }
+
+    fn has_failed_to_compact(&self) -> bool {
+        self.number(properties::BACKGROUND_ERRORS) > 0
+    }
+
+    /// RocksDB tells the cause only to its log. A merge can need room for a copy of all files.
+    fn compaction_failure(&self) -> StoreError {
+        let path = self.db.path();
+        let text = format!("{}: its files cannot be compacted; the LOG there has the cause", path.display());
+        match rustix::fs::statvfs(path) {
+            Ok(volume) if volume.f_bavail.saturating_mul(volume.f_frsize) < self.bytes() => {
+                StoreError::DiskFull(text)
+            }
+            _ => StoreError::Other(text),
+        }
+    }
+
+    fn number(&self, property: &properties::PropName) -> u64 {
+        self.db.property_int_value(property).ok().flatten().unwrap_or(0)
     }
 
     pub fn set_restoring(&self, restoring: bool) -> Result<(), StoreError> {
         let runs = if restoring { RUNS_WHILE_RESTORING } else { RUNS };
+        self.max_runs.store(runs + SPARE_RUNS, Ordering::SeqCst);
+        self.may_be_congested.store(true, Ordering::SeqCst);
         self.db.set_options(&[("level0_file_num_compaction_trigger", &runs.to_string())]).map_err(classify)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.db.property_int_value(rocksdb::properties::TOTAL_SST_FILES_SIZE).ok().flatten().unwrap_or(0)
+        self.number(properties::TOTAL_SST_FILES_SIZE)
     }
 }
 
@@ -229,7 +286,58 @@ fn from_io(path: &Path, error: &io::Error) -> StoreError {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use super::*;
+
+    fn add_file(disk: &Disk) -> Result<(), StoreError> {
+        let mut writes = WriteSet::new(true);
+        writes.insert(b"key", Some(Blob::from_slice(b"value")));
+        disk.ingest(&writes, None, &Checkpoint::new(weir_plan::TopicId(uuid::Uuid::nil())))
+    }
+
+    /// With its compactions held back.
+    fn congested(path: &Path) -> Disk {
+        let disk = Disk::open(path, &Cache::new_lru_cache(0)).unwrap();
+        disk.db.set_options(&[("disable_auto_compactions", "true")]).unwrap();
+        // The first files sink below level 0.
+        let added = (0..100).take_while(|_| !disk.is_congested()).map(|_| add_file(&disk).unwrap()).count();
+        assert!((32..40).contains(&added), "{added} files");
+        disk
+    }
+
+    fn compact(disk: &Disk) {
+        disk.db.set_options(&[("disable_auto_compactions", "false")]).unwrap();
+        let began = Instant::now();
+        while disk.is_congested() {
+            assert!(began.elapsed() < Duration::from_secs(50), "it stays congested");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    #[test]
+    fn files_that_pile_up_congest_a_store_until_they_are_compacted() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = congested(dir.path());
+        for restoring in [true, false] {
+            disk.set_restoring(restoring).unwrap();
+            assert_eq!(disk.is_congested(), !restoring);
+        }
+        compact(&disk);
+        add_file(&disk).unwrap();
+    }
+
+    #[test]
+    fn a_compaction_that_fails_ends_the_wait_and_fails_the_next_write() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = congested(dir.path());
+        let files = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
+        for file in files.filter(|path| path.extension().is_some_and(|extension| extension == "sst")) {
+            fs::File::options().write(true).open(file).unwrap().set_len(0).unwrap();
+        }
+        compact(&disk);
+        assert!(add_file(&disk).is_err());
+    }
 
     /// The cache's size after each round, which writes the same keys, compacts them and reads them.
     fn cached_bytes(changes: &[(&str, &str)]) -> Vec<usize> {

@@ -59,6 +59,8 @@ pub struct Backlog {
     /// The changelog records that a kill would have to replay. A restore counts none.
     pub records: u64,
     pub age: Option<Duration>,
+    /// The files take no more until they are compacted.
+    pub is_congested: bool,
 }
 
 impl StateStore {
@@ -205,6 +207,7 @@ impl StateStore {
     }
 
     pub fn backlog(&self) -> Backlog {
+        let is_congested = self.disk.is_congested();
         let layers = self.layers.lock();
         if layers.failure.is_some() {
             return Backlog::default();
@@ -214,6 +217,7 @@ impl StateStore {
             flushing_bytes: layers.flushing.as_ref().map_or(0, |writes| writes.bytes().max(1)),
             records: if layers.restoring { 0 } else { layers.unflushed_records },
             age: layers.unflushed_since.map(|since| since.elapsed()),
+            is_congested,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,9 @@ use super::{
     slot::{Phase, Slot},
     survey,
 };
-use crate::{blueprint, clock::now_ms, failure::Failure, restore, state_dir::Unit, threads};
+use crate::{
+    blueprint, clock::now_ms, failure::Failure, restore, running::RunningTask, state_dir::Unit, threads,
+};
 
 /// A suspect that has had nothing to do for this long has nothing that fails either.
 const IDLE_ACQUITTAL_MS: i64 = 500;
@@ -121,6 +124,8 @@ impl Session<'_> {
                 partitions.insert(partition);
             }
         }
+        let running = self.slots.values().filter_map(Slot::running);
+        let written = running.flat_map(|task| task.changelogs()).map(|(_, log, _)| log.clone()).collect();
         let needs_offsets = self.expiring_standbys().next().is_some();
         let (process, clusters, deployment) =
             (self.process.clone(), self.clusters.clone(), self.basis.deployment.clone());
@@ -130,6 +135,7 @@ impl Session<'_> {
                 clusters,
                 deployment,
                 partitions: Vec::from_iter(partitions),
+                written,
                 purge,
                 needs_offsets,
             },
@@ -161,6 +167,19 @@ impl Session<'_> {
         }
     }
 
+    /// The next start writes such a changelog anew, while the volume still has what it lost.
+    pub fn notice_trimmed_changelogs(&mut self, starts: &BTreeMap<TopicPartition, i64>) -> Result<(), End> {
+        let is_trimmed = |task: &&Arc<RunningTask>| {
+            let changelogs = task.changelogs();
+            changelogs
+                .iter()
+                .any(|(_, log, range)| starts.get(log).is_some_and(|start| range.lacks_head(*start)))
+        };
+        let running = self.slots.values().filter_map(Slot::running);
+        let trimmed: Vec<_> = running.filter(is_trimmed).map(|task| task.ticket.unit.clone()).collect();
+        trimmed.iter().try_for_each(|unit| self.fail(unit, Failure::Recheck))
+    }
+
     fn expiring_standbys(&self) -> impl Iterator<Item = (&TaskId, &Slot)> {
         self.slots.iter().filter_map(|(unit, slot)| {
             let (Unit::Task(task), Phase::Following(_), Ok(blueprint)) = (unit, &slot.phase, &slot.blueprint)
@@ -187,6 +206,7 @@ impl Session<'_> {
         for task in departed {
             let since = self.memory.departed.entry(task.clone()).or_insert_with(Instant::now);
             if since.elapsed() >= self.process.settings.timers.cleanup_delay {
+                *since = Instant::now();
                 self.close(&Unit::Task(task.clone()), true);
             }
         }

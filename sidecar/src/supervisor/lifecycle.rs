@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use weir_engine::{Store, Task};
+use weir_kafka::TopicPartition;
 use weir_plan::{TaskId, report::TaskState};
 
 use super::{
@@ -12,11 +13,11 @@ use super::{
     slot::{Phase, Slot},
 };
 use crate::{
-    blueprint,
+    blueprint::{self, Blueprint},
     clock::now_ms,
     commit::Farewell,
     failure::Failure,
-    restore::{self, Job, Outset, Preparation, Prepared},
+    restore::{self, Job, Outset, Preparation, Prepared, Sources},
     running::RunningTask,
     state_dir::Unit,
     worker,
@@ -63,29 +64,31 @@ impl Session<'_> {
         false
     }
 
+    fn sources(&self, unit: &Unit, blueprint: Arc<Blueprint>) -> Sources {
+        let (deployment, mut inputs, mut past_inputs) = (&self.basis.deployment, Vec::new(), Vec::new());
+        if let Unit::Task(task) = unit {
+            inputs.extend(blueprint::inputs(deployment, task).into_iter().flatten());
+            let past = deployment.past_inputs_of(blueprint.stores.iter().map(|store| &store.name));
+            past_inputs.extend(past.map(|topic| TopicPartition::new(topic, task.partition)));
+        }
+        let (admin, settings) = (self.clusters.own.clone(), self.connections.own.clone());
+        Sources { process: self.process.clone(), admin, settings, blueprint, inputs, past_inputs }
+    }
+
     fn prepare(&mut self, unit: &Unit) {
         let Some(slot) = self.slots.get_mut(unit) else { return };
         let Ok(blueprint) = slot.blueprint.clone() else { return };
         self.tickets += 1;
         let ticket = Ticket { unit: unit.clone(), number: self.tickets };
-        (slot.phase, slot.ticket) = (Phase::Preparing, Some(ticket.clone()));
+        let (scribe, _permit) = self.crew.committer.scribe();
+        (slot.phase, slot.ticket) = (Phase::Preparing { _permit }, Some(ticket.clone()));
         self.busy.insert(unit.clone());
         let preparation = Preparation {
-            process: self.process.clone(),
-            admin: self.clusters.own.clone(),
+            last_failure: slot.last_failure.as_ref().map(|(_, failure)| failure.clone()),
+            sources: self.sources(unit, blueprint),
             program: self.basis.program.clone(),
             unit: unit.clone(),
-            blueprint,
-            inputs: match unit {
-                Unit::Task(task) => {
-                    blueprint::inputs(&self.basis.deployment, task).into_iter().flatten().collect()
-                }
-                Unit::Global(_) => Vec::new(),
-            },
-            discard: match &slot.last_failure {
-                Some((_, Failure::Rebuild(why))) => Some(why.clone()),
-                _ => None,
-            },
+            scribe,
         };
         let events = self.crew.sender.clone();
         self.crew.openers.run(move || drop(events.send(Event::Prepared(ticket, preparation.run()))));
@@ -120,7 +123,7 @@ impl Session<'_> {
         if !proves_disk {
             slot.show_starting();
         }
-        if let Some((_, failure @ Failure::Rebuild(_))) = &mut slot.last_failure {
+        if let Some((_, failure @ (Failure::Rebuild(_) | Failure::Rewrite(_)))) = &mut slot.last_failure {
             *failure = Failure::Recheck;
         }
         slot.stores = stores;
@@ -152,8 +155,11 @@ impl Session<'_> {
         &mut self,
         id: &TaskId,
         ticket: &Ticket,
-        Outset { positions, ranges }: Outset,
+        Outset { positions, ranges, opening, damage }: Outset,
     ) -> Result<(), Failure> {
+        if let Some(damage) = damage {
+            return Err(Failure::Rewrite(damage));
+        }
         let slot = self.slots.get(&ticket.unit).ok_or(Failure::Recheck)?;
         let blueprint = slot.blueprint.clone()?;
         let (work, view) = blueprint.work.clone().zip(slot.view.clone()).ok_or(Failure::Recheck)?;
@@ -191,7 +197,7 @@ impl Session<'_> {
         });
         slot.show(TaskState::Running, suspicion);
         tracing::info!(task = %id, "running");
-        self.crew.committer.add(task.clone());
+        self.crew.committer.add(task.clone(), opening);
         self.crew.progress.add(&task);
         self.crew.workers[slot.lane].send(worker::Command::Add(task.clone()));
         self.slots.entry(ticket.unit.clone()).and_modify(|slot| slot.phase = Phase::Running(task));
@@ -208,11 +214,11 @@ impl Session<'_> {
         }
         slot.failures = if earlier.is_some() { slot.failures.saturating_add(1) } else { 1 };
         slot.phase = match failure {
-            Failure::Halt(_) => Phase::Halted,
-            Failure::Park(_) => Phase::Waiting(
+            Failure::Halt(_) if slot.grant.is_some() || !failure.is_of_the_changelog() => Phase::Halted,
+            Failure::Halt(_) | Failure::Park(_) => Phase::Waiting(
                 Instant::now() + self.process.settings.timers.backoff(slot.failures.saturating_add(1)),
             ),
-            Failure::Rebuild(_) | Failure::Recheck => {
+            Failure::Rebuild(_) | Failure::Recheck | Failure::Rewrite(_) => {
                 Phase::Waiting(Instant::now() + self.process.settings.timers.backoff(slot.failures))
             }
         };
@@ -250,7 +256,7 @@ impl Session<'_> {
             Phase::Restoring(_) | Phase::Following(_) => {
                 self.crew.restorers[slot.lane].call(|done| restore::Command::Remove(unit.clone(), done));
             }
-            Phase::Waiting(_) | Phase::Preparing | Phase::Halted => {}
+            Phase::Waiting(_) | Phase::Preparing { .. } | Phase::Halted => {}
         }
         false
     }
@@ -270,9 +276,12 @@ impl Session<'_> {
     pub fn close(&mut self, unit: &Unit, remove: bool) {
         self.busy.insert(unit.clone());
         let (process, unit, events) = (self.process.clone(), unit.clone(), self.crew.sender.clone());
+        let blueprint = remove.then(|| self.basis.binder().bind(&unit, false).ok()).flatten();
+        let sources = blueprint.map(|blueprint| self.sources(&unit, blueprint.into()));
         self.crew.openers.run(move || {
             process.state_dir.unit_path(&unit).iter().for_each(|dir| process.stores.close_within(dir));
-            if remove {
+            // The files may be the last copy of what a changelog has lost.
+            if remove && sources.is_none_or(|sources| sources.prove_replaceable().is_ok()) {
                 match process.state_dir.remove(&unit) {
                     Ok(()) => tracing::info!(task = %unit, "removed the files of a task that has left"),
                     Err(error) => tracing::warn!(task = %unit, %error, "cannot remove the files of a task that has left"),

@@ -8,6 +8,7 @@ mod blame;
 mod crew;
 mod housekeeping;
 mod lifecycle;
+mod lost_input;
 mod publish;
 mod queries;
 mod reconcile;
@@ -22,6 +23,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use lost_input::LostInput;
 use weir_kafka::KafkaError;
 use weir_plan::{
     TaskId,
@@ -50,6 +52,9 @@ pub struct Ticket {
 
 pub enum Event {
     Control(Result<ControlState, KafkaError>),
+    /// The control topic's state, and the topics that are new in it.
+    Described(Result<Box<session::Described>, KafkaError>),
+    InputLost(Ticket, LostInput),
     Surveyed(Box<survey::Survey>),
     QueryTopics(Option<u64>, Result<crate::facts::Facts, KafkaError>),
     Prepared(Ticket, Result<Prepared, Failure>),
@@ -152,13 +157,9 @@ fn run_sessions(process: &Arc<Process>, memory: &mut Memory) -> anyhow::Result<(
             End::Fatal(error) => return Err(error),
             End::Retired => return retire(process, memory),
             End::Failed(problem) => problem,
-            End::Outdated(why) => {
+            End::Outdated(why) | End::Commit(Stop::EpochSpent(why)) => {
                 failures = 0;
                 problem(reason::STARTING, why)
-            }
-            End::Commit(Stop::RequestRepeated) => {
-                failures = 0;
-                problem(reason::STARTING, "a commit request was sent twice")
             }
             End::Commit(Stop::Failed { error, tasks }) => {
                 if memory.blame.assign(&error, process.settings.timers.query_retry_interval)

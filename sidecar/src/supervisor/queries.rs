@@ -9,11 +9,11 @@ use std::{
     time::Instant,
 };
 
-use weir_engine::{Environment, Query, QueryOrder, QuerySet};
+use weir_engine::{Query, QueryOrder, QuerySet};
 use weir_kafka::KafkaError;
 use weir_plan::{
     QueryId, TopicId, TopicRef,
-    control::QueryRecord,
+    control::{ControlState, QueryRecord},
     report::{Problem, reason},
 };
 
@@ -52,15 +52,22 @@ struct Bound {
 }
 
 impl Session<'_> {
-    pub fn follow_queries(&mut self) -> Result<(), End> {
-        if self.queries.revision == Some(self.control.query_revision) {
-            return Ok(());
+    pub fn new_query_topics(&self, control: &ControlState) -> Vec<TopicRef> {
+        if self.queries.revision == Some(control.query_revision) {
+            return Vec::new();
         }
         let is_new = |query: &&Arc<QueryRecord>| {
             self.queries.bound.get(&query.id).is_none_or(|bound| bound.order.revision != query.revision)
         };
-        let new = self.control.queries.values().filter(is_new).map(|query| query.plan.topic.clone());
-        self.queries.facts.0.extend(self.clusters.describe(new)?.0);
+        control.queries.values().filter(is_new).map(|query| query.plan.topic.clone()).collect()
+    }
+
+    /// `facts` are those of `new_query_topics`.
+    pub fn follow_queries(&mut self, facts: Facts) -> Result<(), End> {
+        if self.queries.revision == Some(self.control.query_revision) {
+            return Ok(());
+        }
+        self.queries.facts.0.extend(facts.0);
         self.memory.blame.queries = self.control.queries.clone();
         self.bind_queries()
     }
@@ -155,15 +162,8 @@ impl Session<'_> {
         let destination = FIRST_QUERY_DESTINATION + self.queries.destinations;
         self.queries.destinations += 1;
         let query = topic.clone().and_then(|facts| {
-            let max_record_bytes = [(name.clone(), facts.max_record_bytes)].into();
-            let max_ahead_ms = facts.max_ahead_ms.map(|limit| (name.clone(), limit)).into_iter().collect();
-            let compacted = facts.needs_keys.then(|| name.clone()).into_iter().collect();
-            let environment = Environment {
-                max_record_bytes,
-                max_ahead_ms,
-                compacted,
-                registry: self.basis.registry.clone(),
-            };
+            let facts = Facts([(name.clone(), Seen::Present(facts))].into());
+            let environment = facts.environment(self.basis.task_registry.clone());
             Query::new(record, destination, &environment)
                 .map(Arc::new)
                 .map_err(|cause| problem(reason::PLAN_UNREADABLE, cause))

@@ -7,8 +7,8 @@ use std::{
 };
 
 use crossbeam_channel::select_biased;
-use weir_engine::{Environment, Program, format::SchemaRegistry};
-use weir_kafka::{Connections, Producer};
+use weir_engine::{Program, format::SchemaRegistry};
+use weir_kafka::{Connections, KafkaError, Producer};
 use weir_plan::{
     TopicRef,
     control::{ControlState, Deployment, Standing, standing},
@@ -29,7 +29,9 @@ use crate::{
     failure::problem,
     process::Process,
     registry,
+    settings::Timers,
     state_dir::Unit,
+    threads,
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -39,13 +41,22 @@ pub struct Basis {
     pub deployment: Arc<Deployment>,
     pub facts: Facts,
     pub program: Arc<Program>,
+    /// It blocks, so it is for store queries only.
     pub registry: Option<Arc<dyn SchemaRegistry>>,
+    pub task_registry: Option<Arc<dyn SchemaRegistry>>,
+}
+
+pub struct Described {
+    control: ControlState,
+    /// If the deployment is a new one.
+    plan: Option<Facts>,
+    queries: Facts,
 }
 
 impl Basis {
     pub fn new(
         connections: &Connections,
-        timeout: Duration,
+        timers: Timers,
         deployment: Arc<Deployment>,
         facts: Facts,
     ) -> Result<Self, End> {
@@ -55,20 +66,16 @@ impl Basis {
                 "the plan uses {unknown}, which this sidecar is too old for"
             )));
         }
-        let registry =
-            connections.own.schema_registry.as_ref().map(|settings| registry::connect(settings, timeout));
-        let registry = registry
+        let client = (connections.own.schema_registry.as_ref())
+            .map(|settings| registry::Client::new(settings, timers.call_timeout()).map(Arc::new))
             .transpose()
             .map_err(|cause| End::Failed(problem(reason::DEPENDENCY_UNAVAILABLE, format!("{cause:#}"))))?;
-        let environment = Environment {
-            max_record_bytes: facts.limits(&deployment.plan),
-            max_ahead_ms: facts.time_limits(),
-            compacted: facts.compacted(),
-            registry: registry.clone(),
-        };
+        let task_registry =
+            client.clone().map(|client| Arc::new(registry::Background::new(client, timers)) as _);
+        let environment = facts.environment(task_registry.clone());
         let program =
             Arc::new(Program::new(&deployment.plan, environment).map_err(|cause| unreadable(&cause))?);
-        Ok(Self { deployment, facts, program, registry })
+        Ok(Self { deployment, facts, program, registry: client.map(|client| client as _), task_registry })
     }
 
     pub fn binder(&self) -> Binder<'_> {
@@ -82,6 +89,9 @@ pub(super) struct Session<'a> {
     pub connections: Connections,
     pub clusters: Clusters,
     pub control: ControlState,
+    /// A later state, which waits until the topics of the one before it are described.
+    next_control: Option<ControlState>,
+    is_describing: bool,
     pub basis: Basis,
     /// Rises whenever the basis is replaced.
     pub basis_number: u64,
@@ -124,6 +134,8 @@ impl<'a> Session<'a> {
             slots,
             busy,
             max_batch_bytes,
+            next_control: None,
+            is_describing: false,
             queries: Queries::default(),
             basis_number: 0,
             tickets: 0,
@@ -158,8 +170,8 @@ impl<'a> Session<'a> {
         self.open_catalog();
         self.announce_basis();
         self.follow_topologies();
-        self.obey_control()?;
-        self.follow_queries()?;
+        let described = self.description(self.control.clone())()?;
+        self.take_control(described)?;
         self.reconcile()?;
         self.publish_places();
         self.process.status.pod().problem = None;
@@ -190,9 +202,20 @@ impl<'a> Session<'a> {
     fn handle(&mut self, event: Event) -> Result<(), End> {
         match event {
             Event::Control(control) => {
-                self.control = control.map_err(control_failure)?;
-                self.obey_control()?;
-                self.follow_queries()
+                self.next_control = Some(control.map_err(control_failure)?);
+                self.follow_control()
+            }
+            Event::Described(described) => {
+                self.is_describing = false;
+                self.take_control(*described?)?;
+                self.follow_control()
+            }
+            Event::InputLost(ticket, lost) => {
+                let (admin, events) = (self.clusters.own.clone(), self.crew.sender.clone());
+                threads::spawn("offsets", move || {
+                    events.send(Event::Failed(ticket, lost.failure(&admin))).is_ok()
+                })?;
+                Ok(())
             }
             Event::QueryTopics(revision, facts) => self.take_query_topics(revision, facts),
             Event::Surveyed(survey) => self.take_survey(*survey),
@@ -212,8 +235,47 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// All but the assignments, which `reconcile` reads.
-    fn obey_control(&mut self) -> Result<(), End> {
+    /// A state of the control topic comes into force only with the facts of its new topics. Another thread gets those,
+    /// since a cluster may be slow to give them.
+    fn follow_control(&mut self) -> Result<(), End> {
+        let Some(control) = self.next_control.take_if(|_| !self.is_describing) else { return Ok(()) };
+        if self.new_deployment(&control).is_none() && self.new_query_topics(&control).is_empty() {
+            return self.take_control(Described { control, plan: None, queries: Facts::default() });
+        }
+        self.is_describing = true;
+        let (description, events) = (self.description(control), self.crew.sender.clone());
+        threads::spawn("describe", move || {
+            events.send(Event::Described(description().map(Box::new))).is_ok()
+        })?;
+        Ok(())
+    }
+
+    /// What it returns calls the brokers.
+    fn description(&self, control: ControlState) -> impl FnOnce() -> Result<Described, KafkaError> + use<> {
+        let (deployment, topics) = (self.new_deployment(&control), self.new_query_topics(&control));
+        let (process, clusters) = (self.process.clone(), self.clusters.clone());
+        move || {
+            let plan = deployment.map(|deployment| describe(&process, &clusters, &deployment)).transpose()?;
+            Ok(Described { control, plan, queries: clusters.describe(topics)? })
+        }
+    }
+
+    fn new_deployment(&self, control: &ControlState) -> Option<Arc<Deployment>> {
+        let current = &self.basis.deployment;
+        control
+            .deployment
+            .clone()
+            .filter(|deployment| !Arc::ptr_eq(deployment, current) && deployment != current)
+    }
+
+    fn take_control(&mut self, Described { control, plan, queries }: Described) -> Result<(), End> {
+        self.control = control;
+        self.obey_control(plan)?;
+        self.follow_queries(queries)
+    }
+
+    /// All but the assignments, which `reconcile` reads. `facts` are those of a new deployment.
+    fn obey_control(&mut self, facts: Option<Facts>) -> Result<(), End> {
         let pod = self.control.pods.get(&self.process.ordinal);
         if standing(pod, &self.process.pod_uid) == Standing::Retired {
             return Err(End::Retired);
@@ -226,22 +288,19 @@ impl<'a> Session<'a> {
         }
         let deployment = self.control.deployment.clone().filter(|_| is_ours(&self.control, self.memory));
         let deployment = deployment.ok_or(End::Outdated("the control topic has another owner"))?;
+        let Some(facts) = facts else { return Ok(()) };
         let current = &self.basis.deployment;
-        if Arc::ptr_eq(&deployment, current) || deployment == *current {
-            return Ok(());
-        }
         if (deployment.state_epoch, deployment.identity_epoch)
             != (current.state_epoch, current.identity_epoch)
         {
             return Err(End::Outdated("the app was reset"));
         }
-        let facts = describe(self.process, &self.clusters, &deployment)?;
         self.rebase(deployment, facts)
     }
 
     fn take_survey(
         &mut self,
-        Survey { deployment, began_ms, connections, facts, ends, committed }: Survey,
+        Survey { deployment, began_ms, connections, facts, ends, starts, committed }: Survey,
     ) -> Result<(), End> {
         self.surveyed.1 = true;
         if connections.is_some_and(|connections| connections != self.connections) {
@@ -254,6 +313,7 @@ impl<'a> Session<'a> {
         self.process.status.pod().problem = trouble;
         self.share_ends(&ends.unwrap_or_default(), began_ms);
         self.expire_standbys(&committed);
+        self.notice_trimmed_changelogs(&starts)?;
         if let Some(standalone) = &self.memory.standalone {
             standalone.check_group()?;
         }
@@ -281,8 +341,7 @@ impl<'a> Session<'a> {
         if max_batch_bytes(&facts, &deployment) < self.max_batch_bytes {
             return Err(End::Outdated("a topic takes smaller batches than the producer makes"));
         }
-        self.basis =
-            Basis::new(&self.connections, self.process.settings.timers.call_timeout(), deployment, facts)?;
+        self.basis = Basis::new(&self.connections, self.process.settings.timers, deployment, facts)?;
         self.basis_number += 1;
         self.announce_basis();
         Ok(())

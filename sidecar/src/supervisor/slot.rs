@@ -9,8 +9,8 @@ use weir_plan::{
 
 use super::Ticket;
 use crate::{
-    blueprint::Blueprint, failure::Failure, restore::Outset, running::RunningTask, status::TaskView,
-    store::StateStore,
+    blueprint::Blueprint, commit::Permit, failure::Failure, restore::Outset, running::RunningTask,
+    status::TaskView, store::StateStore,
 };
 
 pub struct Slot {
@@ -35,7 +35,9 @@ pub struct Slot {
 pub enum Phase {
     /// It starts once this time has come.
     Waiting(Instant),
-    Preparing,
+    Preparing {
+        _permit: Permit,
+    },
     /// An active task, with the offsets that it will start from.
     Restoring(Outset),
     /// A standby or a global store; since when it has been at its target.
@@ -61,7 +63,7 @@ impl Slot {
         match failure {
             Failure::Halt(problem) => self.show(TaskState::Halted, Some(problem.clone())),
             Failure::Park(problem) => self.show(TaskState::Parked, Some(problem.clone())),
-            Failure::Rebuild(_) | Failure::Recheck => self.show_starting(),
+            Failure::Rebuild(_) | Failure::Recheck | Failure::Rewrite(_) => self.show_starting(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The start of a session, in the one order that is safe.
 //!
-//! The directory is locked already. We read the control topic, to learn whether this pod may
+//! The directory is locked already. We finish a commit that its last holder left unanswered. We read the control topic, to learn whether this pod may
 //! initialise at all. We initialise, which fences the ordinal's last holder and ends its
 //! transaction. Then we read the control topic again, up to its high watermark: a task may have
 //! been revoked, and this id fenced, just before our initialisation undid that fence.
@@ -22,7 +22,7 @@ use super::{
     session::{Basis, Session},
 };
 use crate::{
-    commit::Outlets,
+    commit::{Closer, Outlets, finish_last_commit},
     facts::{Clusters, Facts},
     failure::problem,
     process::Process,
@@ -36,6 +36,7 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
     let clusters = Clusters::connect(&connections, timeout)?;
     // They connect while the rest goes on.
     let consumers = Consumers::connect(process, &connections.own)?;
+    finish_last_commit(process, &clusters.own)?;
     let mut reader = match &mut memory.standalone {
         Some(standalone) => standalone.deploy(process, &connections, &clusters)?,
         None => open_control(process, &connections, &clusters)?,
@@ -57,13 +58,15 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
         options,
     )?;
     process.metrics.initialisations.inc();
+    let closer = Closer::new(process, &clusters.own)?;
     let control = reader.catch_up(&clusters.own, timeout).map_err(control_failure)?.clone();
 
     follow_resets(process, memory, &deployment)?;
-    let mut outlets = Outlets::new(producer, process.transactional_id(), options, connections.others.clone());
+    let mut outlets =
+        Outlets::new(producer, closer, process.transactional_id(), options, connections.others.clone());
     outlets.queries.probes = memory.blame.probes;
     let crew = Crew::start(process, consumers, outlets, reader, &clusters.own)?;
-    let basis = Basis::new(&connections, timeout, deployment, facts)?;
+    let basis = Basis::new(&connections, process.settings.timers, deployment, facts)?;
     Ok(Session::new(process, memory, connections, clusters, crew, control, basis, options.max_batch_bytes))
 }
 

@@ -18,6 +18,8 @@ pub struct Request {
     pub deployment: Arc<Deployment>,
     /// The active tasks' inputs, and the changelogs that are followed.
     pub partitions: Vec<TopicPartition>,
+    /// The changelogs that running tasks write.
+    pub written: Vec<TopicPartition>,
     /// Repartition records and expired changelog records that this pod has committed past. It never purges on another's word.
     pub purge: BTreeMap<TopicPartition, i64>,
     /// A standby has entries that expire.
@@ -31,6 +33,8 @@ pub struct Survey {
     pub connections: Option<Connections>,
     pub facts: Result<Facts, KafkaError>,
     pub ends: Result<BTreeMap<TopicPartition, i64>, KafkaError>,
+    /// Of the written changelogs, as far as they could be read.
+    pub starts: BTreeMap<TopicPartition, i64>,
     /// Empty unless they were asked for, and could be read.
     pub committed: BTreeMap<TopicPartition, CommittedOffset>,
 }
@@ -45,13 +49,17 @@ impl Request {
                 id.is_some() && id == self.deployment.pins.get(&partition.topic).map(|pin| pin.id)
             };
             self.partitions.retain(is_as_pinned);
+            self.written.retain(is_as_pinned);
             self.purge.retain(|partition, _| is_as_pinned(partition));
             self.purge();
             self.clusters.own.list_offsets(&self.partitions, OffsetSpec::HighWatermark)
         });
         let committed = (self.needs_offsets && ends.is_ok())
             .then(|| self.clusters.own.group_offsets(&self.process.names().group()).ok());
+        let starts =
+            ends.is_ok().then(|| self.clusters.own.list_offsets(&self.written, OffsetSpec::Start).ok());
         Survey {
+            starts: starts.flatten().unwrap_or_default(),
             committed: committed.flatten().unwrap_or_default(),
             began_ms,
             connections: self.process.settings.load_connections().ok(),

@@ -407,7 +407,7 @@ spec:
                     description: Kafka topic configs. Those that a kind of internal topic needs win over them.
                     type: object
                   replicationFactor:
-                    description: Defaults to the connection's. It applies when a topic is made.
+                    description: Defaults to the connection's. A given number applies when a topic is made.
                     format: uint32
                     maximum: 32767.0
                     minimum: 1.0
@@ -1888,15 +1888,18 @@ spec:
                     type: integer
                   state:
                     default: Keep
-                    description: Keep (the default) leaves the stores as they are. Clear empties them.
+                    description: |-
+                      Keep (the default) leaves the stores as they are. Clear empties them. Rewrite keeps them, and
+                      writes each damaged changelog anew from the volume that holds its state.
                     enum:
                     - Keep
                     - Clear
+                    - Rewrite
                     type: string
                   to:
                     description: |-
-                      Where the inputs go on. An input that this does not cover stays where it is under Keep, and
-                      returns to its pipeline's from.start under Clear.
+                      Where the inputs go on. An input that this does not cover stays where it is, but under Clear it
+                      returns to its pipeline's from.start.
                     nullable: true
                     properties:
                       offsets:
@@ -2026,9 +2029,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: >-
-                  Ready is true when every task runs the current spec, on pods of the current
-                  revision.
+                description: |-
+                  Ready is true when every task runs the current spec, on pods of the current revision.
+                  Durable is true when it is true of every topic that the app made.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use weir_e2e::Record;
 
-use super::App;
+use super::{App, minutes_ago};
 
 #[test]
 fn undecodable_records_become_dead_letters_once_even_at_the_end_of_the_input() -> Result<()> {
@@ -75,5 +75,43 @@ fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
     };
     assert_eq!(lines("out")?, ["k=keyed"]);
     assert_eq!(lines("dead")?, [format!("{}:0:0=keyless", app.topic("in"))]);
+    Ok(())
+}
+
+#[test]
+fn a_timestamp_too_old_for_a_sink_is_the_error_of_that_record() -> Result<()> {
+    let app = App::new(
+        "pipelines:
+           - {name: copy, from: {topic: APP-in}, onError: {action: DeadLetter, topic: APP-dead}, to: {topic: APP-out}}",
+        1,
+        &["in"],
+    )?;
+    for topic in ["out", "dead"] {
+        app.kafka.create_topic(&app.topic(topic), 1, &[("message.timestamp.before.max.ms", "600000")])?;
+    }
+    app.send("in", [Record::new("k", "old").at(minutes_ago(60)?), Record::new("k", "new")])?;
+    let _sidecar = app.launch().start()?;
+    assert_eq!(app.soon_values("out", 1)?, ["new"]);
+    assert_eq!(app.soon_values("dead", 1)?, ["old"]);
+    Ok(())
+}
+
+#[test]
+fn the_halt_for_input_that_was_deleted_unread_names_the_lost_offsets() -> Result<()> {
+    let app = App::new(
+        "pipelines: [{name: copy, from: {topic: APP-in}, to: {topic: APP-out}}]",
+        1,
+        &["in", "out"],
+    )?;
+    let records = |count| (0..count).map(|_| Record::new("k", "v"));
+    app.send("in", records(10))?;
+    let mut sidecar = app.start()?;
+    app.await_consumed(&["in"])?;
+    sidecar.stop()?;
+    app.send("in", records(30))?;
+    app.kafka.delete_records(&app.topic("in"), 0, 25)?;
+
+    let message = app.launch().start()?.await_problem("OffsetsLost")?.message;
+    assert!(message.contains(&format!("{}-0 lost offsets 10 to 24", app.topic("in"))), "{message}");
     Ok(())
 }

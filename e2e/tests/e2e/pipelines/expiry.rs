@@ -60,21 +60,21 @@ fn the_windows_of_an_old_backfill_outlast_the_brokers_retention() -> Result<()> 
 }
 
 #[rstest]
-fn a_changelog_that_lost_its_head_wipes_no_files_and_halts_a_restore(
+fn a_changelog_that_lost_its_head_is_mended_by_a_whole_volume_and_halts_an_empty_one(
     #[values(WINDOWED, PLAIN)] step: &str,
 ) -> Result<()> {
     let (app, time) = (counting(step)?, minutes_ago(5)?);
     app.count_to(3, time)?;
     app.empty_changelog()?;
+    app.count_to(4, time)?;
+    app.empty_volume()?;
     app.count_to(5, time)?;
 
+    app.empty_changelog()?;
     app.empty_volume()?;
     app.send("in", [Record::new("k", "").at(time)])?;
     let message = app.launch().start()?.await_problem("ChangelogTrimmed")?.message;
-    assert!(
-        message.contains(&app.topic("s-changelog")) && message.contains("lost offsets 0 to"),
-        "{message}"
-    );
+    assert!(message.contains(&app.topic("s-changelog")) && message.contains("lost offsets"), "{message}");
     assert_eq!(app.read("out")?.len(), 5);
     Ok(())
 }
@@ -138,5 +138,32 @@ fn a_table_that_is_restored_from_its_topic_waits_until_that_keeps_every_row(
 
     app.kafka.set_configs(&app.topic("rows"), &[("cleanup.policy", "compact")])?;
     assert_eq!(app.await_records("out", 1)?[0].value_text(), "row");
+    Ok(())
+}
+
+#[rstest]
+fn a_table_whose_topic_has_lost_rows_halts_a_restore(
+    #[values("global", "sourceAsChangelog")] option: &str,
+) -> Result<()> {
+    let spec = format!(
+        "pipelines:
+           - {{name: rows, from: {{topic: APP-s-changelog}}, steps: [table: {{store: rows, {option}: true}}]}}
+           - {{name: p, from: {{topic: APP-in}}, steps: [join: {{table: rows, value: right}}], to: {{topic: APP-out}}}}"
+    );
+    let (app, time) = (App::new(&spec, 1, &["in", "out"])?, minutes_ago(5)?);
+    app.kafka.create_topic(&app.topic("s-changelog"), 1, &[("cleanup.policy", "compact")])?;
+    // What was lost before the table's first day is no loss of its own.
+    app.send("s-changelog", [Record::new("gone", "row").at(time)])?;
+    app.empty_changelog()?;
+    app.send("s-changelog", [Record::new("k", "row").at(time)])?;
+    app.send("in", [Record::new("k", "").at(time + 1)])?;
+    let mut sidecar = app.start()?;
+    app.await_records("out", 1)?;
+    sidecar.stop()?;
+
+    app.empty_changelog()?;
+    app.empty_volume()?;
+    let message = app.launch().start()?.await_problem("TableTrimmed")?.message;
+    assert!(message.contains("lost offsets 1 to 2"), "{message}");
     Ok(())
 }

@@ -5,6 +5,7 @@ mod errors;
 mod expiry;
 mod joins;
 mod recovery;
+mod registry_faults;
 mod stores;
 mod takeover_jvm;
 mod time;
@@ -12,11 +13,12 @@ mod windows;
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use weir_e2e::sidecar::{Launch, Sidecar};
+use weir_e2e::wait::within;
 use weir_e2e::{Kafka, Record, unique};
 
 const SECOND: i64 = 1000;
@@ -78,6 +80,15 @@ impl App {
 
     fn await_records(&self, topic: &str, count: usize) -> Result<Vec<Record>> {
         self.kafka.await_records(&self.topic(topic), count)
+    }
+
+    /// Gives up sooner than `await_records`, for a test in which the fault is a task that is stuck.
+    fn soon_values(&self, topic: &str, count: usize) -> Result<Vec<String>> {
+        within(Duration::from_secs(30), &format!("{count} records in {topic}"), || {
+            let records = self.kafka.read(&self.topic(topic))?;
+            ensure!(records.len() >= count, "there are {}", records.len());
+            Ok(records.iter().map(|record| record.value_text().into_owned()).collect())
+        })
     }
 
     fn read(&self, topic: &str) -> Result<Vec<Record>> {

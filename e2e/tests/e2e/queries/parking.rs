@@ -6,6 +6,7 @@ use weir_e2e::{
     Record,
     cluster::Sandbox,
     secured::{Scram, SecuredKafka},
+    wait_until,
 };
 
 use super::{APP, FLAGS, Host};
@@ -48,22 +49,32 @@ fn a_query_that_fails_or_costs_too_much_leaves_the_others_running_in_the_same_se
 
 #[test]
 fn a_query_whose_topic_refuses_its_records_is_parked_alone() -> Result<()> {
-    let host = Host::start("refusing", 1, &json!({}))?;
+    // So the pod does not learn of a limit that is set later.
+    let rarely = json!({"pod": {"env": [{"name": "WEIR_METADATA_INTERVAL", "value": "1h"}]}});
+    let host = Host::start("refusing", 1, &rarely)?;
     let mut compacted = host.sandbox.query(APP, "compacted", "true");
     compacted["spec"]["to"]["create"]["config"] =
         json!({"cleanup.policy": "compact", "message.timestamp.before.max.ms": "60000"});
     host.sandbox.create_query(&compacted)?;
     host.add("good", "true")?;
-    host.sandbox.await_queries(2)?;
+    host.add("changed", "true")?;
+    host.sandbox.await_queries(3)?;
 
     host.kafka().produce(&host.input, [Record { key: None, ..Record::new("", "1") }])?;
     assert!(host.await_counts("compacted", 0, 1)?.text("/status/failure").contains("the key is null"));
+    host.await_counts("changed", 1, 0)?;
+    let (changed, limit) = (host.sandbox.query_topic("changed"), "message.timestamp.before.max.ms");
+    host.kafka().set_configs(&changed, &[(limit, "60000")])?;
+    wait_until("the limit to be in force", || {
+        Ok(host.kafka().configs(&changed)?.get(limit).is_some_and(|ms| ms == "60000"))
+    })?;
     let an_hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
     host.kafka().produce(&host.input, [Record::new("k", "2").at(an_hour_ago)])?;
-    assert!(host.stopped_by("compacted", "WriteFailed")?.contains(&host.sandbox.query_topic("compacted")));
+    assert!(host.stopped_by("changed", "WriteFailed")?.contains(&changed));
     host.send(&["3"])?;
     host.await_matches("good", &["1", "2", "3"])?;
     host.await_counts("good", 3, 0)?;
+    host.await_counts("compacted", 1, 2)?;
     host.sandbox.await_ready("streamapp", APP).map(drop)
 }
 

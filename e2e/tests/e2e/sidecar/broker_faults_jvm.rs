@@ -7,12 +7,14 @@ use kafka_protocol::{
     ResponseError,
     messages::{DescribeTransactionsRequest, FindCoordinatorRequest, TransactionalId},
 };
-use weir_e2e::{broker::Broker, eventually, load::Load, process::Signal, proxy::Proxy, wait_until};
+use serde_json::json;
+use weir_e2e::{Record, broker::Broker, eventually, load::Load, process::Signal, proxy::Proxy, wait_until};
 
 use super::{
-    app::App,
+    app::{App, STORE},
     halts::{await_halt, leave_by_clearing},
-    restores::{await_progress, throttle},
+    rebuilds::delete_400_keys,
+    restores::{append_aborted, await_progress, throttle},
 };
 
 #[test]
@@ -126,6 +128,41 @@ fn a_changelog_that_is_cut_back_halts_a_restore_and_a_complete_copy_alike() -> R
         app.start()?.await_problem("ChangelogTruncated")?;
         app.seeded.clear();
         leave_by_clearing(app, &problem)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_changelog_that_lost_its_last_deletes_halts_though_it_has_grown_again_and_is_rewritten() -> Result<()> {
+    let broker = Broker::start_killable("127.0.0.1", 1, &[])?;
+    let table = || App::new(broker.kafka(), 1, json!({"table": {"store": STORE}}));
+    let (apps, mut cuts) = ([table()?, table()?], Vec::new());
+    for app in &apps {
+        app.send(1_000, 1_000)?;
+        app.catch_up()?;
+        app.kafka.await_settled(&app.changelog)?;
+        let segment = broker.log_dir(1).join(format!("{}-0/{:020}.log", app.changelog, 0));
+        cuts.push((segment.metadata()?.len(), segment));
+        let mut sidecar = app.start()?;
+        delete_400_keys(app)?;
+        sidecar.stop()?;
+    }
+    broker.kill(1)?;
+    for (length, segment) in cuts {
+        OpenOptions::new().write(true).open(segment)?.set_len(length)?;
+    }
+    broker.restart(1)?;
+    append_aborted(&apps[1], (0..1_000).map(|_| Record::new("never", "")))?;
+
+    for (mut app, reason) in apps.into_iter().zip(["ChangelogTruncated", "ChangelogDiffers"]) {
+        for volume in [&app.new_volume(), &app.volume] {
+            let mut sidecar = app.launch_at(app.kafka.bootstrap(), volume)?.start()?;
+            assert!(sidecar.await_problem(reason)?.message.contains("Rewrite"));
+            sidecar.stop()?;
+        }
+        app.reset(json!({"sequence": 1, "state": "Rewrite"}));
+        app.catch_up()?;
+        assert_eq!(app.ensure_stores_equal_changelog()?, 600);
     }
     Ok(())
 }

@@ -197,6 +197,25 @@ fn a_restore_of_minutes_stays_alive_and_shows_its_progress() -> Result<()> {
 }
 
 #[test]
+fn a_restore_that_could_outlast_its_tombstones_halts_until_they_last_longer() -> Result<()> {
+    let mut app = App::count(1)?;
+    app.seed_counts(20_000)?;
+    app.kafka.set_configs(&app.changelog, &[("delete.retention.ms", "2000")])?;
+    let proxy = Proxy::start(&app.kafka)?;
+    throttle(&proxy, 20_000, Duration::from_secs(10));
+    let mut sidecar = app.launch_behind(&proxy)?.start()?;
+    assert!(sidecar.await_problem("RestoreTooSlow")?.message.contains("delete.retention.ms"));
+
+    proxy.heal();
+    app.kafka.set_configs(&app.changelog, &[("delete.retention.ms", "3600000")])?;
+    let rebuilt = sidecar.await_ready()?.task("0_0")?.rebuilt.clone();
+    assert_eq!(rebuilt.map(|why| why.reason).as_deref(), Some("StoreTooOld"));
+    sidecar.stop()?;
+    assert_eq!(app.ensure_stores_equal_changelog()?, 20_000);
+    Ok(())
+}
+
+#[test]
 fn a_killed_restore_goes_on_from_its_checkpoint() -> Result<()> {
     let mut app = App::count(1)?;
     app.seed_counts(20_000)?;

@@ -21,6 +21,17 @@ pub enum FormatError {
     /// The record may be fine, so it must be tried again and never skipped.
     #[error("{0}")]
     Unavailable(String),
+    #[error(transparent)]
+    Pending(Pending),
+}
+
+/// A schema is being fetched. The work that needs it is kept, and tried again.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Pending {
+    pub cause: String,
+    /// It takes longer than a registry that works would.
+    pub is_overdue: bool,
 }
 
 impl From<expr::EvalError> for FormatError {
@@ -69,7 +80,7 @@ impl Codec {
         }))
     }
 
-    /// Writes Avro with this schema, which it registers, instead of the subject's latest.
+    /// Writes Avro with this schema, which it registers if need be, instead of the subject's latest.
     pub fn with_schema(self, schema: Option<&str>) -> Result<Self, FormatError> {
         match (&self.0, schema) {
             (Kind::Avro(codec), Some(schema)) => Ok(Self(Kind::Avro(Arc::new(codec.with_schema(schema)?)))),

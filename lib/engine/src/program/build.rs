@@ -16,6 +16,7 @@ use crate::message::Coder;
 use crate::state::{StoreCodec, Timer};
 
 const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
+const MAX_AGE_MARGIN_MS: i64 = 30_000;
 
 type Result<T> = std::result::Result<T, ProgramError>;
 
@@ -42,6 +43,7 @@ impl Builder<'_> {
             Ok(Policy { on_error: self.remedy(&policy.on_error)?, on_late: self.remedy(&policy.on_late)? })
         };
         let mut graph = Graph {
+            range_room: plan::range::Ranges::room(&subtopology.stores),
             stores: subtopology.stores.iter().map(|store| self.store_spec(store)).collect::<Result<_>>()?,
             globals: subtopology.globals.iter().map(global).collect::<Result<_>>()?,
             policies: subtopology.policies.values().map(policy).collect::<Result<_>>()?,
@@ -344,8 +346,11 @@ impl Builder<'_> {
         // The broker's clock may be a little behind this one.
         let max_ahead =
             self.environment.max_ahead_ms.get(topic).map_or(i64::MAX, |limit| limit - limit / 100);
+        // A record grows older on its way to the broker.
+        let max_behind = (self.environment.max_behind_ms.get(topic))
+            .map_or(i64::MAX, |limit| limit - (limit / 10).min(MAX_AGE_MARGIN_MS));
         let needs_key = self.environment.compacted.contains(topic);
-        Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead, needs_key })
+        Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead, max_behind, needs_key })
     }
 
     fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {

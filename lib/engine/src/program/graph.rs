@@ -13,6 +13,8 @@ use crate::{Header, Shape};
 
 #[derive(Debug)]
 pub(crate) struct Graph {
+    /// What its offsets' metadata must leave free for the changelogs' ranges.
+    pub range_room: usize,
     pub inputs: Vec<Input>,
     pub nodes: Vec<Node>,
     pub stores: Vec<StoreSpec>,
@@ -292,6 +294,7 @@ pub(crate) struct Destination {
     pub topic: String,
     pub max_bytes: usize,
     pub max_ahead: i64,
+    pub max_behind: i64,
     pub needs_key: bool,
 }
 

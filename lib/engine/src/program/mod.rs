@@ -23,6 +23,8 @@ pub struct Environment {
     pub max_record_bytes: BTreeMap<TopicRef, usize>,
     /// How far ahead of the clock each topic takes a timestamp. For a topic that is absent, there is no limit.
     pub max_ahead_ms: BTreeMap<TopicRef, i64>,
+    /// The same, behind the clock.
+    pub max_behind_ms: BTreeMap<TopicRef, i64>,
     /// These take no record without a key.
     pub compacted: BTreeSet<TopicRef>,
     pub registry: Option<Arc<dyn SchemaRegistry>>,

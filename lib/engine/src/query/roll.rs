@@ -84,6 +84,16 @@ impl Rolls {
         self.by_store.get_mut(&store)?.entries.get_mut(position)
     }
 
+    /// Those that the outputs of the queries carry.
+    pub fn destinations(&self) -> impl Iterator<Item = usize> {
+        let queries =
+            self.by_store.values().flat_map(|roll| &roll.attached.orders).flat_map(|order| &order.query);
+        queries.filter_map(|query| match &query.graph().nodes.last()?.step {
+            Step::Write(write) => Some(write.to.index),
+            _ => None,
+        })
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(self.journal.as_slice())
     }

@@ -99,9 +99,10 @@ impl Run<'_> {
                 to.topic
             ))));
         };
-        // A broker refuses a time that is far ahead, and that may be why the record is here.
+        // A broker refuses a time that is far from its own, and that may be why the record is here.
         let now = self.horizon.now;
-        let timestamp = if (0..=now).contains(&record.timestamp) { record.timestamp } else { now };
+        let earliest = now.saturating_sub(to.max_behind).max(0);
+        let timestamp = if (earliest..=now).contains(&record.timestamp) { record.timestamp } else { now };
         let envelope = Envelope { destination: to.index, partition: Partition::of(key), timestamp, shape };
         self.effects.outputs.push(envelope, key, value, &headers);
         self.effects.stats.dead_letters += 1;

@@ -192,6 +192,12 @@ impl Run<'_> {
                 to.topic
             )));
         }
+        if self.horizon.now.saturating_sub(timestamp) > to.max_behind {
+            return Err(Fault::bad(format!(
+                "the timestamp {timestamp} is too far behind the clock for {}; raise its message.timestamp.before.max.ms",
+                to.topic
+            )));
+        }
         let size = Destination::framed_size(payload, headers);
         if size > to.max_bytes {
             let (topic, limit) = (&to.topic, to.max_bytes);

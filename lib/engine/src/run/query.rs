@@ -1,4 +1,5 @@
-//! Takes a pipeline's result through the queries that it can match. No failure of theirs leaves this file.
+//! Takes a pipeline's result through the queries that it can match. No failure of theirs leaves this file,
+//! only the short wait for a schema's first fetch.
 
 use weir_crds::pipeline::Format;
 use weir_plan::expr::{COST_LIMIT_EXCEEDED, Usage};
@@ -6,6 +7,7 @@ use weir_plan::report::reason;
 
 use super::{MAX_BYTES_PER_RECORD, MAX_STEPS_PER_RECORD, Run, Spent};
 use crate::fault::{Fault, Result};
+use crate::format::Pending;
 use crate::message::{Datum, Held, Message};
 use crate::query::{Outcome, Query};
 
@@ -26,7 +28,7 @@ impl Run<'_> {
             if let Some(Ok(query)) = attached.orders.get(position).map(|order| &order.query)
                 && !self.effects.queries.is_parked(store, position)
             {
-                self.query(query, (store, position), &message);
+                self.query(query, (store, position), &message)?;
             }
         }
         self.effects.queries.candidates = candidates;
@@ -34,7 +36,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn query(&mut self, query: &Query, (store, position): (usize, usize), message: &Message<'_>) {
+    fn query(&mut self, query: &Query, (store, position): (usize, usize), message: &Message<'_>) -> Result {
         let (graph, before) = (query.graph(), self.effects.outputs.len());
         let Self { globals, origin, subject, horizon, is_releasing, .. } = *self;
         let spent = Spent {
@@ -48,11 +50,8 @@ impl Run<'_> {
         let (outputs, queries) = (&mut self.effects.outputs, &mut self.effects.queries);
         let Err(fault) = result else {
             let written = (outputs.len() - before) as u32;
-            return queries.journal.extend((written > 0).then_some((
-                store,
-                position,
-                Outcome::Wrote(written),
-            )));
+            queries.journal.extend((written > 0).then_some((store, position, Outcome::Wrote(written))));
+            return Ok(());
         };
         outputs.truncate(before);
         let too_costly = |cause: &str| {
@@ -73,10 +72,14 @@ impl Run<'_> {
                 queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause));
             }
             Fault::Bad { cause, .. } | Fault::Stop(cause) => queries.fail(store, position, cause),
-            // Waiting would hold up the pipeline, and skipping would hide that a match is missing.
-            Fault::Unavailable(cause) => queries.park(store, position, reason::DEPENDENCY_UNAVAILABLE, cause),
+            Fault::Pending(Pending { is_overdue: false, .. }) => return Err(fault),
+            // Waiting longer would hold up the pipeline, and skipping would hide that a match is missing.
+            Fault::Unavailable(cause) | Fault::Pending(Pending { cause, .. }) => {
+                queries.park(store, position, reason::DEPENDENCY_UNAVAILABLE, cause)
+            }
             Fault::Store(error) => queries.park(store, position, reason::STORE_FAILED, error.to_string()),
         }
+        Ok(())
     }
 }
 

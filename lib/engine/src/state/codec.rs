@@ -24,6 +24,13 @@ pub struct RestoreError {
     pub offset: i64,
 }
 
+/// A changelog record, but for its headers.
+pub struct Logged {
+    pub key: Vec<u8>,
+    pub value: Option<Vec<u8>>,
+    pub timestamp: i64,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct StoreCodec {
     pub(crate) kind: StoreKind,
@@ -92,6 +99,21 @@ impl StoreCodec {
         }
         into.insert(&stored, row);
         Ok(())
+    }
+
+    /// The record that restores this entry, unless it is one that is not logged.
+    pub fn logged(&self, stored: &[u8], row: &[u8]) -> Option<Logged> {
+        let mut row = Reader(row);
+        let timestamp = row.long()?;
+        Some(Logged { key: self.changelog_key(stored)?.to_vec(), value: Some(row.0.to_vec()), timestamp })
+    }
+
+    /// The key of the entry that a changelog's key stands for.
+    pub fn entry_key(&self, logged: &[u8]) -> Option<Vec<u8>> {
+        match self.kind {
+            StoreKind::KeyValue { ttl: None } => Some(logged.to_vec()),
+            _ => self.store_key(logged).map(|key| key.to_vec()),
+        }
     }
 
     /// Whether `restore` looks at a record's headers.
@@ -168,7 +190,8 @@ impl StoreCodec {
         })
     }
 
-    pub(super) fn changelog_headers(&self) -> &'static [Header<'static>] {
+    /// Of every record but a delete.
+    pub fn changelog_headers(&self) -> &'static [Header<'static>] {
         if matches!(self.kind, StoreKind::Final(_)) { &[WAITING_VERSION] } else { &[] }
     }
 }

@@ -10,11 +10,13 @@ pub(crate) mod values;
 use std::sync::Arc;
 
 pub(crate) use codec::split_windowed;
-pub use codec::{RestoreError, StoreCodec};
+pub use codec::{Logged, RestoreError, StoreCodec};
 pub(crate) use keys::{KeyBuf, Row};
 pub(crate) use layers::{Layers, Timed};
 pub use lookup::{Found, KeyRange, Keys, Lookup};
 pub(crate) use queue::{Due, Timer};
+pub(crate) use weir_plan::metadata::UNSET;
+use weir_plan::range::Lifetimes;
 
 use crate::fault::Result;
 use crate::outputs::Envelope;
@@ -53,8 +55,6 @@ impl Slots {
     }
 }
 
-pub(crate) const UNSET: i64 = -1;
-
 /// What a batch does to one store.
 #[derive(Clone, Debug)]
 pub struct StoreChanges {
@@ -63,13 +63,6 @@ pub struct StoreChanges {
     pub expired_below: Option<Blob>,
     /// Of a store whose keys begin with a time, by which they expire.
     pub lifetimes: Option<Lifetimes>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Lifetimes {
-    pub(crate) expired_below: i64,
-    /// No key begins with a later time.
-    pub(crate) extent: i64,
 }
 
 struct Entry {

@@ -90,11 +90,16 @@ impl Saved {
             ]
         });
         let own = own.map(|(name, slot)| (name, state.time(slot))).filter(|(_, time)| *time != UNSET);
-        Metadata::text_within_limit(time, self.needed.clone(), own.chain(self.optional.iter().cloned()))
+        Metadata::text_within_limit(
+            time,
+            self.needed.clone(),
+            own.chain(self.optional.iter().cloned()),
+            graph.range_room,
+        )
     }
 }
 
-pub(crate) fn is_from_kafka_streams(inputs: &[Metadata]) -> bool {
+fn is_from_kafka_streams(inputs: &[Metadata]) -> bool {
     largest(inputs, SAVED_AT).is_some_and(|saved_at| inputs.iter().any(|input| input.time > saved_at))
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Input {
     pub watch: Watch,
     /// Its next record has chosen to wait, and nothing has changed since.
     pub is_stalled: bool,
+    pub deferred: Deferred,
     queue: VecDeque<Queued>,
     queued_bytes: usize,
     /// The offset of the last queued record that was timely, and of the last that was earlier than the one before it.
@@ -40,7 +41,46 @@ pub(crate) struct Queued {
     bytes: Vec<u8>,
 }
 
+/// What has come behind the queue, from a record on whose turn cannot be told without a schema. It does not count
+/// as fetched yet.
+#[derive(Default)]
+pub(crate) struct Deferred {
+    records: VecDeque<Queued>,
+    bytes: usize,
+    /// The input's end, if that came after the last of them.
+    pub end: Option<i64>,
+}
+
+impl Deferred {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    pub fn push(&mut self, record: &Record<'_>) {
+        if self.records.back().is_none_or(|last| last.offset < record.offset) {
+            let queued = Queued::new(record, (record.timestamp, false));
+            (self.bytes, self.end) = (self.bytes + queued.size(), None);
+            self.records.push_back(queued);
+        }
+    }
+
+    pub fn first(&self) -> Option<&Queued> {
+        self.records.front()
+    }
+}
+
 impl Queued {
+    #[inline]
+    fn new(record: &Record<'_>, (turn, is_timely): (i64, bool)) -> Self {
+        let length = |bytes: Option<&[u8]>| 4 + bytes.map_or(0, <[u8]>::len);
+        let mut bytes = Vec::with_capacity(length(record.key) + length(record.value));
+        put_sized(&mut bytes, record.key);
+        put_sized(&mut bytes, record.value);
+        put_headers(&mut bytes, record.headers);
+        Self { turn, is_timely, offset: record.offset, timestamp: record.timestamp, bytes }
+    }
+
     pub fn with_record<T>(&self, take: impl FnOnce(&Record<'_>) -> T) -> T {
         let mut reader = Reader(&self.bytes);
         let (key, value) = (reader.sized().flatten(), reader.sized().flatten());
@@ -63,6 +103,7 @@ impl Input {
             offered_below: offset,
             watch: Watch::default(),
             is_stalled: false,
+            deferred: Deferred::default(),
             queue: VecDeque::new(),
             queued_bytes: 0,
             last_timely: i64::MIN,
@@ -71,7 +112,7 @@ impl Input {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.queued_bytes
+        self.queued_bytes + self.deferred.bytes
     }
 
     pub fn head(&self) -> Option<&Queued> {
@@ -104,24 +145,42 @@ impl Input {
         mark.time > time || mark.covers.get(input).is_some_and(|covered| offset < *covered)
     }
 
-    pub fn push(&mut self, record: &Record<'_>, (turn, is_timely): (i64, bool)) {
+    pub fn push(&mut self, record: &Record<'_>, turn: (i64, bool)) {
+        self.enqueue(Queued::new(record, turn));
+    }
+
+    /// Moves the first deferred record to the queue.
+    pub fn push_deferred(&mut self, (turn, is_timely): (i64, bool)) {
+        let Some(queued) = self.deferred.records.pop_front() else { return };
+        self.deferred.bytes -= queued.size();
+        self.enqueue(Queued { turn, is_timely, ..queued });
+    }
+
+    #[inline]
+    fn enqueue(&mut self, queued: Queued) {
+        let Queued { turn, is_timely, offset, .. } = queued;
         if is_timely {
             let untimely = self.queue.iter_mut().rev().take_while(|queued| !queued.is_timely);
             untimely.for_each(|queued| queued.turn = queued.turn.min(turn));
-            self.last_timely = record.offset;
+            self.last_timely = offset;
         }
         if self.queue.back().is_some_and(|last| turn < last.turn) {
-            self.last_descent = record.offset;
+            self.last_descent = offset;
         }
-        let length = |bytes: Option<&[u8]>| 4 + bytes.map_or(0, <[u8]>::len);
-        let mut bytes = Vec::with_capacity(length(record.key) + length(record.value));
-        put_sized(&mut bytes, record.key);
-        put_sized(&mut bytes, record.value);
-        put_headers(&mut bytes, record.headers);
-        let queued = Queued { turn, is_timely, offset: record.offset, timestamp: record.timestamp, bytes };
         self.queued_bytes += queued.size();
         self.queue.push_back(queued);
-        self.fetched = record.offset.saturating_add(1);
+        self.fetched = offset.saturating_add(1);
+    }
+
+    /// Nothing more is to be fetched below `offset`. Tells whether the offset to commit has moved.
+    pub fn reach_end(&mut self, offset: i64) -> bool {
+        if !self.deferred.is_empty() {
+            self.deferred.end = Some(offset);
+            return false;
+        }
+        self.at_end |= offset >= self.fetched;
+        (self.fetched, self.is_stalled) = (self.fetched.max(offset), false);
+        self.catch_up()
     }
 
     pub fn pop(&mut self) -> Option<Queued> {

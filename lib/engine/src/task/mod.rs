@@ -9,14 +9,15 @@ mod idling;
 mod input;
 mod order;
 mod progress;
+mod schemas;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use calls::Wall;
 use clocks::Saved;
-pub(crate) use clocks::{expiry_time, is_from_kafka_streams};
+pub(crate) use clocks::expiry_time;
 use idling::Idling;
 pub(crate) use input::Input;
 pub use input::QUEUE_ALLOWANCE;
@@ -25,11 +26,12 @@ use weir_plan::report::{Losses, QueryProgress};
 use weir_plan::{QueryId, TaskId};
 
 use crate::fault::{self, Fault};
+use crate::format::Pending;
 use crate::function::{Calls, Questions, Tape};
 use crate::metadata::Metadata;
 use crate::program::clocks::Source;
 use crate::program::graph::{Graph, Node};
-use crate::run::{Decoded, Effects, Horizon, Run, Spent, Stats, ordering_time};
+use crate::run::{Decoded, Effects, Horizon, Run, Spent, Stats};
 use crate::state::values::Origin;
 use crate::state::{State, StoreChanges, UNSET};
 use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError, WriteSet};
@@ -71,6 +73,12 @@ pub struct Task {
     wall: Wall,
     /// The call that is under way, and when it began.
     asked: Option<(Questions, i64)>,
+    /// The schema that the next piece of work lacks. Nothing is tried again before the next tick.
+    pending: Option<Pending>,
+    /// That work is the release of the held updates, without which nothing can be sealed.
+    is_seal_pending: bool,
+    /// The open buffer holds outputs of queries that have gone since.
+    has_former_queries: bool,
     is_dirty: bool,
     /// No record is ever on its way to it, so none waits, and no input holds a clock back.
     is_eager: bool,
@@ -135,6 +143,9 @@ impl Task {
             now: now_ms,
             wall: Wall::default(),
             asked: None,
+            pending: None,
+            is_seal_pending: false,
+            has_former_queries: false,
             is_dirty: false,
             is_eager: false,
             buffer_limit: BUFFER_LIMIT,
@@ -157,6 +168,10 @@ impl Task {
             return self.work_off();
         }
         (own.at_end, own.is_stalled, own.offered_below) = (false, false, record.offset.saturating_add(1));
+        if !own.deferred.is_empty() {
+            own.deferred.push(record);
+            return Ok(());
+        }
         let is_first = own.head().is_none();
         self.end_idleness(input);
         let waits_for = |(index, other): (usize, &Option<Input>)| {
@@ -164,34 +179,38 @@ impl Task {
         };
         let spec = &self.graph.inputs[input];
         let awaits = spec.timing.awaits_itself || !spec.timing.awaits.is_empty();
-        let may_wait = self.effects.backlog || !self.graph.calling.is_empty() || awaits;
+        let may_wait =
+            self.effects.backlog || !self.graph.calling.is_empty() || awaits || self.pending.is_some();
         if is_first && !may_wait && !self.inputs.iter().enumerate().any(waits_for) {
-            return self.process(input, record);
+            let Err(error) = self.process(input, record) else { return Ok(()) };
+            self.wait_if_pending(error)?;
         }
-        let turn = match self.inputs.len() {
-            1 if !awaits => (UNSET, true),
-            _ => ordering_time(&self.graph, spec, record, now_ms)
-                .map_err(|fault| self.error(*fault, (input, record.offset)))?,
-        };
-        self.begin(input, now_ms)?.push(record, turn);
+        match self.turn(input, record) {
+            Ok(turn) => self.begin(input, now_ms)?.push(record, turn),
+            Err(error) => {
+                self.wait_if_pending(error)?;
+                self.begin(input, now_ms)?.deferred.push(record);
+            }
+        }
         self.work_off()
     }
 
     /// Nothing more is to be fetched below `offset`. That moves the position past transaction markers, and
     /// lets the other inputs go on.
     pub fn reached_end(&mut self, input: usize, offset: i64, now_ms: i64) -> Result<(), TaskError> {
-        let own = self.begin(input, now_ms)?;
-        own.at_end |= offset >= own.fetched;
-        (own.fetched, own.is_stalled) = (own.fetched.max(offset), false);
-        self.is_dirty |= own.catch_up();
+        self.is_dirty |= self.begin(input, now_ms)?.reach_end(offset);
         self.work_off()
     }
 
-    /// Does what depends on the wall clock, and goes on with what had to wait for a seal.
+    /// Does what depends on the wall clock, and goes on with what had to wait for a seal or a schema.
     pub fn tick(&mut self, now_ms: i64) -> Result<(), TaskError> {
         self.report_failed_seal()?;
-        self.now = now_ms;
+        (self.now, self.pending) = (now_ms, None);
+        if self.is_seal_pending && !self.resume_seal()? {
+            return Ok(());
+        }
         self.work_off()?;
+        self.queue_deferred()?;
         if self.is_between_calls() {
             self.find_first_waiting()?;
             self.follow_inputs();
@@ -226,7 +245,7 @@ impl Task {
     }
 
     fn is_drained(&self) -> bool {
-        !self.effects.backlog && self.inputs.iter().flatten().all(Input::is_drained)
+        !self.effects.backlog && self.pending.is_none() && self.inputs.iter().flatten().all(Input::is_drained)
     }
 
     /// Runs these queries, and no others, from the next record on. A new task must be given its queries
@@ -236,19 +255,31 @@ impl Task {
             Some((self.graph.topic(index).to_owned(), input.as_ref()?.offset))
         };
         let offsets: Vec<_> = self.inputs.iter().enumerate().filter_map(offset).collect();
+        let mut gone: BTreeSet<_> = self.effects.queries.destinations().collect();
         match self.effects.queries.replace(queries, &self.graph, &mut self.effects.state, &offsets) {
             Ok(changed) => self.is_dirty |= changed,
             Err(fault) => self.broken = Some(self.error(*fault, self.last_record)),
         }
+        for kept in self.effects.queries.destinations() {
+            gone.remove(&kept);
+        }
+        self.has_former_queries |=
+            !gone.is_empty() && self.effects.outputs.iter().any(|output| gone.contains(&output.destination));
     }
 
     pub fn queued_bytes(&self, input: usize) -> usize {
         self.inputs.get(input).and_then(Option::as_ref).map_or(0, Input::queued_bytes)
     }
 
-    /// The memory of the open buffer.
+    /// All of the input below this has been processed.
+    pub fn offset(&self, input: usize) -> Option<i64> {
+        Some(self.inputs.get(input)?.as_ref()?.offset)
+    }
+
+    /// The memory that a commit would free. A buffer that cannot be sealed does not grow, and must not keep other
+    /// tasks waiting for room.
     pub fn buffered_bytes(&self) -> usize {
-        self.effects.bytes()
+        if self.can_seal() { self.effects.bytes() } else { 0 }
     }
 
     /// Work that can wait for a commit adds about this much to the open buffer at most, until the next call.
@@ -269,18 +300,16 @@ impl Task {
     pub fn seal(&mut self) -> Batch {
         self.is_dirty = false;
         if self.broken.is_none() && !self.effects.held.is_empty() {
-            let held = self.effects.held.renew();
-            self.broken =
-                self.unit(self.last_record, &Record::default(), |run, _| run.release_held(&held)).err();
-            match self.broken {
-                Some(_) => self.effects.held = held,
-                // Under load, only now is nothing held back from the clocks behind those steps.
-                None => self.advance_clocks(),
-            }
+            self.release_held();
         }
-        if self.broken.is_some() {
+        if self.is_seal_pending && self.has_former_queries {
+            // No later transaction may write their topics, so the records must be read again.
+            self.broken = self.pending.clone().map(TaskError::Pending);
+        }
+        if !self.can_seal() {
             return self.empty_batch();
         }
+        self.has_former_queries = false;
         let time = self.inputs.iter().flatten().map(|input| input.time).max().unwrap_or(UNSET);
         self.sealed_progress = self.progress();
         let Effects { state, outputs, stats, queries, last_handled, .. } = &mut self.effects;
@@ -310,8 +339,23 @@ impl Task {
         self.effects.state.confirm();
     }
 
-    /// A held update has failed after its record had passed. So that the record is not lost, nothing since the
-    /// last seal is committed.
+    fn can_seal(&self) -> bool {
+        self.broken.is_none() && !self.is_seal_pending
+    }
+
+    fn release_held(&mut self) {
+        let held = self.effects.held.renew();
+        let released = self.unit(self.last_record, &Record::default(), |run, _| run.release_held(&held));
+        self.is_seal_pending = matches!(released, Err(TaskError::Pending(_)));
+        match released {
+            // Under load, only now is nothing held back from the clocks behind those steps.
+            Ok(()) => self.advance_clocks(),
+            Err(error) => (self.effects.held, self.broken) = (held, self.wait_if_pending(error).err()),
+        }
+    }
+
+    /// A held update has failed, or lacks a schema, after its record had passed. So that the record is not lost,
+    /// nothing since the last seal is committed.
     fn empty_batch(&mut self) -> Batch {
         self.effects.state.seal_nothing();
         let unchanged =
@@ -346,10 +390,13 @@ impl Task {
 
     /// Releases what is due, and takes queued records in the order of their times.
     fn work_off(&mut self) -> Result<(), TaskError> {
-        while !self.effects.calls.is_waiting && self.effects.bytes() < self.buffer_limit {
+        while !self.effects.calls.is_waiting
+            && self.pending.is_none()
+            && self.effects.bytes() < self.buffer_limit
+        {
             match self.work_once(|_, _| ()) {
                 Ok(true) => {}
-                Err(error) if !self.effects.calls.is_waiting => return Err(error),
+                Err(error) if !self.effects.calls.is_waiting => return self.wait_if_pending(error),
                 Ok(false) | Err(_) => break,
             }
         }
@@ -462,6 +509,7 @@ impl Task {
             },
             Fault::Store(error) => TaskError::Store(error),
             Fault::Unavailable(cause) => TaskError::Unavailable(cause),
+            Fault::Pending(pending) => TaskError::Pending(pending),
         }
     }
 }

@@ -4,8 +4,22 @@
 //! awaited input goes ahead before its queue stops its fetches, and so does whatever leads to one.
 
 use super::Task;
+use crate::run::ordering_time;
+use crate::state::UNSET;
+use crate::{Record, TaskError};
 
 impl Task {
+    /// The time by which a record takes its turn, and whether that is timely.
+    #[inline]
+    pub(super) fn turn(&self, input: usize, record: &Record<'_>) -> Result<(i64, bool), TaskError> {
+        let spec = &self.graph.inputs[input];
+        if self.inputs.len() == 1 && !spec.timing.awaits_itself && spec.timing.awaits.is_empty() {
+            return Ok((UNSET, true));
+        }
+        ordering_time(&self.graph, spec, record, self.now)
+            .map_err(|fault| self.error(*fault, (input, record.offset)))
+    }
+
     pub(super) fn next_input(&self) -> Option<usize> {
         let earliest = self.earliest_input()?;
         if self.is_eager || !self.graph.has_waits {

@@ -103,7 +103,8 @@ impl Task {
 
     fn idle_at(&self, writer: &Writer) -> Option<i64> {
         let inputs = || writer.clock.feeds.iter().filter_map(|feed| self.inputs[feed.input].as_ref());
-        let is_done = !self.effects.backlog && !self.effects.calls.is_waiting && self.asked.is_none();
+        let is_waiting = self.effects.calls.is_waiting || self.asked.is_some() || self.pending.is_some();
+        let is_done = !self.effects.backlog && !is_waiting;
         let time = |input: &Input| input.watch.reached.time;
         (is_done && inputs().all(|input| input.watch.is_idle())).then(|| inputs().map(time).fold(0, i64::max))
     }

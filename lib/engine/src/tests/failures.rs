@@ -146,6 +146,21 @@ fn a_timestamp_that_a_broker_would_refuse_fails_the_record_and_closes_no_window(
 }
 
 #[rstest]
+#[case::in_a_sink(&["out"], 1)]
+#[case::in_a_changelog(&["app-s-changelog"], 1)]
+#[case::in_the_dead_letters_too(&["out", "dead"], NOW)]
+fn a_timestamp_that_is_too_old_for_a_broker_fails_the_record(#[case] topics: &[&str], #[case] stamped: i64) {
+    let max_behind_ms = topics.iter().map(|topic| (TopicRef::local(*topic), 60_000)).collect();
+    let pipeline = with(&format!("onError: {DEAD}"), &chain("{count: {store: s}}"));
+    let program = program_in(&pipeline, Environment { max_behind_ms, ..Environment::default() });
+    let mut app = Simulation::new(program, NOW).unwrap();
+    let written = app.feed(&input("in", "k", "v", 1));
+    assert_eq!((written.len(), shown(&written)), (1, vec![format!("k=v@{stamped}")]));
+    assert!(header(&written[0], "weir.error.cause").contains(&format!("behind the clock for {}", topics[0])));
+    assert_eq!(app.send("in", "k", "v", NOW - 50_000), [format!("k=1@{}", NOW - 50_000)]);
+}
+
+#[rstest]
 fn a_record_waits_for_the_registry_and_is_never_skipped(#[values("Every", "Latest")] emit: &str) {
     let pipeline = with("onError: {action: Skip}", &chain(&format!("{{count: {{store: s, emit: {emit}}}}}")));
     let registry = Arc::new(MemoryRegistry::default());

@@ -8,6 +8,7 @@ mod integration;
 mod progress;
 mod ranges;
 mod restarts;
+mod schemas;
 mod steps;
 mod tasks;
 mod times;

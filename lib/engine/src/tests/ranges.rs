@@ -3,9 +3,10 @@
 use fastrand::Rng;
 use rstest::rstest;
 use weir_plan::TopicId;
+use weir_plan::range::{ChangelogRange, Ranges, Tail};
 
 use super::{NOW, Rig, chain, input, program, shown};
-use crate::{ChangelogRange, Produced};
+use crate::{Produced, Record, WriteSet};
 
 const SECOND: i64 = 1000;
 const JOIN: &str =
@@ -36,18 +37,20 @@ impl Trimmed {
         for (index, store) in self.rig.program.plan().stores().enumerate() {
             let log = &mut self.changelogs[index];
             log.extend(written.iter().filter(|record| record.topic.name == store.changelog).cloned());
-            self.ranges[index] = self.ranges[index].after(&changes[index], Some(log.len() as i64));
+            self.ranges[index] =
+                self.ranges[index].after(Some((log.len() as i64, Tail::Record)), changes[index].lifetimes);
         }
         for position in self.rig.positions.iter_mut().flatten() {
-            let ranges = self.ranges.iter().enumerate().map(|(store, range)| (topic(store), *range));
-            position.metadata = ChangelogRange::add_to(&position.metadata, ranges);
+            let ranges = self.ranges.iter().enumerate().map(|(store, range)| (topic(store).into(), *range));
+            position.metadata = Ranges(ranges.collect()).written_into(position.offset, &position.metadata);
         }
         shown(written)
     }
 
     fn restore(&mut self) {
-        let metadata = || self.rig.positions.iter().flatten().map(|position| position.metadata.as_str());
-        let committed = |store| ChangelogRange::committed(topic(store), true, metadata()).unwrap();
+        let ranges =
+            Ranges::committed(self.rig.positions.iter().flatten().map(|at| (at.offset, &*at.metadata)));
+        let committed = |store| ranges.get(topic(store)).unwrap();
         self.ranges = (0..self.ranges.len()).map(committed).collect();
         let kept = self.changelogs.iter().zip(&self.ranges);
         let log = kept.flat_map(|(log, range)| &log[range.head.unwrap() as usize..]).cloned().collect();
@@ -66,7 +69,8 @@ fn a_restore_from_the_committed_range_changes_no_result_and_the_range_stays_smal
         let (mut random, program) = (Rng::with_seed(seed), program(&pipelines));
         let (stores, topics) =
             (program.plan().stores().count(), program.plan().subtopologies[0].sources.clone());
-        let (ranges, changelogs) = (vec![ChangelogRange::new(Some(0), 0); stores], vec![Vec::new(); stores]);
+        let (ranges, changelogs) =
+            (vec![ChangelogRange::new(Some(0), 0, Tail::Closed); stores], vec![Vec::new(); stores]);
         let mut trimmed = Trimmed { rig: Rig::new(program.clone()), ranges, changelogs };
         let mut whole = Rig::new(program);
         // The last seeds end at the wall clock, so that their strays are ahead of it.
@@ -98,12 +102,41 @@ fn a_restore_from_the_committed_range_changes_no_result_and_the_range_stays_smal
     }
 }
 
-#[test]
-fn a_range_is_of_one_topic_and_is_left_out_where_it_does_not_fit() {
-    let range = ChangelogRange::new(Some(3), 7);
-    let metadata = ChangelogRange::add_to("", (0..200).map(|store| (topic(store), range)));
-    let read = |store| ChangelogRange::committed(topic(store), false, [metadata.as_str(), ""].into_iter());
-    assert!(metadata.len() <= 4096);
-    assert_eq!([0, 60, 199].map(read), [Some(range), Some(range), None]);
-    assert_eq!([3, 4, 9].map(|start| range.lacks_head(start)), [false, true, true]);
+#[rstest]
+#[case(window("tumbling: {size: 30s}"))]
+#[case(window("sliding: {size: 10s}"))]
+#[case(window("session: {gap: 8s}"))]
+#[case(chain("{count: {store: s, window: {tumbling: {size: 30s}, grace: 40s}, emit: Final}}"))]
+#[case(chain("{count: {store: s}}"))]
+#[case(chain("{dedupe: {store: s, within: 1h, perKey: true}}"))]
+#[case(JOIN.replace("store: s,", "store: s, type: Outer,").replace("left + right", "key"))]
+fn a_stored_entry_gives_back_the_record_that_restored_it(#[case] pipelines: String) {
+    let mut rig = Rig::new(program(&pipelines));
+    rig.task.never_wait();
+    for nth in 0..20 {
+        rig.offer(nth, &input("in", &(nth % 3).to_string(), "v", nth * 3 * SECOND)).unwrap();
+    }
+    rig.commit();
+    let mut checked = 0;
+    for store in rig.program.plan().stores() {
+        let codec = rig.program.store_codec(&store.name).unwrap();
+        for record in rig.log.iter().filter(|it| it.topic.name == store.changelog && it.value.is_some()) {
+            let (key, value, mut writes) =
+                (record.key.as_deref(), record.value.as_deref(), WriteSet::new(true));
+            let headers = codec.changelog_headers();
+            codec
+                .restore(&Record { offset: 0, timestamp: record.timestamp, key, value, headers }, &mut writes)
+                .unwrap();
+            let logged =
+                writes.iter().filter_map(|(stored, row)| Some((stored, codec.logged(stored, row?)?)));
+            let [(stored, logged)] = &logged.collect::<Vec<_>>()[..] else { panic!("{record:?}") };
+            assert_eq!(
+                (Some(&*logged.key), logged.value.as_deref(), logged.timestamp),
+                (key, value, record.timestamp)
+            );
+            assert_eq!(codec.entry_key(&logged.key).as_deref(), Some(*stored));
+            checked += 1;
+        }
+    }
+    assert!(checked >= 3);
 }

@@ -1,9 +1,10 @@
-//! Fencing a transactional id.
+//! Fencing a transactional id, and finishing the commit that its last holder asked for.
 
 use kafka_protocol::messages::{
-    DescribeTransactionsRequest, InitProducerIdRequest, ProducerId, TransactionalId,
+    DescribeTransactionsRequest, EndTxnRequest, InitProducerIdRequest, ProducerId, TransactionalId,
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
+use weir_plan::commit::ProducerEpoch;
 
 use super::coordinator::Coordinated;
 use super::{Admin, unanswered};
@@ -13,13 +14,6 @@ use crate::wire::{check, text};
 
 /// No transaction is ever opened under the epoch that a fence takes.
 const TRANSACTION_TIMEOUT_MS: i32 = 1_000;
-
-/// Names one initialisation of a transactional id. Every fence changes it, and it never comes back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProducerEpoch {
-    producer_id: i64,
-    epoch: i16,
-}
 
 impl Admin {
     /// The only one under which the id can commit now.
@@ -35,6 +29,35 @@ impl Admin {
             Ok(ProducerEpoch { producer_id: state.producer_id.0, epoch: state.producer_epoch })
         });
         outcome.map_err(|error| error.context(format_args!("describing {transactional_id}")))
+    }
+
+    /// Commits whatever is open under this epoch. So its writer must have sent a whole transaction, and be
+    /// certain to begin no other. It succeeds too if the epoch has ended, and nothing can be done.
+    pub fn finish_commit(&self, transactional_id: &str, epoch: ProducerEpoch) -> Result<()> {
+        const OVER: [Code; 4] = [
+            Code::ProducerFenced,
+            Code::InvalidProducerEpoch,
+            Code::InvalidProducerIdMapping,
+            Code::InvalidTransactionalState,
+        ];
+        self.check_cluster()?;
+        let deadline = Deadline::after(self.timeout);
+        let request = EndTxnRequest::default()
+            .with_transactional_id(TransactionalId(text(transactional_id)))
+            .with_producer_id(ProducerId(epoch.producer_id))
+            .with_producer_epoch(epoch.epoch)
+            .with_committed(true);
+        let outcome = deadline.retry(|| {
+            let coordinator = self.coordinator(Coordinated::Transaction, transactional_id, &deadline)?;
+            match check(self.wire.call(&coordinator, 3, &request, &deadline)?.error_code, None) {
+                Err(error) if error.code().is_some_and(|code| OVER.contains(&code)) => Ok(()),
+                outcome => outcome,
+            }
+        });
+        outcome.map_err(|error| {
+            let error = error.needing(format_args!("Write on transactional id {transactional_id}"));
+            error.context(format_args!("finishing the last commit of {transactional_id}"))
+        })
     }
 
     /// Ends the epoch of whoever holds this id. On success its open transaction has been aborted

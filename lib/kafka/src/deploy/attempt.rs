@@ -7,16 +7,16 @@ use std::collections::BTreeSet;
 
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
-    Layout, Plan, PlannedTopic, TopicRole,
+    Layout, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
     control::{ControlRecord, Deployment, PinnedTopic, ResetRecord},
 };
 
 use super::{
     Blocker,
     bind::{self, Pins},
-    offsets,
+    offsets, ranges, returns,
     session::Session,
-    takeover,
+    tables, takeover,
 };
 use crate::{TopicDescription, admin::all};
 
@@ -56,7 +56,10 @@ pub fn deploy(session: &mut Session, spec: &StreamAppSpec, host: &mut dyn Host) 
 pub fn lost(topic: &str) -> Blocker {
     Blocker::new(
         "TopicLost",
-        format!("the internal topic {topic} was deleted, and is never made again; {START_OVER}"),
+        format!(
+            "the internal topic {topic} was deleted, and is never made again unasked; for a changelog whose volumes \
+             are whole, raise reset.sequence with reset.state: Rewrite, or else {START_OVER}"
+        ),
     )
 }
 
@@ -87,23 +90,33 @@ impl Attempt<'_> {
             let may_go_on = self.spec.internal_topics.adopt || self.host.has_run();
             takeover::check_leftovers(self.session, may_go_on, &plan, &layout)?;
         }
-        self.declare_created(&plan, |_| true)?;
-        if clear.is_none() {
-            pins.extend(self.declare_internal(&plan, &layout, &pinned, None)?);
+        if let Some(kept) = kept {
+            returns::check(self.session, kept, &plan, &pins, &layout, reset.as_ref())?;
         }
+        self.declare_created(&plan, |_| true)?;
+        let (mut sound, mut renewed) = (layout.clone(), layout.clone());
+        if clear.is_some() {
+            sound.internal_partitions.clear();
+        } else if reset.as_ref().is_some_and(|reset| reset.state == ResetState::Rewrite) {
+            self.host.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
+            let gone = ranges::lost_changelogs(self.session, &plan, &pinned)?;
+            sound.internal_partitions.retain(|topic, _| !gone.contains(topic));
+        }
+        renewed.internal_partitions.retain(|topic, _| !sound.internal_partitions.contains_key(topic));
+        pins.extend(self.declare_internal(&plan, &sound, &pinned, None)?);
         if let Some(reset) = &reset {
             offsets::check(self.session, &plan, &pins, reset)?;
             self.stop_for(reset)?;
-        }
-        if clear.is_some() {
             // Only now can no pod write a changelog any more.
-            pins.extend(self.declare_internal(&plan, &layout, &pinned, clear)?);
+            pins.extend(self.declare_internal(&plan, &renewed, &Pins::new(), Some(reset.sequence))?);
         }
 
         let epochs = running.as_ref().map_or((0, 0), |running| (running.state_epoch, running.identity_epoch));
         let new_identity = clear.filter(|_| reset.as_ref().is_some_and(|reset| reset.identity));
         let deployment = Deployment {
             revision: running.as_ref().map_or(0, |running| running.revision),
+            table_starts: tables::starts(self.session, kept, &plan, &pins)?,
+            past_inputs: kept.map(|kept| returns::past_inputs(kept, &plan)).unwrap_or_default(),
             plan,
             features,
             commit_interval_ms: self.spec.commit_interval_ms(),
@@ -196,9 +209,11 @@ impl Attempt<'_> {
         deployment.revision = deployment.revision.saturating_add(1);
         let (revision, tasks) = (deployment.revision, deployment.task_ids().count());
         let mut offsets = offsets::starting(self.session, &deployment.plan, &deployment.pins)?;
-        let mut records = Vec::new();
+        let (mut records, mut moved) = (Vec::new(), 0);
         if let Some(reset) = reset {
             offsets.extend(offsets::after_reset(self.session, &deployment.plan, &deployment.pins, reset)?);
+            moved = offsets.len();
+            ranges::carry(self.session, &deployment, reset.state, &mut offsets)?;
             records.push(ControlRecord::Reset(ResetRecord { sequence: reset.sequence, done: true }));
         }
         records.insert(0, ControlRecord::Deployment(Box::new(deployment)));
@@ -206,7 +221,7 @@ impl Attempt<'_> {
 
         self.host.note("Deployed", format!("revision {revision} of the plan has {tasks} tasks"));
         if let Some(reset) = reset {
-            self.host.note("ResetDone", format!("reset {} moved {} offsets", reset.sequence, offsets.len()));
+            self.host.note("ResetDone", format!("reset {} moved {moved} offsets", reset.sequence));
         }
         Ok(())
     }

@@ -7,9 +7,12 @@ mod attempt;
 mod bind;
 pub mod durability;
 mod offsets;
+mod ranges;
+mod returns;
 mod saved;
 mod session;
 pub mod specs;
+mod tables;
 mod takeover;
 
 pub use attempt::{Host, deploy, lost};

@@ -1,13 +1,8 @@
 //! The offsets that no task commits: where inputs start, and where a reset puts them.
 
-use std::collections::BTreeMap;
-
 use crate::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
 use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState};
-use weir_plan::{
-    Plan, StartAt,
-    control::{ControlRecord, SavedOffset},
-};
+use weir_plan::{Plan, StartAt};
 
 use super::{
     Blocker,
@@ -60,6 +55,11 @@ fn given(reset: &Reset) -> &[PartitionOffset] {
 
 pub fn moves(reset: &Reset, topic: &str) -> bool {
     position(reset).is_some() || given(reset).iter().any(|given| given.topic == topic)
+}
+
+pub fn covers(reset: &Reset, input: &TopicPartition) -> bool {
+    let is_it = |given: &PartitionOffset| given.topic == input.topic && given.partition == input.partition;
+    position(reset).is_some() || given(reset).iter().any(is_it)
 }
 
 /// Refuses a given offset that no task could start from, before anything is stopped for it.
@@ -117,40 +117,4 @@ pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -
         }
     }
     Ok(offsets)
-}
-
-/// Deletes the group. Its offsets stay in the control topic for as long as that does, so that
-/// applying the app again within the reaper's grace period undoes this too.
-pub fn save_and_delete_group(session: &mut Session) -> Result<(), Blocker> {
-    let (admin, group) = (session.admin.clone(), session.names().group());
-    let known: Vec<_> = admin.group_offsets(&group)?.into_keys().collect();
-    let save = |(at, committed): (TopicPartition, CommittedOffset)| SavedOffset {
-        topic: at.topic,
-        partition: at.partition,
-        offset: committed.offset,
-        metadata: committed.metadata,
-    };
-    let saved: Vec<_> = admin.committed_offsets(&group, &known)?.into_iter().map(save).collect();
-    if !saved.is_empty() && saved != session.state.saved_offsets {
-        session.commit(&[ControlRecord::SavedOffsets(saved)])?;
-    }
-    Ok(admin.delete_group(&group)?)
-}
-
-/// Undoes [`save_and_delete_group`], if that has run.
-pub fn restore_saved_offsets(session: &mut Session) -> Result<(), Blocker> {
-    let saved = &session.state.saved_offsets;
-    if saved.is_empty() {
-        return Ok(());
-    }
-    let mut topics: Vec<_> = saved.iter().map(|saved| &saved.topic).collect();
-    topics.dedup();
-    let found: BTreeMap<_, _> = crate::admin::all(session.admin.describe_topics(&topics)?)?;
-    let exists = |saved: &&SavedOffset| matches!(found.get(&saved.topic), Some(Some(topic)) if saved.partition < topic.partition_count());
-    let restore = |saved: &SavedOffset| {
-        let offset = CommittedOffset { offset: saved.offset, metadata: saved.metadata.clone() };
-        (TopicPartition::new(&saved.topic, saved.partition), offset)
-    };
-    let offsets = saved.iter().filter(exists).map(restore).collect();
-    session.commit_with_offsets(&[ControlRecord::SavedOffsets(Vec::new())], &offsets)
 }

@@ -7,6 +7,7 @@ use std::{
 
 use weir_plan::{
     AppNames, Ordinal, TaskId,
+    commit::ProducerEpoch,
     control::{Assignment, ControlRecord, ControlState, Owner, PodRecord, ResetRecord},
     handover::{Fence, awaiting_release, next_grant},
 };
@@ -44,6 +45,8 @@ pub struct Session {
     writer: ControlWriter,
     /// After a failed write nobody knows what was committed, and only a new session can find out.
     pub broken: bool,
+    /// What pods have said of their commits. However old, it is safe to act on.
+    pub unfinished_commits: BTreeMap<Ordinal, ProducerEpoch>,
 }
 
 impl Session {
@@ -61,7 +64,16 @@ impl Session {
 
         let (settings, admin, application_id) =
             (settings.clone(), admin.clone(), claim.application_id.clone());
-        let mut session = Self { settings, admin, application_id, state, reader, writer, broken: false };
+        let mut session = Self {
+            settings,
+            admin,
+            application_id,
+            state,
+            reader,
+            writer,
+            broken: false,
+            unfinished_commits: BTreeMap::new(),
+        };
         session.claim(claim)?;
         Ok(session)
     }
@@ -128,7 +140,12 @@ impl Session {
     /// Returns the releases of the grants that this fence ends.
     pub fn fence(&self, ordinal: Ordinal) -> Result<Vec<ControlRecord>, Blocker> {
         let fence = Fence::begin(&self.state, ordinal);
-        self.admin.fence(&self.names().transactional_id(ordinal))?;
+        let id = self.names().transactional_id(ordinal);
+        // A fence aborts, and some partitions may have committed already.
+        if let Some(epoch) = self.unfinished_commits.get(&ordinal) {
+            self.admin.finish_commit(&id, *epoch)?;
+        }
+        self.admin.fence(&id)?;
         Ok(fence.succeeded())
     }
 

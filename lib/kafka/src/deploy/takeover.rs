@@ -83,7 +83,7 @@ pub fn check_leftovers(
     Err(Blocker::new("TakeoverRefused", format!("{}; {remedy}", misfits.join("; "))))
 }
 
-fn has_records(session: &Session, topic: &str, count: u32) -> Result<bool, Blocker> {
+pub fn has_records(session: &Session, topic: &str, count: u32) -> Result<bool, Blocker> {
     let partitions: Vec<_> = (0..count).map(|partition| TopicPartition::new(topic, partition)).collect();
     let admin = &session.admin;
     Ok(admin.list_offsets(&partitions, OffsetSpec::Start)?

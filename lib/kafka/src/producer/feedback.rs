@@ -2,6 +2,7 @@
 
 use std::{
     ffi::{c_char, c_int, c_void},
+    ops::Range,
     sync::atomic::{AtomicU64, Ordering},
 };
 
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use rdkafka::{bindings as sys, config::NativeClientConfig, error::RDKafkaErrorCode as Code};
 use sys::rd_kafka_resp_err_t::{self as RawCode, RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR};
 
-use crate::{KafkaError, Result, admin::ffi};
+use crate::{ErrorKind, KafkaError, Result, admin::ffi};
 
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;
@@ -24,8 +25,8 @@ pub struct Feedback {
 #[derive(Default)]
 pub struct Deliveries {
     pub first_error: Option<KafkaError>,
-    /// For each tag, the offset after the last record that carried it.
-    pub ends: Vec<Option<i64>>,
+    /// For each tag, the offsets from the first record that carried it to the last.
+    pub spans: Vec<Option<Range<i64>>>,
 }
 
 impl Feedback {
@@ -63,15 +64,19 @@ unsafe extern "C" fn on_delivery(
             };
             feedback.deliveries.lock().first_error.get_or_insert_with(error);
         }
-    } else if let Some(tag) = message._private.addr().checked_sub(1)
-        // The broker gives no offset for a batch that it had already.
-        && message.offset >= 0
-    {
-        let ends = &mut feedback.deliveries.lock().ends;
-        if ends.len() <= tag {
-            ends.resize(tag + 1, None);
+    } else if let Some(tag) = message._private.addr().checked_sub(1) {
+        let Deliveries { first_error, spans } = &mut *feedback.deliveries.lock();
+        // A broker may give no offset for a batch that it had already.
+        if message.offset < 0 {
+            let error =
+                || KafkaError::new(ErrorKind::Transient, "the broker did not say where a record lies");
+            first_error.get_or_insert_with(error);
         }
-        ends[tag] = ends[tag].max(Some(message.offset + 1));
+        if spans.len() <= tag {
+            spans.resize(tag + 1, None);
+        }
+        let span = spans[tag].get_or_insert(message.offset..0);
+        *span = span.start.min(message.offset)..span.end.max(message.offset + 1);
     }
 }
 

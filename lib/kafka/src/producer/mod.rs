@@ -6,7 +6,7 @@ mod integration;
 mod transaction;
 mod wave;
 
-use std::{ffi::c_void, mem, ptr, time::Duration};
+use std::{ffi::c_void, mem, ops::Range, ptr, time::Duration};
 
 use feedback::Feedback;
 use rdkafka::{ClientConfig, bindings as sys, types::RDKafkaType};
@@ -64,12 +64,17 @@ pub struct Outgoing<'a> {
 }
 
 #[derive(Debug)]
-pub struct Delivered(Vec<Option<i64>>);
+pub struct Delivered(Vec<Option<Range<i64>>>);
 
 impl Delivered {
-    /// The offset after the last record with this tag, if the broker told it.
+    /// The offset of the first record with this tag.
+    pub fn start(&self, tag: usize) -> Option<i64> {
+        Some(self.0.get(tag)?.as_ref()?.start)
+    }
+
+    /// The offset after the last record with this tag.
     pub fn end(&self, tag: usize) -> Option<i64> {
-        self.0.get(tag).copied().flatten()
+        Some(self.0.get(tag)?.as_ref()?.end)
     }
 }
 
@@ -179,7 +184,7 @@ impl Producer {
     /// Waits until every record is acknowledged, and fails if any was not.
     pub fn flush(&mut self) -> Result<Delivered> {
         self.send_wave()?;
-        Ok(Delivered(mem::take(&mut self.feedback.deliveries.lock().ends)))
+        Ok(Delivered(mem::take(&mut self.feedback.deliveries.lock().spans)))
     }
 
     fn send_wave(&mut self) -> Result<()> {

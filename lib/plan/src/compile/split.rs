@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::Result;
 use super::graph::Graph;
+use crate::range::Ranges;
 use crate::{Emission, Op, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef};
 
-/// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks of a task's stores go there.
+/// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks and ranges of a task's stores go there.
 const MAX_CLOCK_BYTES: usize = 3_000;
 
 /// What ties nodes to one sub-topology.
@@ -70,7 +71,7 @@ impl Graph<'_> {
         {
             None => Ok(plan),
             Some(part) => Err(last_steps[&part.id].invalid(
-                "the clocks of this task's stores do not fit in a committed offset; \
+                "this task has more stores than a committed offset can describe; \
                  shorten the stores' names, or move some behind a repartition",
             )),
         }
@@ -216,7 +217,8 @@ fn clock_bytes(subtopology: &SubTopology, timing: &TaskTiming) -> usize {
     let lineages: BTreeMap<_, _> =
         timing.published.values().map(|lineage| (lineage.signature(), lineage)).collect();
     let numbers = lineages.values().map(|lineage| if lineage.buffers.is_empty() { 1 } else { 2 });
-    stores.chain(numbers.map(|numbers| numbers * (FRAME + HASHED_NAME))).sum()
+    stores.chain(numbers.map(|numbers| numbers * (FRAME + HASHED_NAME))).sum::<usize>()
+        + Ranges::room(&subtopology.stores)
 }
 
 fn ties(op: &Op) -> Vec<Tie<'_>> {

@@ -39,7 +39,7 @@ pub enum ControlRecord {
         grant: GrantNumber,
     },
     Reset(ResetRecord),
-    /// The offsets of a deleted app's group, in case the deletion is undone. Otherwise empty.
+    /// The offsets of a deleted app's group, and how far its changelogs reached, until it comes back.
     SavedOffsets(Vec<SavedOffset>),
     Query(Box<QueryRecord>),
     /// It is written as a tombstone, so that compaction leaves nothing of a query.
@@ -80,9 +80,25 @@ pub struct Deployment {
     pub state_epoch: u64,
     /// The sequence of the last reset that asked for new process ids.
     pub identity_epoch: u64,
+    /// By store, for the tables that are restored from their own topic: where each partition began when the
+    /// table was first read. A topic that begins later has lost rows.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub table_starts: BTreeMap<String, Vec<i64>>,
+    /// Topics that earlier plans read and this one does not, each with the stores that it fed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub past_inputs: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Deployment {
+    pub fn past_inputs_of<'a>(
+        &self,
+        stores: impl Iterator<Item = &'a String> + Clone,
+    ) -> impl Iterator<Item = &String> {
+        let past =
+            self.past_inputs.iter().filter(move |(_, fed)| stores.clone().any(|store| fed.contains(store)));
+        past.map(|(topic, _)| topic)
+    }
+
     pub fn task_ids(&self) -> impl Iterator<Item = TaskId> + '_ {
         self.tasks
             .iter()

@@ -9,10 +9,12 @@ const PROGRESS: &str = "progress";
 const IDLE_AFTER: &str = "idleAfter";
 const TIMESTAMP_UNIT: &str = "timestampUnit";
 const GRACE_EDIT: &str = "graceEdit";
+/// No plan uses it. A `Rewrite` reset does.
+pub const REWRITE_FEATURE: &str = "rewrite";
 
 /// All that this release knows.
 pub fn known_features() -> BTreeSet<String> {
-    [PROGRESS, IDLE_AFTER, TIMESTAMP_UNIT, GRACE_EDIT].map(str::to_owned).into()
+    [PROGRESS, IDLE_AFTER, TIMESTAMP_UNIT, GRACE_EDIT, REWRITE_FEATURE].map(str::to_owned).into()
 }
 
 impl Plan {

@@ -10,7 +10,7 @@ mod timing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use features::known_features;
+pub use features::{REWRITE_FEATURE, known_features};
 pub use layout::Layout;
 pub use lineage::{Lineage, Route, TimeSource};
 pub use node::*;

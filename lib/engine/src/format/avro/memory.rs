@@ -17,7 +17,7 @@ impl MemoryRegistry {
 }
 
 impl SchemaRegistry for MemoryRegistry {
-    fn by_id(&self, id: u32) -> Result<RegisteredSchema, FormatError> {
+    fn by_id(&self, id: u32, _subject: &str) -> Result<RegisteredSchema, FormatError> {
         let found = self.schemas().iter().map(|(_, schema)| schema).find(|schema| schema.id == id).cloned();
         found.ok_or_else(|| FormatError::Invalid(format!("there is no schema {id}")))
     }

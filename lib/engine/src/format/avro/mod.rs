@@ -31,10 +31,11 @@ pub struct RegisteredSchema {
     pub references: Vec<String>,
 }
 
-/// Calls may block. Callers keep the answers.
+/// Callers keep the answers. One that serves running tasks must not block, and says `Pending` instead.
 pub trait SchemaRegistry: Send + Sync {
-    /// `Invalid` only if the registry says for certain that this id is no Avro schema.
-    fn by_id(&self, id: u32) -> Result<RegisteredSchema, FormatError>;
+    /// `Invalid` only if the registry says for certain that this id is no Avro schema. `subject` tells it in which
+    /// context to look.
+    fn by_id(&self, id: u32, subject: &str) -> Result<RegisteredSchema, FormatError>;
 
     /// A missing subject is `Unavailable`: no record is to blame for it.
     fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError>;
@@ -129,7 +130,7 @@ impl Codec {
         if let Some(schema) = self.read.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
             return Ok(schema.clone());
         }
-        let schema = Arc::new(usable(&self.registry.by_id(id)?)?);
+        let schema = Arc::new(usable(&self.registry.by_id(id, &self.subject)?)?);
         self.read.write().unwrap_or_else(PoisonError::into_inner).insert(id, schema.clone());
         Ok(schema)
     }

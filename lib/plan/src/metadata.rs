@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bytes::{Buf, BufMut};
 
-use crate::record::MAX_TIMESTAMP;
-use crate::state::UNSET;
-use crate::wire::{Reader, put_length, put_sized};
+/// The time of a partition that has had no record.
+pub const UNSET: i64 = -1;
+/// Leaves room to add a few windows' lengths without overflow.
+pub const MAX_TIMESTAMP: i64 = 1 << 62;
 
 const VERSION: u8 = 2;
 
@@ -15,56 +17,48 @@ const VERSION: u8 = 2;
 const MAX_BYTES: usize = 3072;
 const HEAD_BYTES: usize = 13;
 
-fn size(name: impl AsRef<str>) -> usize {
-    12 + name.as_ref().len()
-}
-
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Metadata {
+pub struct Metadata {
     pub time: i64,
     pub numbers: BTreeMap<String, i64>,
 }
 
 impl Metadata {
+    /// The bytes that a number of this name takes.
+    pub fn size(name: impl AsRef<str>) -> usize {
+        12 + name.as_ref().len()
+    }
+
     /// As in Kafka Streams, what cannot be read means that nothing is known.
     pub fn parse(text: &str) -> Self {
         let parsed = STANDARD.decode(text).ok().and_then(|bytes| Self::from_bytes(&bytes));
         parsed.unwrap_or(Self { time: UNSET, numbers: BTreeMap::new() })
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let mut reader = Reader(bytes);
-        reader.byte().filter(|version| (1..=VERSION).contains(version))?;
-        let time = reader.long()?.clamp(UNSET, MAX_TIMESTAMP);
-        let entries = (0..reader.int().unwrap_or(0)).map(|_| {
-            Some((
-                String::from_utf8_lossy(reader.sized()??).into_owned(),
-                reader.long()?.clamp(UNSET, MAX_TIMESTAMP),
-            ))
+    fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
+        bytes.try_get_u8().ok().filter(|version| (1..=VERSION).contains(version))?;
+        let time = bytes.try_get_i64().ok()?.clamp(UNSET, MAX_TIMESTAMP);
+        let entries = (0..bytes.try_get_i32().unwrap_or(0)).map(|_| {
+            let length = usize::try_from(bytes.try_get_i32().ok()?).ok()?;
+            let name = String::from_utf8_lossy(bytes.split_off(..length)?).into_owned();
+            Some((name, bytes.try_get_i64().ok()?.clamp(UNSET, MAX_TIMESTAMP)))
         });
         Some(Self { time, numbers: entries.collect::<Option<_>>()? })
     }
 
-    /// With as many of the `optional` numbers as there is room for.
+    /// With as many of the `optional` numbers as leave `reserved` bytes free.
     pub fn text_within_limit(
         time: i64,
         mut numbers: BTreeMap<String, i64>,
         optional: impl Iterator<Item = (String, i64)>,
+        reserved: usize,
     ) -> String {
-        let mut used = HEAD_BYTES + numbers.keys().map(size).sum::<usize>();
+        let mut used = HEAD_BYTES + reserved + numbers.keys().map(Self::size).sum::<usize>();
         numbers.extend(optional.take_while(|(name, _)| {
-            used += size(name);
+            used += Self::size(name);
             used <= MAX_BYTES
         }));
         Self::text(time, &numbers)
-    }
-
-    /// Adds all of these, or none.
-    pub fn add_if_room(&mut self, more: Vec<(String, i64)>) {
-        let names = self.numbers.keys().chain(more.iter().map(|(name, _)| name));
-        if HEAD_BYTES + names.map(size).sum::<usize>() <= MAX_BYTES {
-            self.numbers.extend(more);
-        }
     }
 
     pub fn into_text(self) -> String {
@@ -73,13 +67,14 @@ impl Metadata {
 
     fn text(time: i64, numbers: &BTreeMap<String, i64>) -> String {
         let mut bytes = vec![VERSION];
-        bytes.extend(time.to_be_bytes());
+        bytes.put_i64(time);
         if !numbers.is_empty() {
-            put_length(&mut bytes, numbers.len());
+            bytes.put_uint(numbers.len() as u64, 4);
         }
         for (name, number) in numbers {
-            put_sized(&mut bytes, Some(name.as_bytes()));
-            bytes.extend(number.to_be_bytes());
+            bytes.put_uint(name.len() as u64, 4);
+            bytes.put_slice(name.as_bytes());
+            bytes.put_i64(*number);
         }
         STANDARD.encode(bytes)
     }

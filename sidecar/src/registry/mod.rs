@@ -1,0 +1,49 @@
+//! The Schema Registry: a client that blocks, and in front of it one that never does, for tasks.
+
+mod answers;
+mod background;
+mod client;
+
+use std::fmt;
+
+pub use background::Background;
+pub use client::Client;
+use weir_engine::format::{FormatError, RegisteredSchema};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Question {
+    ById { id: u32, subject: String },
+    Latest { subject: String },
+    Register { subject: String, schema: String },
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ById { id, .. } => write!(f, "read schema {id}"),
+            Self::Latest { subject } => write!(f, "read the subject {subject}"),
+            Self::Register { subject, .. } => write!(f, "register a schema for {subject}"),
+        }
+    }
+}
+
+/// Why a call has given no schema.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Miss {
+    /// The registry lacks the id. A replica that is behind says so too.
+    UnknownId(String),
+    NotAvro(String),
+    /// Nothing follows from this about any record.
+    Failed(String),
+}
+
+type Reply = Result<RegisteredSchema, Miss>;
+
+impl From<Miss> for FormatError {
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::UnknownId(cause) | Miss::NotAvro(cause) => Self::Invalid(cause),
+            Miss::Failed(cause) => Self::Unavailable(cause),
+        }
+    }
+}
