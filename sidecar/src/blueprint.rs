@@ -58,15 +58,12 @@ pub struct Binder<'a> {
 
 /// The partitions whose starting offsets the deployment has committed.
 pub fn inputs(deployment: &Deployment, task: &TaskId) -> Vec<Option<TopicPartition>> {
-    let sources = deployment
-        .plan
-        .subtopology(&task.subtopology_id())
-        .into_iter()
-        .flat_map(|subtopology| &subtopology.sources);
-    let reaches = |topic: &str| deployment.pins.get(topic).is_some_and(|pin| task.partition < pin.partitions);
-    sources
-        .map(|source| reaches(&source.topic).then(|| TopicPartition::new(&source.topic, task.partition)))
-        .collect()
+    let part = deployment.plan.subtopology(&task.subtopology_id());
+    let input = |(topic, partition): (&str, u32)| {
+        deployment.pins.get(topic).filter(|pin| partition < pin.partitions)?;
+        Some(TopicPartition::new(topic, partition))
+    };
+    part.into_iter().flat_map(|part| part.inputs(task.partition)).map(input).collect()
 }
 
 impl Binder<'_> {

@@ -155,6 +155,10 @@ impl TaskView {
     }
 
     fn with_input(&self, input: &TopicPartition, change: impl FnOnce(&mut InputReport)) {
-        self.lock().topic_partitions.iter_mut().find(|report| report.topic == input.topic).map(change);
+        self.lock()
+            .topic_partitions
+            .iter_mut()
+            .find(|report| (&report.topic, report.partition) == (&input.topic, input.partition))
+            .map(change);
     }
 }

@@ -142,20 +142,23 @@ impl Worker {
     }
 
     fn add(&mut self, task: Arc<RunningTask>) {
-        let inputs = task.inputs().filter_map(|(index, partition)| {
-            Some(Input {
-                index,
-                partition: partition.clone(),
-                next: (*task.starts.get(index)?)?,
-                fetching: false,
-                at_end: false,
-            })
-        });
-        let id = task.id.clone();
+        let engine = task.engine.lock();
+        let inputs =
+            task.inputs().filter(|(index, _)| !engine.is_held(*index)).filter_map(|(index, partition)| {
+                Some(Input {
+                    index,
+                    partition: partition.clone(),
+                    next: (*task.starts.get(index)?)?,
+                    fetching: false,
+                    at_end: false,
+                })
+            });
+        let (id, inputs) = (task.id.clone(), inputs.collect());
+        drop(engine);
         self.tasks.insert(
             id.clone(),
             Fed {
-                inputs: inputs.collect(),
+                inputs,
                 task,
                 has_queue: false,
                 is_crowded: false,

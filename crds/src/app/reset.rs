@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
     validation = Rule::new("!self.identity || self.state == 'Clear'")
         .message("a new identity needs state: Clear"),
     validation = Rule::new("!self.identity || !has(self.topology)")
-        .message("a new identity is for the whole app; remove topology")
+        .message("a new identity is for the whole app; remove topology"),
+    validation = Rule::new("has(self.stores) == (self.state == 'Recompute')")
+        .message("state: Recompute needs stores, and no other state takes them"),
+    validation = Rule::new("self.state != 'Recompute' || !has(self.to) || !has(self.to.offsets)")
+        .message("a store is computed from a position or a time; remove to.offsets")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Reset {
@@ -19,17 +23,25 @@ pub struct Reset {
     #[schemars(range(min = 1))]
     pub sequence: u64,
 
-    /// Keep (the default) leaves the stores as they are. Clear empties them. Rewrite keeps them, and
-    /// writes each damaged changelog anew from the volume that holds its state.
+    /// Keep (the default) leaves the stores as they are, and so does not go back in an input that feeds one.
+    /// CountTwice does, and the stores take those records a second time. Clear empties the stores. Recompute
+    /// computes those in stores again, and keeps the rest. Rewrite keeps them, and writes each damaged changelog
+    /// anew from the volume that holds its state.
     #[serde(default)]
     pub state: ResetState,
 
+    /// The stores for state: Recompute. One that derives from a table is computed from that table's rows. Any
+    /// other is emptied, and its inputs are read again for it alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 249)))]
+    pub stores: Vec<String>,
+
     /// Where the inputs go on. An input that this does not cover stays where it is, but under Clear it
-    /// returns to its pipeline's from.start.
+    /// returns to its pipeline's from.start. Under Recompute, it is where the emptied stores begin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<ResetTarget>,
 
-    /// Resets only this named topology. Without it, the whole app is reset.
+    /// Resets only this named topology. Without it, the whole app is reset, and stores are those outside any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 32))]
     pub topology: Option<String>,
@@ -43,7 +55,9 @@ pub struct Reset {
 pub enum ResetState {
     #[default]
     Keep,
+    CountTwice,
     Clear,
+    Recompute,
     Rewrite,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{StreamApp, StreamAppSpec};
+use super::{Reset, StreamApp, StreamAppSpec};
 
 /// No hyphen or underscore, so that the names derived from two topologies never meet.
 pub const TOPOLOGY_NAME: &str = "^[a-zA-Z0-9]+$";
@@ -28,7 +28,8 @@ impl StreamApp {
     /// pipelines, so that an error names the right one, and only a reset that is meant for it.
     pub fn part(&self, topology: Option<&str>) -> Self {
         let mut part = self.clone();
-        part.spec.reset.take_if(|reset| reset.topology.is_some() && reset.topology.as_deref() != topology);
+        let is_for_one = |reset: &Reset| reset.topology.is_some() || !reset.stores.is_empty();
+        part.spec.reset.take_if(|reset| is_for_one(reset) && reset.topology.as_deref() != topology);
         if let Some(name) = topology {
             part.spec.application_id = Some(format!("{}__{name}", self.application_id()));
             part.spec.selected_topology = Some(name.to_owned());

@@ -207,6 +207,11 @@ pub struct Sink {
     /// Makes the topic, which the app then owns. Without it, the topic must exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub create: Option<CreateTopic>,
+
+    /// Says that the app is meant to read this topic again and feed this pipeline from it. Without it, such a circle
+    /// is refused. A filter has to end it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub feeds_back: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

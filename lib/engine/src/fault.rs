@@ -17,6 +17,8 @@ pub(crate) enum Fault {
     },
     /// A policy has decided to stop, and no policy further out may overrule it.
     Stop(String),
+    /// A value in a store is at fault, and the task stops. The text has the way out.
+    Stored(String),
     Store(StoreError),
     Unavailable(String),
     Pending(Pending),
@@ -31,6 +33,17 @@ impl Fault {
     #[cold]
     pub fn corrupt(what: &str) -> Box<Self> {
         StoreError::Corrupt(format!("{what} does not have its layout")).into()
+    }
+
+    /// A table's row has failed under `onError: Stop`.
+    #[cold]
+    pub fn stored_row(cause: &str) -> Box<Self> {
+        let remedy = "correct the pipeline, or set its onError to Skip, or to DeadLetter to get the row";
+        Box::new(Self::Stored(format!("a stored row has failed in {cause}; {remedy}")))
+    }
+
+    pub fn is_bad(&self) -> bool {
+        matches!(self, Self::Bad { .. })
     }
 
     /// Names the part of a step that failed.
@@ -50,6 +63,15 @@ impl Fault {
             *placed = true;
         }
         fault
+    }
+}
+
+/// For a row that has been dealt with before. If it fails, it was left out then.
+#[inline]
+pub(crate) fn unless_bad<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(fault) if fault.is_bad() => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -31,6 +31,9 @@ pub enum TaskError {
          correct the pipeline, or set its onError to Skip or DeadLetter"
     )]
     Record { topic: String, partition: u32, offset: i64, cause: String },
+    /// A value in a store is at fault, and no record.
+    #[error("{0}")]
+    Stored(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     /// Nothing is wrong with the record. Offer it again later.

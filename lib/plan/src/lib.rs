@@ -3,6 +3,7 @@
 pub mod commit;
 mod compile;
 pub mod control;
+pub mod edit;
 pub mod expr;
 pub mod handover;
 mod ids;
@@ -11,6 +12,6 @@ mod plan;
 pub mod range;
 pub mod report;
 
-pub use compile::{PlanError, compile, compile_query, outline};
+pub use compile::{PlanError, compile, compile_gathering, compile_query, outline};
 pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, QueryId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

@@ -163,6 +163,7 @@ pub mod reason {
     pub const RETIRED: &str = "Retired";
 
     pub const BAD_RECORD: &str = "BadRecord";
+    pub const BAD_STORED_VALUE: &str = "BadStoredValue";
     pub const CHANGELOG_DIFFERS: &str = "ChangelogDiffers";
     pub const CHANGELOG_LOST: &str = "ChangelogLost";
     pub const CHANGELOG_TRIMMED: &str = "ChangelogTrimmed";

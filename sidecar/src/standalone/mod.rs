@@ -113,7 +113,7 @@ impl Standalone {
             {
                 tracing::warn!(reason = blocker.reason, "the last plan stays in force: {}", blocker.message);
             }
-            outcome => outcome.map_err(end)?,
+            outcome => outcome.map_err(end)?.into_iter().for_each(|progress| tracing::info!("{progress}")),
         }
         if !self.claimed
             && let Err(error) = durability::review(&session, &self.spec.internal_topics)

@@ -93,7 +93,8 @@ impl Session<'_> {
         let (timers, (began, answered)) = (&self.process.settings.timers, self.surveyed);
         // A broker may not know a new topic yet, so a task that misses one looks again soon.
         let is_blocked = self.slots.values().any(|slot| slot.blueprint.is_err());
-        let interval = if is_blocked {
+        let steers_edit = self.memory.standalone.is_some() && self.basis.deployment.plan.has_orders();
+        let interval = if is_blocked || steers_edit {
             timers.metadata_interval.min(4 * timers.retry_backoff)
         } else {
             timers.metadata_interval
@@ -138,6 +139,7 @@ impl Session<'_> {
                 written,
                 purge,
                 needs_offsets,
+                steers_edit,
             },
             self.crew.sender.clone(),
         );
@@ -161,9 +163,9 @@ impl Session<'_> {
             .for_each(|restorer| restorer.send(restore::Command::Ends(ends.clone(), at_ms)));
         for (unit, slot) in &self.slots {
             let (Unit::Task(task), Some(view)) = (unit, &slot.view) else { continue };
-            ends.iter()
-                .filter(|(input, _)| input.partition == task.partition)
-                .for_each(|(input, end)| view.set_end(input, *end));
+            let inputs = blueprint::inputs(&self.basis.deployment, task);
+            let own = inputs.iter().flatten().filter_map(|input| ends.get_key_value(input));
+            own.for_each(|(input, end)| view.set_end(input, *end));
         }
     }
 

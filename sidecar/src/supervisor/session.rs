@@ -300,7 +300,7 @@ impl<'a> Session<'a> {
 
     fn take_survey(
         &mut self,
-        Survey { deployment, began_ms, connections, facts, ends, starts, committed }: Survey,
+        Survey { deployment, began_ms, connections, facts, ends, starts, committed, is_edit_due }: Survey,
     ) -> Result<(), End> {
         self.surveyed.1 = true;
         if connections.is_some_and(|connections| connections != self.connections) {
@@ -316,6 +316,9 @@ impl<'a> Session<'a> {
         self.notice_trimmed_changelogs(&starts)?;
         if let Some(standalone) = &self.memory.standalone {
             standalone.check_group()?;
+        }
+        if is_edit_due {
+            return Err(End::Outdated("an edit goes on to its next step"));
         }
         match facts {
             Ok(facts) if facts != self.basis.facts && Arc::ptr_eq(&deployment, &self.basis.deployment) => {

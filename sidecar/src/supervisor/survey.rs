@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_kafka::{CommittedOffset, Connections, KafkaError, OffsetSpec, TopicPartition};
+use weir_kafka::{CommittedOffset, Connections, KafkaError, OffsetSpec, TopicPartition, deploy};
 use weir_plan::{TopicRef, control::Deployment};
 
 use super::start::describe;
@@ -24,6 +24,8 @@ pub struct Request {
     pub purge: BTreeMap<TopicPartition, i64>,
     /// A standby has entries that expire.
     pub needs_offsets: bool,
+    /// There is no operator to take an edit to its next step.
+    pub steers_edit: bool,
 }
 
 pub struct Survey {
@@ -37,6 +39,7 @@ pub struct Survey {
     pub starts: BTreeMap<TopicPartition, i64>,
     /// Empty unless they were asked for, and could be read.
     pub committed: BTreeMap<TopicPartition, CommittedOffset>,
+    pub is_edit_due: bool,
 }
 
 impl Request {
@@ -59,6 +62,8 @@ impl Request {
         let starts =
             ends.is_ok().then(|| self.clusters.own.list_offsets(&self.written, OffsetSpec::Start).ok());
         Survey {
+            is_edit_due: self.steers_edit
+                && deploy::is_edit_due(&self.clusters.own, &self.deployment).unwrap_or(false),
             starts: starts.flatten().unwrap_or_default(),
             committed: committed.flatten().unwrap_or_default(),
             began_ms,

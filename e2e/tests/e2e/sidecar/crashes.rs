@@ -15,9 +15,9 @@ use weir_e2e::{
 
 use super::app::{A_WHILE, App, flushing_often};
 
-const STAGES: [&str; 4] = ["commit-", "flush-", "restore-", "clean-up-"];
+const STAGES: [&str; 5] = ["commit-", "flush-", "restore-", "clean-up-", "rewrite-"];
 
-fn crash_points(stage: &str) -> Result<Vec<String>> {
+pub fn crash_points(stage: &str) -> Result<Vec<String>> {
     let listed = output_of(Command::new(binary(TEST_BUILD)?).arg("crash-points"))?;
     for point in listed.lines() {
         ensure!(STAGES.iter().any(|stage| point.starts_with(stage)), "no test goes through {point}");
@@ -27,7 +27,7 @@ fn crash_points(stage: &str) -> Result<Vec<String>> {
     Ok(points)
 }
 
-fn await_crash(process: &mut Process, point: &str) -> Result<()> {
+pub fn await_crash(process: &mut Process, point: &str) -> Result<()> {
     let status = process.await_exit().with_context(|| format!("{point} was not reached"))?;
     ensure!(status.signal() == Some(Signal::ABORT.as_raw()), "at {point} the process ended with {status}");
     Ok(())

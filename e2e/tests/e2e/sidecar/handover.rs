@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use weir_e2e::{
     Record, eventually, holds_for,
-    load::{self, Load},
+    load::Load,
     process::Signal,
     proxy::{Action, ApiKey, Proxy, ResponseError},
     report::State,
@@ -17,7 +17,7 @@ use weir_e2e::{
 use super::{
     app::{A_WHILE, App, flushing_often},
     rebuilds::{compact_tombstones_away, cut_in_half, delete_400_keys},
-    restores::{await_progress, block_changelog, throttle, watch_restore},
+    restores::{await_progress, open_dead_transaction, throttle, watch_restore},
     stand_in::{Grant, StandIn, launch_pod, start_pod, uid},
 };
 
@@ -28,7 +28,7 @@ fn await_running(pod: &mut Sidecar, grant: Grant) -> Result<()> {
     })
 }
 
-fn await_no_tasks(pod: &mut Sidecar) -> Result<()> {
+pub fn await_no_tasks(pod: &mut Sidecar) -> Result<()> {
     pod.await_report("the pod to be ready with no tasks", |report| {
         (report.ready && report.tasks.is_empty()).then_some(())
     })
@@ -237,16 +237,20 @@ fn a_task_that_returns_to_a_stale_copy_does_not_bring_deleted_keys_back() -> Res
 
 #[test]
 fn a_standby_that_takes_over_waits_for_an_open_transaction_in_the_changelog() -> Result<()> {
-    let mut app = App::count(1)?;
-    app.seed_counts(100)?;
+    let app = App::count(1)?;
     let operator = StandIn::take_over(&app)?;
-    let (mut pod, _volume) = start_pod(&app, 1)?;
-    operator.revoke(StandIn::unowned(0), &[1])?;
+    let ((mut owner, _files), (mut pod, _volume)) = (start_pod(&app, 0)?, start_pod(&app, 1)?);
+    let grant = operator.grant(StandIn::unowned(0).next(0), &[1])?;
+    await_running(&mut owner, grant)?;
     pod.await_task("0_0", State::Standby)?;
-    let end_transaction = block_changelog(&mut app)?;
-    app.kafka.produce(&app.input, load::records(200, 200))?;
+    // The owner commits behind the open transaction, where the standby cannot read.
+    let end_transaction = open_dead_transaction(&app)?;
+    app.send(200, 200)?;
+    app.await_consumed()?;
+    operator.take_back(grant, &[1])?;
+    app.send(200, 200)?;
 
-    operator.grant_first(0, 1)?;
+    operator.grant(grant.next(1), &[])?;
     pod.await_task("0_0", State::Restoring)?;
     app.ensure_silent(|| pod.ensure_stuck())?;
     end_transaction()?;

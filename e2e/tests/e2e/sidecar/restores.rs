@@ -135,19 +135,24 @@ fn nothing_is_processed_until_the_changelog_s_end_is_known() -> Result<()> {
     app.await_exact_counts().map(drop)
 }
 
-/// Leaves a dead writer's transaction open, with committed updates of another writer behind it.
-/// Returns what ends that transaction.
-pub fn block_changelog(app: &mut App) -> Result<impl FnOnce() -> Result<()> + use<>> {
+/// Leaves a dead writer's transaction open in the changelog, and returns what ends it.
+pub fn open_dead_transaction(app: &App) -> Result<impl FnOnce() -> Result<()> + use<>> {
     let dead = app.kafka.transactional_writer(&unique("dead"), 2 * A_MINUTE)?;
     dead.begin()?;
     dead.write(&app.changelog, [Record::long(load::key(0), -1)])?;
+    Ok(move || dead.abort())
+}
+
+/// The same, with committed updates of another writer behind it.
+fn block_changelog(app: &mut App) -> Result<impl FnOnce() -> Result<()> + use<>> {
+    let end_transaction = open_dead_transaction(app)?;
     let updates: Vec<_> = (0..200).map(|key| (load::key(key), 5_000)).collect();
     let later = app.kafka.transactional_writer(&unique("later"), A_MINUTE)?;
     later.begin()?;
     later.write(&app.changelog, updates.iter().map(|(key, count)| Record::long(key.clone(), *count)))?;
     later.commit()?;
     app.seeded.extend(updates);
-    Ok(move || dead.abort())
+    Ok(end_transaction)
 }
 
 #[test]

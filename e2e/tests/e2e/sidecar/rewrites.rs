@@ -11,7 +11,9 @@ use weir_e2e::{
 
 use super::{
     app::{A_WHILE, App},
+    crashes::{await_crash, crash_points},
     halts::await_halt,
+    handover::await_no_tasks,
     stand_in::{StandIn, launch_pod, uid},
 };
 
@@ -63,7 +65,9 @@ fn a_rewrite_that_is_cut_short_passes_for_no_state_and_starts_over(
     } else {
         empty_changelog(&app)?;
     }
-    app.launch()?.crashing_at("rewrite-committed:2").start()?.await_exit()?;
+    for point in crash_points("rewrite-")? {
+        await_crash(&mut *app.launch()?.crashing_at(&format!("{point}:2")).start()?, &point)?;
+    }
 
     let mut elsewhere = app.launch_at(app.kafka.bootstrap(), &app.new_volume())?.start()?;
     await_halt(&app, &mut elsewhere, if is_deleted { "ChangelogLost" } else { "ChangelogTrimmed" })?;
@@ -107,7 +111,7 @@ fn a_reset_to_earlier_offsets_keeps_the_proof_of_the_changelog() -> Result<()> {
     let mut app = counted(1)?;
     empty_changelog(&app)?;
     app.volume.lose()?;
-    app.reset(json!({"sequence": 1, "to": {"position": "earliest"}}));
+    app.reset(json!({"sequence": 1, "state": "CountTwice", "to": {"position": "earliest"}}));
     await_halt(&app, &mut app.start()?, "ChangelogTrimmed").map(drop)
 }
 
@@ -147,7 +151,7 @@ fn the_files_of_a_task_that_has_left_stay_while_its_changelog_is_damaged(
     }
     let launch = launch_pod(&app, 0, &uid(0), app.kafka.bootstrap(), &app.volume)?;
     let mut pod = launch.env("WEIR_CLEANUP_DELAY", "100ms").start()?;
-    pod.await_ready()?;
+    await_no_tasks(&mut pod)?;
     holds_for(2 * A_WHILE, "the files to stay", || {
         ensure!(app.volume.store_dir(0).exists(), "they are gone");
         Ok(())

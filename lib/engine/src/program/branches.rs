@@ -1,5 +1,8 @@
-//! Indexes the filters of many branches off one node, so that cost follows the matches, as it does for queries.
+//! The branches off one node: their order, and an index of their filters, so that cost follows the matches.
 
+use std::collections::BTreeSet;
+
+use weir_plan::Side;
 use weir_plan::expr::Condition;
 
 use super::graph::{Node, Step};
@@ -7,6 +10,35 @@ use crate::query::Index;
 
 /// Fewer are evaluated faster than they are looked up.
 const MIN_BRANCHES: usize = 6;
+
+/// A table can reach both sides of a join, one of them through another store. That store reads the join's other side
+/// from the table, so the join must have heard of the table's update by then, or it would report an old row that never was.
+pub(super) fn put_joins_first(nodes: &mut [Node]) {
+    // For each node, the joins that it reaches with no store in between, and with one. Each is known by its left node.
+    let mut reached = vec![[BTreeSet::new(), BTreeSet::new()]; nodes.len()];
+    for index in (0..nodes.len()).rev() {
+        let node = &mut nodes[index];
+        let mut open = std::mem::take(&mut node.next);
+        while !open.is_empty() {
+            let is_after =
+                |own: usize, other: usize| own != other && !reached[own][1].is_disjoint(&reached[other][0]);
+            let first = open.iter().position(|own| {
+                reached[*own][1].is_empty() || !open.iter().any(|other| is_after(*own, *other))
+            });
+            node.next.push(open.remove(first.unwrap_or(0)));
+        }
+        let [mut direct, mut stored] = [0, 1]
+            .map(|way| BTreeSet::from_iter(node.next.iter().flat_map(|next| &reached[*next][way]).copied()));
+        match &node.step {
+            Step::TableJoin(join) => {
+                direct.extend([index.saturating_sub(usize::from(join.side == Side::Right))])
+            }
+            Step::Table { .. } | Step::Aggregate(_) => stored.append(&mut direct),
+            _ => {}
+        }
+        reached[index] = [direct, stored];
+    }
+}
 
 pub(super) fn index(nodes: &mut [Node]) {
     for parent in 0..nodes.len() {

@@ -18,7 +18,7 @@ use crate::state::{StoreCodec, Timer};
 const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
 const MAX_AGE_MARGIN_MS: i64 = 30_000;
 
-type Result<T> = std::result::Result<T, ProgramError>;
+pub(super) type Result<T> = std::result::Result<T, ProgramError>;
 
 pub(crate) struct Builder<'a> {
     pub plan: &'a Plan,
@@ -42,6 +42,9 @@ impl Builder<'_> {
         let policy = |policy: &plan::Policy| {
             Ok(Policy { on_error: self.remedy(&policy.on_error)?, on_late: self.remedy(&policy.on_late)? })
         };
+        let (rows, merged) = (subtopology.rows(), subtopology.orders.merge_until.as_ref());
+        let inputs =
+            timing.inputs.iter().flat_map(|input| std::iter::repeat_n(input, merged.map_or(1, Vec::len)));
         let mut graph = Graph {
             range_room: plan::range::Ranges::room(&subtopology.stores),
             stores: subtopology.stores.iter().map(|store| self.store_spec(store)).collect::<Result<_>>()?,
@@ -51,16 +54,19 @@ impl Builder<'_> {
                 .nodes
                 .iter()
                 .enumerate()
-                .map(|(index, node)| self.node(index, node, &clocks))
+                .map(|(index, node)| self.node(index, node, &clocks, rows[index].is_some()))
                 .collect::<Result<_>>()?,
-            inputs: timing.inputs.iter().map(|input| self.input(input)).collect::<Result<_>>()?,
+            inputs: inputs.map(|input| self.input(input)).collect::<Result<_>>()?,
             has_waits: timing.inputs.iter().any(|input| input.awaits_itself || !input.awaits.is_empty()),
             clocks,
             calling: self.calling().collect(),
             json: self.plain(Format::Json)?,
+            orders: Default::default(),
         };
         needs::work_out(&mut graph);
+        super::branches::put_joins_first(&mut graph.nodes);
         super::branches::index(&mut graph.nodes);
+        self.add_orders(&mut graph, &rows)?;
         Ok(graph)
     }
 
@@ -85,21 +91,41 @@ impl Builder<'_> {
             Ok(Decoder { key, value, changes: read.changes, needs: Needs::default(), readers })
         };
         let decoders = groups.into_iter().map(decoder).collect::<Result<_>>()?;
-        Ok(Input { topic: topic.to_owned(), decoders, feeds_lookup: false, timing: timing.clone() })
+        Ok(Input {
+            topic: topic.to_owned(),
+            decoders,
+            feeds_lookup: false,
+            timing: timing.clone(),
+            is_held: false,
+            partition: None,
+            replay_until: Vec::new(),
+        })
     }
 
-    fn node(&self, index: usize, node: &plan::Node, clocks: &Clocks) -> Result<Node> {
+    fn node(&self, index: usize, node: &plan::Node, clocks: &Clocks, takes_rows: bool) -> Result<Node> {
         let place = format!("pipeline {}, {}", node.pipeline, node.place);
         if node.next.iter().any(|next| !(index + 1..self.subtopology.nodes.len()).contains(next)) {
             return Err(lacks("a step that follows"));
         }
         let policy = self.subtopology.policies.keys().position(|name| *name == node.policy);
+        let step =
+            self.step(index, node, clocks).map_err(|error| ProgramError(format!("{place}: {error}")))?;
+        // To undo the update of a derived store would part it from its table.
+        let is_derived = match &step {
+            Step::Table { .. } => takes_rows,
+            Step::Aggregate(aggregate) => aggregate.regrouped,
+            _ => false,
+        };
         Ok(Node {
             index,
             policy: policy.ok_or_else(|| lacks(&node.policy))?,
-            step: self
-                .step(index, node, clocks)
-                .map_err(|error| ProgramError(format!("{place}: {error}")))?,
+            step,
+            takes_rows,
+            guards_next: is_derived || node.next.len() > 1,
+            filled_by: None,
+            withdraws_for: Vec::new(),
+            takes_replay: false,
+            gates_replay: false,
             next: node.next.clone(),
             branches: None,
             wanted: Needs::default(),
@@ -228,7 +254,7 @@ impl Builder<'_> {
             Emission::Final { store, .. } => Emit::Final { store: self.store(store)? },
         };
         let windows = if let StoreKind::Windowed(windows) = self.kind(store) { Some(windows) } else { None };
-        Ok(Aggregate { store, windows, regrouped: self.gets_changes(index), fold, emit })
+        Ok(Aggregate { store, windows, regrouped: self.gets_changes(index), swapped_by: None, fold, emit })
     }
 
     /// Whether a node is fed by the repartition of a table. Only a change of policy can lie in between.
@@ -244,11 +270,12 @@ impl Builder<'_> {
         })
     }
 
-    fn view(&self, view: &plan::View) -> Result<View> {
+    pub(super) fn view(&self, view: &plan::View) -> Result<View> {
         let step = |step: &plan::ViewStep| {
             Ok(match step {
                 plan::ViewStep::Filter(condition) => ViewStep::Filter(formula("filter", condition, &[])?),
                 plan::ViewStep::Map(value) => ViewStep::Map(formula("value", value, &[])?),
+                plan::ViewStep::Headers(headers) => ViewStep::Headers(formula("headers", headers, &[])?),
                 plan::ViewStep::Join { store, kind, value } => ViewStep::Join {
                     store: self.store(store)?,
                     kind: *kind,
@@ -298,7 +325,7 @@ impl Builder<'_> {
         Ok(Timer::new(self.kind(queue), queue, self.store(clock)?, idle))
     }
 
-    fn store(&self, name: &str) -> Result<usize> {
+    pub(super) fn store(&self, name: &str) -> Result<usize> {
         self.subtopology.stores.iter().position(|store| store.name == name).ok_or_else(|| lacks(name))
     }
 
@@ -374,6 +401,6 @@ fn optional(field: &'static str, text: &Option<String>, added: &[&'static str]) 
     text.as_ref().map(|text| formula(field, text, added)).transpose()
 }
 
-fn lacks(what: &str) -> ProgramError {
+pub(super) fn lacks(what: &str) -> ProgramError {
     ProgramError(format!("the plan lacks {what}; run the operator and the sidecar at the same version"))
 }

@@ -5,6 +5,8 @@ use weir_plan::expr::Usage;
 use weir_plan::{InputTiming, JoinWindow, Side, WindowSuffix, Windows};
 
 use super::clocks::Clocks;
+use super::orders::Orders;
+use crate::fault::{Fault, Result};
 use crate::formula::Formula;
 use crate::message::Coder;
 use crate::query::Index;
@@ -27,6 +29,7 @@ pub(crate) struct Graph {
     pub has_waits: bool,
     /// For a sink whose format follows the data.
     pub json: Coder,
+    pub orders: Orders,
 }
 
 impl Graph {
@@ -58,6 +61,11 @@ pub(crate) struct Input {
     /// Its records can change a table that a stream looks up, so they win a tie in time.
     pub feeds_lookup: bool,
     pub timing: InputTiming,
+    pub is_held: bool,
+    /// Set if that is not the task's own.
+    pub partition: Option<u32>,
+    /// By partition: the records below this have been read before.
+    pub replay_until: Vec<i64>,
 }
 
 /// One parse of each record, for all pipelines that read a topic in the same formats.
@@ -91,6 +99,18 @@ pub(crate) struct Node {
     /// What the nodes in `next` need.
     pub wanted: Needs,
     pub timer: Option<Timer>,
+    /// It gets the rows of a table, and leaves out one that fails.
+    pub takes_rows: bool,
+    /// A failure of one of the nodes in `next` undoes nothing before that node.
+    pub guards_next: bool,
+    /// Among the scans.
+    pub filled_by: Option<usize>,
+    /// The scans that visit its store for a target with older rows.
+    pub withdraws_for: Vec<usize>,
+    /// It leads to a store that a replay fills.
+    pub takes_replay: bool,
+    /// It passes replayed records only to nodes that do.
+    pub gates_replay: bool,
 }
 
 #[derive(Debug)]
@@ -171,6 +191,8 @@ pub(crate) struct Aggregate {
     pub windows: Option<Windows>,
     /// Its input is a table's old and new rows.
     pub regrouped: bool,
+    /// Among the scans.
+    pub swapped_by: Option<usize>,
     pub fold: Fold,
     pub emit: Emit,
 }
@@ -232,6 +254,7 @@ pub(crate) struct View {
 pub(crate) enum ViewStep {
     Filter(Formula),
     Map(Formula),
+    Headers(Formula),
     Join { store: usize, kind: JoinKind, value: Formula },
 }
 
@@ -273,6 +296,11 @@ impl StoreSpec {
     pub fn shape(&self) -> Shape {
         Shape { key: self.key.format(), value: self.value.format(), window: None }
     }
+
+    /// For messages.
+    pub fn row_name(&self) -> String {
+        format!("the row of the store {:?}", self.name)
+    }
 }
 
 #[derive(Debug)]
@@ -299,6 +327,23 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
+    /// Gives the size that the record takes.
+    #[inline]
+    pub fn check_size(&self, payload: usize, headers: &[Header<'_>]) -> Result<usize> {
+        let (size, topic, limit) = (Self::framed_size(payload, headers), &self.topic, self.max_bytes);
+        if size > limit {
+            return Err(Fault::bad(format!(
+                "a record of {size} bytes is too large for {topic}, which takes {limit}; raise its max.message.bytes"
+            )));
+        }
+        Ok(size)
+    }
+
+    /// The timestamp that is closest to this one among those that the topic takes.
+    pub fn nearest_time(&self, timestamp: i64, now: i64) -> i64 {
+        timestamp.max(now.saturating_sub(self.max_behind)).min(now.saturating_add(self.max_ahead))
+    }
+
     /// At least what a record takes in a batch of its own.
     pub fn framed_size(payload: usize, headers: &[Header<'_>]) -> usize {
         const BATCH_AND_RECORD: usize = 100;

@@ -5,6 +5,7 @@ pub(crate) mod build;
 pub(crate) mod clocks;
 pub(crate) mod graph;
 pub(crate) mod needs;
+pub(crate) mod orders;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

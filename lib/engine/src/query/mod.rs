@@ -49,6 +49,7 @@ impl Query {
             outputs: Vec::new(),
             nodes: [&Op::Enter].into_iter().chain(steps).enumerate().map(node).collect(),
             policies: [(String::new(), Policy { on_error: Remedy::Skip, on_late: Remedy::Skip })].into(),
+            orders: Default::default(),
         };
         let destinations = std::slice::from_ref(&record.plan.topic);
         let mut graph =

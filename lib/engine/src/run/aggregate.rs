@@ -1,10 +1,12 @@
 //! Aggregates by key, and by tumbling or hopping window.
 
+use weir_plan::expr::COST_LIMIT_EXCEEDED;
 use weir_plan::{WindowKind, Windows};
 
 use super::Run;
 use super::emit::Update;
-use crate::fault::Result;
+use super::fold::Folded;
+use crate::fault::{Fault, Result, unless_bad};
 use crate::message::{Coder, Message, Window};
 use crate::program::graph::{Aggregate, Node};
 use crate::state::{Row, keys};
@@ -18,6 +20,30 @@ pub(super) struct Turn<'a> {
     pub key: &'a [u8],
 }
 
+impl Turn<'_> {
+    /// If the record would do for a new key, the failure is the stored result's, and the next record would fail too.
+    #[inline]
+    pub fn add(&self, acc: Option<&[u8]>) -> Result<Folded> {
+        let add = |acc: Option<&[u8]>| self.step.fold.add(self.results, acc, self.message);
+        add(acc).or_else(|fault| {
+            let is_sound = || unless_bad(add(None).and_then(|first| add(first.as_deref())));
+            let is_limit = matches!(&*fault, Fault::Bad { cause, .. } if cause.contains(COST_LIMIT_EXCEEDED));
+            let is_stored = acc.is_some() && fault.is_bad() && !is_limit && is_sound()?.is_some();
+            Err(if is_stored { self.blame_result(fault) } else { fault })
+        })
+    }
+
+    #[cold]
+    pub fn blame_result(&self, fault: Box<Fault>) -> Box<Fault> {
+        let Fault::Bad { cause, .. } = &*fault else { return fault };
+        Box::new(Fault::Stored(format!(
+            "{}: a stored result cannot take a record that is sound by itself ({cause}), and no onError can make \
+             that right; correct the step so that it can, or compute its store again, with a reset of state: Recompute",
+            self.node.place
+        )))
+    }
+}
+
 impl Run<'_> {
     #[inline]
     pub(super) fn aggregate(&mut self, node: &Node, step: &Aggregate, message: &Message<'_>) -> Result {
@@ -27,7 +53,8 @@ impl Run<'_> {
         let is_null = message.value.is_null();
         // As in Kafka Streams, a null value counts in some kinds of window, and nowhere else.
         match step.windows {
-            None if is_null && !step.regrouped => return self.drop_record(),
+            None if step.regrouped => self.aggregate_change(&turn)?,
+            None if is_null => return self.drop_record(),
             None => self.aggregate_key(&turn)?,
             Some(Windows { kind: WindowKind::Hopping { size, advance }, grace, .. }) => {
                 self.hop(&turn, size, advance, grace)?
@@ -45,21 +72,10 @@ impl Run<'_> {
 
     #[inline]
     fn aggregate_key(&mut self, turn: &Turn<'_>) -> Result {
-        let Turn { node, step, results, message, key } = *turn;
+        let Turn { node, step, message, key, .. } = *turn;
         let before = self.live_row(node, step.store, key, message.timestamp)?;
         let old = before.as_ref().map(Row::value);
-        let new = match old {
-            Some(acc) if step.regrouped && !message.old.is_null() => {
-                let rest = step.fold.subtract(results, acc, &message.with_value(message.old))?;
-                if message.value.is_null() {
-                    rest
-                } else {
-                    step.fold.add(results, rest.as_deref(), message)?
-                }
-            }
-            _ if message.value.is_null() => None,
-            _ => step.fold.add(results, old, message)?,
-        };
+        let new = turn.add(old)?;
         let timestamp = result_time(before.as_ref(), message);
         self.put_row(step.store, key, before.as_ref(), timestamp, new.as_deref())?;
         self.publish(turn, &Update { window: None, new: new.as_deref(), old, timestamp })
@@ -78,7 +94,7 @@ impl Run<'_> {
             let key = keys::by_start(start, turn.key);
             let before = self.effects.state.store(store).get(&key)?;
             let old = before.as_ref().map(Row::value);
-            let new = turn.step.fold.add(turn.results, old, turn.message)?;
+            let new = turn.add(old)?;
             let timestamp = result_time(before.as_ref(), turn.message);
             self.put(store, &key, timestamp, new.as_deref())?;
             let window = Some(Window { start, end: start + size });

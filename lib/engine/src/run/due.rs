@@ -8,6 +8,7 @@ use super::Run;
 use crate::Header;
 use crate::fault::Result;
 use crate::program::graph::{Aggregate, Emit, Node, Step};
+use crate::state::Timer;
 
 /// About two thousand small entries.
 const SHARE: usize = 512 << 10;
@@ -18,28 +19,47 @@ impl Run<'_> {
     pub fn release_due(&mut self, node: &Node, headers: &[Header<'_>]) -> Result {
         let Some(timer) = &node.timer else { return Ok(()) };
         let mut budget = SHARE;
-        while self.effects.state.may_be_due(timer, self.effects.state.get(timer.clock, timer.register)) {
+        let now = |run: &Self| run.effects.state.get(timer.clock, timer.register);
+        while self.effects.state.may_be_due(timer, now(self)) {
             if budget == 0 {
                 self.effects.backlog = true;
                 break;
             }
-            for due in self.effects.state.take_due(timer, budget)? {
-                match &node.step {
-                    Step::StreamJoin(join) => self.release_unmatched(node, join, &due, headers)?,
-                    Step::Aggregate(step @ Aggregate { emit: Emit::Final { .. }, .. }) => {
-                        self.release_result(node, step, due.rest(), due.row.value())?;
-                    }
-                    _ => match self.effects.state.store(timer.queue).row(due.rest())? {
-                        Some(row) if row.timestamp() == due.time => {
-                            self.expire(node, timer.queue, due.rest(), &row)?
-                        }
-                        // A restore left this entry behind, so it must not count.
-                        _ => continue,
-                    },
-                }
-                budget = budget.saturating_sub(due.weight());
-            }
+            budget = self.release_share(node, timer, (now(self), budget), headers)?;
         }
         Ok(())
+    }
+
+    /// Sends on a share of what the node has kept, whether or not that is due.
+    pub fn flush(&mut self, node: &Node) -> Result {
+        let share = |timer| self.release_share(node, timer, (i64::MAX, SHARE), &[]).map(drop);
+        node.timer.as_ref().map_or(Ok(()), share)
+    }
+
+    /// Returns what is left of the budget.
+    fn release_share(
+        &mut self,
+        node: &Node,
+        timer: &Timer,
+        (now, mut budget): (i64, usize),
+        headers: &[Header<'_>],
+    ) -> Result<usize> {
+        for due in self.effects.state.take_due(timer, now, budget)? {
+            match &node.step {
+                Step::StreamJoin(join) => self.release_unmatched(node, join, &due, headers)?,
+                Step::Aggregate(step @ Aggregate { emit: Emit::Final { .. }, .. }) => {
+                    self.release_result(node, step, due.rest(), due.row.value())?;
+                }
+                _ => match self.effects.state.store(timer.queue).row(due.rest())? {
+                    Some(row) if row.timestamp() == due.time => {
+                        self.expire(node, timer.queue, due.rest(), &row)?
+                    }
+                    // A restore left this entry behind, so it must not count.
+                    _ => continue,
+                },
+            }
+            budget = budget.saturating_sub(due.weight());
+        }
+        Ok(budget)
     }
 }

@@ -5,7 +5,7 @@ use weir_plan::{WindowKind, WindowSuffix, Windows};
 
 use super::Run;
 use super::aggregate::Turn;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, unless_bad};
 use crate::message::{Datum, Held, Message, Window};
 use crate::outputs::Envelope;
 use crate::program::graph::{Aggregate, Emit, Node, Step};
@@ -54,9 +54,10 @@ impl Run<'_> {
     ) -> Result {
         let coder = &self.graph.stores[store].value;
         let value = coder.decode(update.new, &node.wanted.value)?;
-        let old = if node.wanted.old { coder.decode(update.old, &node.wanted.value)? } else { Held::NULL };
+        let old = unless_bad(coder.decode(update.old.filter(|_| node.wanted.old), &node.wanted.value))?;
+        let old = old.unwrap_or(Held::NULL);
         let Update { timestamp, window, .. } = *update;
-        self.forward(
+        self.forward_row(
             node,
             &Message { key, value: value.datum(), old: old.datum(), timestamp, headers, window },
         )

@@ -1,12 +1,25 @@
 //! `onError` and `onLate`.
 
+use weir_crds::pipeline::Format;
+
+use super::stateless::record;
 use super::{Run, Spent};
 use crate::fault::{Fault, Result};
+use crate::message::Message;
 use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Node, Remedy, Step};
 use crate::{Header, Partition, Record, Shape};
 
 const MAX_CAUSE_BYTES: usize = 1_000;
+
+/// Gives back a fault that no policy may deal with.
+#[cold]
+fn cause_at(node: &Node, fault: Box<Fault>) -> Result<String> {
+    match *fault.at(&node.place) {
+        Fault::Bad { cause, .. } => Ok(cause),
+        other => Err(Box::new(other)),
+    }
+}
 
 impl Run<'_> {
     /// Runs `work` under the node's policy. A failure that the policy deals with leaves no other effect.
@@ -14,16 +27,56 @@ impl Run<'_> {
     pub(super) fn guard(&mut self, node: &Node, work: impl FnOnce(&mut Self) -> Result) -> Result {
         let savepoint = self.effects.savepoint();
         let Err(fault) = work(self) else { return Ok(()) };
-        let cause = match *fault.at(&node.place) {
-            Fault::Bad { cause, .. } => cause,
-            other => return Err(Box::new(other)),
-        };
+        let cause = cause_at(node, fault)?;
         self.effects.roll_back(&savepoint);
+        self.remedy(node, self.subject, cause)
+    }
+
+    /// In a table, a row that fails is left out of what follows, and the table keeps it. Elsewhere the record fails.
+    #[inline]
+    pub(super) fn or_leave_out<T>(
+        &mut self,
+        node: &Node,
+        row: &Message<'_>,
+        result: Result<T>,
+    ) -> Result<Option<T>> {
+        match result {
+            Err(fault) if node.takes_rows => self.leave_out(node, row, fault).map(|()| None),
+            other => other.map(Some),
+        }
+    }
+
+    /// A dead letter holds the row as it reached the step.
+    #[cold]
+    pub(super) fn leave_out(&mut self, node: &Node, row: &Message<'_>, fault: Box<Fault>) -> Result {
+        let cause = cause_at(node, fault)?;
+        let encode = |datum| self.encode_for_sink(&None, datum).unwrap_or((None, Format::Bytes));
+        let ((key, key_format), (value, value_format)) = (encode(row.key), encode(row.value));
+        let shape = Shape { key: key_format, value: value_format, window: None };
+        self.remedy(node, (&record(row, key.as_deref(), value.as_deref()), shape), cause)
+    }
+
+    /// For a row that a record has only met.
+    #[cold]
+    pub(super) fn blame_stored(
+        &mut self,
+        node: &Node,
+        row: (&Record<'_>, Shape),
+        fault: Box<Fault>,
+    ) -> Result {
+        self.remedy(node, row, cause_at(node, fault)?).map_err(|fault| match *fault {
+            Fault::Stop(cause) => Fault::stored_row(&cause),
+            _ => fault,
+        })
+    }
+
+    #[cold]
+    fn remedy(&mut self, node: &Node, subject: (&Record<'_>, Shape), cause: String) -> Result {
         let graph = self.graph;
         match &graph.policies[node.policy].on_error {
             Remedy::Stop => return Err(Box::new(Fault::Stop(cause))),
             Remedy::Skip => self.effects.stats.skipped += 1,
-            Remedy::DeadLetter(to) => self.dead_letter(to, &cause)?,
+            Remedy::DeadLetter(to) => self.dead_letter(to, subject, &cause)?,
         }
         let origin = self.origin;
         self.effects.last_handled = Some(format!(
@@ -50,6 +103,7 @@ impl Run<'_> {
             subject,
             horizon,
             is_releasing: true,
+            is_replaying: false,
             spent: Spent::default(),
         };
         run.guard(node, work)
@@ -66,13 +120,17 @@ impl Run<'_> {
         match &graph.policies[node.policy].on_late {
             Remedy::Stop => Err(Box::new(Fault::Stop(format!("{}, and onLate is Stop", cause())))),
             Remedy::Skip => Ok(()),
-            Remedy::DeadLetter(to) => self.dead_letter(to, &cause()),
+            Remedy::DeadLetter(to) => self.dead_letter(to, self.subject, &cause()),
         }
     }
 
     #[cold]
-    fn dead_letter(&mut self, to: &Destination, cause: &str) -> Result {
-        let (record, shape) = self.subject;
+    fn dead_letter(
+        &mut self,
+        to: &Destination,
+        (record, shape): (&Record<'_>, Shape),
+        cause: &str,
+    ) -> Result {
         let (partition, offset) = (self.origin.partition.to_string(), self.origin.offset.to_string());
         let report = [
             ("weir.error.topic", self.origin.topic),

@@ -25,6 +25,13 @@ impl Fold {
         }
     }
 
+    /// Whether the message's value could be added if it were the only one. A reduce has to add it to itself for that.
+    pub(super) fn try_alone(&self, coder: &Coder, message: &Message<'_>) -> Result {
+        let Self::Formulas(fold) = self else { return Ok(()) };
+        let first = self.add(coder, None, message)?;
+        if fold.initial.is_some() { Ok(()) } else { self.add(coder, first.as_deref(), message).map(drop) }
+    }
+
     /// Takes out the message's value.
     pub(super) fn subtract(&self, coder: &Coder, acc: &[u8], message: &Message<'_>) -> Result<Folded> {
         let Self::Formulas(fold) = self else { return count(Some(acc), -1) };

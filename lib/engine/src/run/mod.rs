@@ -9,6 +9,8 @@ mod failure;
 mod fold;
 mod function;
 mod query;
+mod recompute;
+mod regroup;
 mod sessions;
 mod sliding;
 mod source;
@@ -17,9 +19,11 @@ mod stream_join;
 mod table;
 mod table_join;
 mod time;
+mod view;
 
 use std::sync::Arc;
 
+pub(crate) use recompute::is_closed;
 pub(crate) use source::{Decoded, ordering_time};
 pub(crate) use time::Horizon;
 
@@ -30,12 +34,15 @@ use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Graph, Node, Step};
 use crate::query::Rolls;
 use crate::state::values::Origin;
-use crate::state::{Row, State};
+use crate::state::{Cursor, Row, State};
 use crate::{Header, Outputs, Partition, Record, Shape, Store};
 
 /// What one record may cause. A fan-out beyond these would stall the task or exhaust its memory.
 const MAX_STEPS_PER_RECORD: usize = 2_000_000;
 const MAX_BYTES_PER_RECORD: usize = 64 << 20;
+
+/// The most that a changelog record has beyond an entry's key and value.
+const CHANGELOG_EXTRA: usize = 12;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
@@ -63,6 +70,7 @@ pub(crate) struct Effects {
     pub stats: Stats,
     pub queries: Rolls,
     pub calls: Calls,
+    pub cursor: Cursor,
     /// A timer has due entries left, or a clock may move. Both come before the next record.
     pub backlog: bool,
     /// The record has failed only so that it waits for earlier ones.
@@ -114,6 +122,8 @@ pub(crate) struct Run<'a> {
     pub horizon: Horizon<'a>,
     /// The work is on something that a store has kept.
     pub is_releasing: bool,
+    /// The record has been read before, and is only for the stores that were cleared since.
+    pub is_replaying: bool,
     pub spent: Spent,
 }
 
@@ -138,7 +148,15 @@ impl Run<'_> {
     #[inline]
     fn forward_to(&mut self, node: &Node, next: usize, message: &Message<'_>) -> Result {
         let next = &self.graph.nodes[next];
-        if next.policy == node.policy {
+        if self.is_replaying && node.gates_replay && !next.takes_replay {
+            return Ok(());
+        }
+        if let Some(scan) = next.filled_by
+            && !self.passes_fill(scan, message)?
+        {
+            return Ok(());
+        }
+        if next.policy == node.policy && !node.guards_next {
             self.step(next, message)
         } else {
             self.guard(next, |run| run.step(next, message))
@@ -146,7 +164,9 @@ impl Run<'_> {
     }
 
     fn step(&mut self, node: &Node, message: &Message<'_>) -> Result {
-        let result = self.spend_step().and_then(|()| match &node.step {
+        // A table has had the update, so all that derives from it must get it, whatever the record has cost.
+        let spent = if node.takes_rows { Ok(()) } else { self.spend_step() };
+        let result = spent.and_then(|()| match &node.step {
             Step::Read(_) | Step::Enter => self.forward(node, message),
             Step::Filter(condition) => self.filter(node, condition, message),
             Step::TableFilter(condition) => self.filter_table(node, condition, message),
@@ -155,7 +175,7 @@ impl Run<'_> {
             Step::Repartition { channel, by, keep_null_keys } => {
                 self.repartition(channel, by, *keep_null_keys, message)
             }
-            Step::Regroup { channel, key, value } => self.regroup(channel, key, value, message),
+            Step::Regroup { channel, key, value } => self.regroup(node, channel, (key, value), message),
             Step::Table { store } => self.table(node, *store, message),
             Step::Aggregate(aggregate) => self.aggregate(node, aggregate, message),
             Step::Dedupe(dedupe) => self.dedupe(node, dedupe, message),
@@ -166,9 +186,21 @@ impl Run<'_> {
             // What a query notes of a failure cannot be taken back.
             Step::Attach { .. } if self.effects.calls.is_rehearsing => Ok(()),
             Step::Attach { store, .. } => self.attach(*store, message),
+            Step::Write(write) if node.takes_rows => {
+                self.unmetered(|run| run.write_row(node, write, message))
+            }
             Step::Write(write) => self.write(write, message),
         });
         result.map_err(|fault| fault.at(&node.place))
+    }
+
+    /// What `work` writes counts towards the record's limit, but does not fail by it.
+    #[inline]
+    fn unmetered(&mut self, work: impl FnOnce(&mut Self) -> Result) -> Result {
+        let before = std::mem::take(&mut self.spent.bytes);
+        let result = work(self);
+        self.spent.bytes += before;
+        result
     }
 
     #[inline]
@@ -198,14 +230,7 @@ impl Run<'_> {
                 to.topic
             )));
         }
-        let size = Destination::framed_size(payload, headers);
-        if size > to.max_bytes {
-            let (topic, limit) = (&to.topic, to.max_bytes);
-            return Err(Fault::bad(format!(
-                "a record of {size} bytes is too large for {topic}, which takes {limit}; raise its max.message.bytes"
-            )));
-        }
-        self.spent.bytes += size;
+        self.spent.bytes += to.check_size(payload, headers)?;
         if self.spent.bytes > MAX_BYTES_PER_RECORD {
             return Err(Fault::bad(format!(
                 "one record fans out into more than {} MiB",
@@ -243,8 +268,6 @@ impl Run<'_> {
     /// Writes an entry of a store, or deletes it.
     #[inline]
     fn put(&mut self, store: usize, key: &[u8], timestamp: i64, value: Option<&[u8]>) -> Result {
-        /// The most that a changelog record has beyond an entry's key and value.
-        const CHANGELOG_EXTRA: usize = 12;
         let graph = self.graph;
         if let Some(changelog) = &graph.stores[store].changelog {
             self.admit(

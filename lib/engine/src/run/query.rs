@@ -43,8 +43,17 @@ impl Run<'_> {
             steps: MAX_STEPS_PER_RECORD - MAX_QUERY_STEPS,
             bytes: MAX_BYTES_PER_RECORD - MAX_QUERY_BYTES,
         };
-        let mut run =
-            Run { graph, globals, effects: self.effects, origin, subject, horizon, is_releasing, spent };
+        let mut run = Run {
+            graph,
+            globals,
+            effects: self.effects,
+            origin,
+            subject,
+            horizon,
+            is_releasing,
+            is_replaying: false,
+            spent,
+        };
         let result = graph.nodes.first().map_or(Ok(()), |entry| run.forward(entry, message));
         let fans_out = run.spent.steps > MAX_STEPS_PER_RECORD || run.spent.bytes > MAX_BYTES_PER_RECORD;
         let (outputs, queries) = (&mut self.effects.outputs, &mut self.effects.queries);
@@ -71,7 +80,9 @@ impl Run<'_> {
             Fault::Bad { cause, .. } if cause.contains(COST_LIMIT_EXCEEDED) => {
                 queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause));
             }
-            Fault::Bad { cause, .. } | Fault::Stop(cause) => queries.fail(store, position, cause),
+            Fault::Bad { cause, .. } | Fault::Stop(cause) | Fault::Stored(cause) => {
+                queries.fail(store, position, cause)
+            }
             Fault::Pending(Pending { is_overdue: false, .. }) => return Err(fault),
             // Waiting longer would hold up the pipeline, and skipping would hide that a match is missing.
             Fault::Unavailable(cause) | Fault::Pending(Pending { cause, .. }) => {

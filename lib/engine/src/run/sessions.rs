@@ -47,9 +47,12 @@ impl Run<'_> {
 
         let mut acc = None;
         for (_, row) in &merging {
-            acc = step.fold.merge(results, acc.as_deref(), row.value(), message)?;
+            acc = step
+                .fold
+                .merge(results, acc.as_deref(), row.value(), message)
+                .map_err(|fault| turn.blame_result(fault))?;
         }
-        let new = step.fold.add(results, acc.as_deref(), message)?;
+        let new = turn.add(acc.as_deref())?;
 
         // Kafka Streams sends a session's updates with no headers.
         let turn = Turn { message: &Message { headers: &[], ..*message }, ..*turn };

@@ -94,16 +94,14 @@ impl Run<'_> {
     }
 
     fn open_window(&mut self, slide: &Slide<'_>, start: i64, neighbour: Option<&Row>) -> Result {
-        let Turn { step, results, message, .. } = *slide.turn;
-        let new = step.fold.add(results, neighbour.map(Row::value), message)?;
-        self.set_window(slide, start, new.as_deref(), None, message.timestamp)
+        let new = slide.turn.add(neighbour.map(Row::value))?;
+        self.set_window(slide, start, new.as_deref(), None, slide.turn.message.timestamp)
     }
 
     fn add_to_window(&mut self, slide: &Slide<'_>, start: i64, before: Option<&Row>) -> Result {
-        let Turn { step, results, message, .. } = *slide.turn;
         let old = before.map(Row::value);
-        let new = step.fold.add(results, old, message)?;
-        self.set_window(slide, start, new.as_deref(), old, result_time(before, message))
+        let new = slide.turn.add(old)?;
+        self.set_window(slide, start, new.as_deref(), old, result_time(before, slide.turn.message))
     }
 
     fn set_window(

@@ -4,7 +4,7 @@ use weir_plan::expr::Value;
 
 use super::Run;
 use super::event_time::{EventTime, event_time};
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, unless_bad};
 use crate::message::{Datum, Message};
 use crate::program::graph::{Decoder, Graph, Input, Node, Read, Step};
 use crate::wire::Change;
@@ -52,6 +52,9 @@ impl Run<'_> {
             self.subject.1 = Shape { key: decoder.key.format(), value: decoder.value.format(), window: None };
             let message = decoded.fill(decoder, record);
             for (node, read) in readers(graph, decoder) {
+                if self.is_replaying && !node.takes_replay {
+                    continue;
+                }
                 self.guard(node, |run| {
                     let message = message.as_ref().map_err(Clone::clone)?;
                     let EventTime { time, is_own } = event_time(read, message, now)?;
@@ -64,10 +67,32 @@ impl Run<'_> {
                     Ok(())
                 })?;
             }
+            if decoder.changes && message.is_err() {
+                self.read_either_row(decoder, decoded)?;
+            }
         }
         self.effects.stats.processed += 1;
         self.effects.stats.ahead += u64::from(is_ahead);
         Ok(latest)
+    }
+
+    /// A row that cannot be decoded counts neither when it comes nor when it goes, but the other one of its change does.
+    #[cold]
+    fn read_either_row(&mut self, decoder: &Decoder, decoded: &mut Decoded) -> Result {
+        let record = self.subject.0;
+        let Some(Change { new: new @ Some(_), old: old @ Some(_) }) = record.value.and_then(Change::parse)
+        else {
+            return Ok(());
+        };
+        for half in [Change { new: None, old }.to_bytes(), Change { new, old: None }.to_bytes()] {
+            let Some(message) = unless_bad(decoded.fill(decoder, &Record { value: Some(&half), ..*record }))?
+            else {
+                continue;
+            };
+            readers(self.graph, decoder)
+                .try_for_each(|(node, _)| self.guard(node, |run| run.forward(node, &message)))?;
+        }
+        Ok(())
     }
 }
 

@@ -6,11 +6,11 @@ use weir_crds::pipeline::Format;
 use weir_plan::expr::{Value, write_text};
 
 use super::Run;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, unless_bad};
 use crate::formula::{Formula, apply_or};
 use crate::message::{Coder, Datum, Held, Message};
 use crate::program::graph::{Channel, Map, Node, Write};
-use crate::wire::Change;
+use crate::state::KeyBuf;
 use crate::{Header, Partition, Record, Shape};
 
 impl Run<'_> {
@@ -21,13 +21,11 @@ impl Run<'_> {
 
     /// A row that stops passing is deleted.
     pub(super) fn filter_table(&mut self, node: &Node, condition: &Formula, message: &Message<'_>) -> Result {
-        let mut rows = [message.value, message.old];
-        for row in &mut rows {
-            if !row.is_null() && !condition.test(&message.with_value(*row))? {
-                *row = Datum::Null;
-            }
-        }
-        let [value, old] = rows;
+        let passes =
+            |row: Datum<'_>| if row.is_null() { Ok(false) } else { condition.test(&message.with_value(row)) };
+        let kept = |row, passes| if passes == Some(true) { row } else { Datum::Null };
+        let value = kept(message.value, self.or_leave_out(node, message, passes(message.value))?);
+        let old = kept(message.old, unless_bad(passes(message.old))?);
         if value.is_null() && old.is_null() {
             Ok(())
         } else {
@@ -43,18 +41,19 @@ impl Run<'_> {
             Datum::Null if map.table => Ok(Held::NULL),
             row => apply_or(&map.value, row, &message.with_value(row), &[]),
         };
-        let (key, value) = (apply_or(&map.key, message.key, message, &[])?, row(message.value)?);
-        let old = if map.table && node.wanted.old { row(message.old)? } else { Held::NULL };
+        let (key, value) = (apply_or(&map.key, message.key, message, &[])?, row(message.value));
+        let value = if map.table { self.or_leave_out(node, message, value)? } else { Some(value?) };
+        let headers =
+            map.headers.as_ref().filter(|_| !map.table || (value.is_some() && !message.value.is_null()));
+        let old = if map.table && node.wanted.old { unless_bad(row(message.old))? } else { None };
+        let (value, old) = (value.unwrap_or(Held::NULL), old.unwrap_or(Held::NULL));
         let mapped = Message { key: key.datum(), value: value.datum(), old: old.datum(), ..*message };
-        match map.headers.as_ref().filter(|_| !(map.table && message.value.is_null())) {
-            None => self.forward(node, &mapped),
-            Some(formula) => {
-                let built = build_headers(&formula.value(message)?)?;
-                let headers: Vec<Header<'_>> =
-                    built.iter().map(|(name, value)| (name.as_slice(), value.as_deref())).collect();
-                self.forward(node, &Message { headers: &headers, ..mapped })
-            }
-        }
+        let Some(formula) = headers else { return self.forward(node, &mapped) };
+        let built = formula.value(message).and_then(|headers| build_headers(&headers));
+        // Headers are no part of a row, so it goes on without them.
+        let built =
+            if map.table { self.or_leave_out(node, message, built)?.unwrap_or_default() } else { built? };
+        self.forward(node, &Message { headers: &borrowed(&built), ..mapped })
     }
 
     pub(super) fn flat_map(
@@ -104,50 +103,29 @@ impl Run<'_> {
         )
     }
 
-    /// A row that stays in its group is one record, so that no result shows it half moved.
-    pub(super) fn regroup(
-        &mut self,
-        channel: &Channel,
-        key: &Formula,
-        value: &Option<Formula>,
-        message: &Message<'_>,
-    ) -> Result {
-        let encode = |row: Datum<'_>| -> Result<[Option<Vec<u8>>; 2]> {
-            if row.is_null() {
-                return Ok([None, None]);
+    #[inline]
+    pub(super) fn write(&mut self, write: &Write, message: &Message<'_>) -> Result {
+        let written = self.encode_record(write, message)?;
+        self.produce(&write.to, written.partition, written.shape, &written.record(message))
+    }
+
+    /// A row that the sink cannot take is withdrawn, or the sink would keep the one before it.
+    #[inline]
+    pub(super) fn write_row(&mut self, node: &Node, write: &Write, message: &Message<'_>) -> Result {
+        let written = self
+            .encode_record(write, message)
+            .and_then(|written| write.to.check_size(written.payload(), message.headers).map(|_| written));
+        match self.or_leave_out(node, message, written)? {
+            Some(written) => {
+                self.produce(&write.to, written.partition, written.shape, &written.record(message))
             }
-            let message = message.with_value(row);
-            let key = channel.key.encode(key.apply(&message, &[])?.datum())?.map(Cow::into_owned);
-            Ok([
-                key,
-                channel.value.encode(apply_or(value, row, &message, &[])?.datum())?.map(Cow::into_owned),
-            ])
-        };
-        let ([new_key, new], [old_key, old]) = (encode(message.value)?, encode(message.old)?);
-        if new_key.is_none() && !message.value.is_null() {
-            self.drop_keyless()?;
-        }
-        self.note_sent(channel, message);
-        let mut send = |key: &[u8], new: Option<&[u8]>, old: Option<&[u8]>| {
-            let change = Change { new, old }.to_bytes();
-            self.produce(
-                &channel.to,
-                Partition::of(Some(key)),
-                Shape::OPAQUE,
-                &record(message, Some(key), Some(&change)),
-            )
-        };
-        match (new_key.zip(new), old_key.zip(old)) {
-            (Some((key, new)), Some((old_key, old))) if key == old_key => send(&key, Some(&new), Some(&old)),
-            (new, old) => {
-                old.map_or(Ok(()), |(key, old)| send(&key, None, Some(&old)))?;
-                new.map_or(Ok(()), |(key, new)| send(&key, Some(&new), None))
-            }
+            None => unless_bad(self.write(write, &Message { value: Datum::Null, headers: &[], ..*message }))
+                .map(drop),
         }
     }
 
     #[inline]
-    pub(super) fn write(&mut self, write: &Write, message: &Message<'_>) -> Result {
+    fn encode_record<'d>(&self, write: &Write, message: &Message<'d>) -> Result<Written<'d>> {
         let (key, key_format) =
             self.encode_for_sink(&write.key, message.key).map_err(|fault| fault.within("key"))?;
         let (value, value_format) =
@@ -159,18 +137,13 @@ impl Run<'_> {
             (Some(key), Some(window), Some(suffix)) => Some(window.key(key, suffix)),
             _ => None,
         };
-        self.produce(
-            &write.to,
-            partition,
-            shape,
-            &record(message, windowed.as_deref().or(key.as_deref()), value.as_deref()),
-        )
+        Ok(Written { key, windowed, value, partition, shape })
     }
 
     /// With no fixed format, text and bytes are written as they are, and all else as JSON. So no two kinds
     /// of binary number end up in one topic.
     #[inline]
-    fn encode_for_sink<'d>(
+    pub(super) fn encode_for_sink<'d>(
         &self,
         coder: &Option<Coder>,
         datum: Datum<'d>,
@@ -185,14 +158,49 @@ impl Run<'_> {
     }
 }
 
+/// A record for a sink.
+struct Written<'a> {
+    key: Option<Cow<'a, [u8]>>,
+    /// In the key's place.
+    windowed: Option<KeyBuf>,
+    value: Option<Cow<'a, [u8]>>,
+    partition: Partition,
+    shape: Shape,
+}
+
+impl Written<'_> {
+    #[inline]
+    fn key(&self) -> Option<&[u8]> {
+        self.windowed.as_deref().or(self.key.as_deref())
+    }
+
+    #[inline]
+    fn payload(&self) -> usize {
+        self.key().map_or(0, <[u8]>::len) + self.value.as_deref().map_or(0, <[u8]>::len)
+    }
+
+    #[inline]
+    fn record<'a>(&'a self, message: &Message<'a>) -> Record<'a> {
+        record(message, self.key(), self.value.as_deref())
+    }
+}
+
 #[inline]
-fn record<'a>(message: &Message<'a>, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Record<'a> {
+pub(super) fn record<'a>(
+    message: &Message<'a>,
+    key: Option<&'a [u8]>,
+    value: Option<&'a [u8]>,
+) -> Record<'a> {
     Record { offset: 0, timestamp: message.timestamp, key, value, headers: message.headers }
 }
 
-type OwnedHeader = (Vec<u8>, Option<Vec<u8>>);
+pub(super) type OwnedHeader = (Vec<u8>, Option<Vec<u8>>);
 
-fn build_headers(headers: &Value) -> Result<Vec<OwnedHeader>> {
+pub(super) fn borrowed(headers: &[OwnedHeader]) -> Vec<Header<'_>> {
+    headers.iter().map(|(name, value)| (name.as_slice(), value.as_deref())).collect()
+}
+
+pub(super) fn build_headers(headers: &Value) -> Result<Vec<OwnedHeader>> {
     let bytes = |value: &Value| -> Result<_> {
         let mut bytes = Vec::new();
         match value {

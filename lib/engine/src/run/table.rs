@@ -1,9 +1,9 @@
 //! Key-value stores: tables, and the time to live that they share with aggregates and dedupe.
 
-use super::Run;
 use super::emit::Update;
-use crate::fault::Result;
-use crate::message::Message;
+use super::{CHANGELOG_EXTRA, Run};
+use crate::fault::{Result, unless_bad};
+use crate::message::{Datum, Held, Message};
 use crate::program::graph::{Emit, Node, Step};
 use crate::state::{Register, Row, keys};
 
@@ -13,15 +13,32 @@ impl Run<'_> {
         let Some(key) = spec.key.encode(message.key)? else { return self.drop_keyless() };
         let needs_before = node.wanted.old || node.timer.is_some();
         let before = if needs_before { self.live_row(node, store, &key, message.timestamp)? } else { None };
-        let bytes = spec.value.encode(message.value).map_err(|fault| fault.within("value"))?;
+        let mut bytes = spec.value.encode(message.value).map_err(|fault| fault.within("value"));
+        if let (Ok(Some(value)), Some(changelog), true) = (&bytes, &spec.changelog, node.takes_rows) {
+            let fits = changelog.check_size(1 + key.len() + value.len() + CHANGELOG_EXTRA, &[]);
+            bytes = fits.and(bytes);
+        }
+        let bytes = self.or_leave_out(node, message, bytes)?.flatten();
         self.put_row(store, &key, before.as_ref(), message.timestamp, bytes.as_deref())?;
 
-        let value = spec.value.as_stored(message.value, bytes.as_deref(), &node.wanted.value)?;
-        let old = spec
-            .value
-            .decode(before.as_ref().filter(|_| node.wanted.old).map(Row::value), &node.wanted.value)?;
-        self.forward(node, &Message { value: value.datum(), old: old.datum(), window: None, ..*message })?;
+        let value = bytes.as_ref().map_or(Datum::Null, |_| message.value);
+        let value = spec.value.as_stored(value, bytes.as_deref(), &node.wanted.value)?;
+        let old = before.as_ref().filter(|_| node.wanted.old).map(Row::value);
+        let old = unless_bad(spec.value.decode(old, &node.wanted.value))?.unwrap_or(Held::NULL);
+        self.forward_row(
+            node,
+            &Message { value: value.datum(), old: old.datum(), window: None, ..*message },
+        )?;
         self.release_due(node, &[])
+    }
+
+    /// Sends on an update of the node's store.
+    #[inline]
+    pub(super) fn forward_row(&mut self, node: &Node, message: &Message<'_>) -> Result {
+        if !node.withdraws_for.is_empty() {
+            self.withdraw(node, message)?;
+        }
+        self.forward(node, message)
     }
 
     /// The row of `key`, as a record of that time finds it.

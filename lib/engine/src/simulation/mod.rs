@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use cluster::Cluster;
+#[cfg(test)]
+pub(crate) use cluster::editor::Editor;
 use weir_plan::{SubTopology, TopicRef, TopicRole};
 
 use crate::{

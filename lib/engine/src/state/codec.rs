@@ -82,6 +82,40 @@ impl StoreCodec {
         keys::segmented(self.segment_of(time), key, time, tail)
     }
 
+    /// What a row of a table is found by: its key, with the window if it has one.
+    pub(crate) fn row_key(&self, key: &[u8], window: Option<Window>) -> KeyBuf {
+        let (StoreKind::Windowed(windows), Some(Window { start, end })) = (self.kind, window) else {
+            return KeyBuf::from_slice(key);
+        };
+        match windows.kind {
+            WindowKind::Hopping { .. } => keys::by_start(start, key),
+            WindowKind::Sliding { .. } => self.segmented(key, start, &[]),
+            WindowKind::Session { .. } => self.segmented(key, end, &start.to_be_bytes()),
+        }
+    }
+
+    pub(crate) fn split_row_key<'a>(&self, row_key: &'a [u8]) -> Option<(&'a [u8], Option<Window>)> {
+        let StoreKind::Windowed(windows) = self.kind else { return Some((row_key, None)) };
+        let (key, start, end) = match windows.kind {
+            WindowKind::Hopping { size, .. } => {
+                let mut reader = Reader(row_key);
+                let start = reader.long()?;
+                (reader.0, start, start.checked_add(size)?)
+            }
+            WindowKind::Sliding { size } => {
+                let (key, mut rest) = keys::split_segmented(row_key)?;
+                let start = rest.long()?;
+                (key, start, start.checked_add(size)?)
+            }
+            WindowKind::Session { .. } => {
+                let (key, mut rest) = keys::split_segmented(row_key)?;
+                let end = rest.long()?;
+                (key, rest.long()?, end)
+            }
+        };
+        Some((key, Some(Window { start, end })))
+    }
+
     /// Turns one changelog record into writes. Like Kafka Streams, it passes over a null key.
     pub fn restore(&self, record: &Record<'_>, into: &mut WriteSet) -> Result<(), RestoreError> {
         let Some(key) = record.key else { return Ok(()) };

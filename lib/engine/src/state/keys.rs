@@ -3,6 +3,7 @@
 //! | store | key |
 //! |---|---|
 //! | key-value | key |
+//! | a result that is being computed again | `STAGED`, the number of the recomputation, key |
 //! | with a time to live | `ROWS`, key; and for each row the queue entry: lane 0, timestamp, key |
 //! | tumbling, hopping | start, key |
 //! | sliding | segment, length, key, start |
@@ -50,6 +51,12 @@ pub(crate) fn earlier(identity: &[u8], period: i64) -> KeyBuf {
 
 pub(super) fn is_earlier(key: &[u8]) -> bool {
     key.split_last_chunk::<8>().is_some_and(|(rest, _)| rest.ends_with(EARLIER))
+}
+
+pub(crate) const STAGED: &[u8] = b"\xffweir-staged";
+
+pub(crate) fn staged(number: u64) -> KeyBuf {
+    concat(&[STAGED, &number.to_be_bytes()])
 }
 
 /// The lane, the time and the rest.

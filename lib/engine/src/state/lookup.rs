@@ -190,26 +190,14 @@ impl Lookup {
     }
 
     fn split<'a>(&self, stored: &'a [u8]) -> Option<(&'a [u8], Option<Span>)> {
-        let (key, start, end) = match self.layout {
+        let row_key = match self.layout {
             Layout::Plain([ROWS]) if keys::is_earlier(stored) => return None,
-            Layout::Plain(prefix) => return Some((stored.strip_prefix(prefix)?, None)),
-            Layout::Hopping { size, .. } => {
-                let mut reader = Reader(stored);
-                let start = reader.long()?;
-                (reader.0, start, start.checked_add(size)?)
-            }
-            Layout::Sliding { size } => {
-                let (key, mut rest) = keys::split_segmented(stored)?;
-                let start = rest.long()?;
-                (key, start, start.checked_add(size)?)
-            }
-            Layout::Session => {
-                let (key, mut rest) = keys::split_segmented(stored)?;
-                let end = rest.long()?;
-                (key, rest.long()?, end)
-            }
+            Layout::Plain([]) if stored.starts_with(keys::STAGED) => return None,
+            Layout::Plain(prefix) => stored.strip_prefix(prefix)?,
+            Layout::Hopping { .. } | Layout::Sliding { .. } | Layout::Session => stored,
         };
-        Some((key, Some((start, end))))
+        let (key, window) = self.codec.split_row_key(row_key)?;
+        Some((key, window.map(|window| (window.start, window.end))))
     }
 }
 

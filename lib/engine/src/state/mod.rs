@@ -1,6 +1,7 @@
 //! A task's stores and clocks, with a journal so that a failed record can be taken back.
 
 mod codec;
+mod cursor;
 pub(crate) mod keys;
 mod layers;
 mod lookup;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use codec::split_windowed;
 pub use codec::{Logged, RestoreError, StoreCodec};
+pub(crate) use cursor::Cursor;
 pub(crate) use keys::{KeyBuf, Row};
 pub(crate) use layers::{Layers, Timed};
 pub use lookup::{Found, KeyRange, Keys, Lookup};

@@ -115,10 +115,10 @@ impl State {
         Ok(())
     }
 
-    /// Removes the first entries that are due, by time, lane and key. They weigh about `budget` at most.
-    pub fn take_due(&mut self, timer: &Timer, budget: usize) -> Result<Vec<Due>> {
+    /// Removes the first entries that are due at `now`, by time, lane and key. They weigh about `budget` at most.
+    pub fn take_due(&mut self, timer: &Timer, now: i64, budget: usize) -> Result<Vec<Due>> {
         let mut due = Vec::new();
-        for (lane, deadline) in timer.deadlines(self.get(timer.clock, timer.register)) {
+        for (lane, deadline) in timer.deadlines(now) {
             if self.lane_may_be_due(timer.queue, lane, deadline) {
                 let floor = self.peek(timer.queue, lane, deadline, budget, &mut due)?;
                 self.set_floor(timer.queue, lane, &floor);

@@ -83,6 +83,7 @@ impl Task {
         let savepoint = self.effects.savepoint();
         let own = (self.last_record, self.is_dirty, self.wall.is_fresh);
         let effects = (self.effects.backlog, self.effects.last_handled.take());
+        let scan = (self.effects.cursor.clone(), self.scanning.clone());
         let inputs: Vec<_> = self.inputs.iter().flatten().map(|input| (input.offset, input.time)).collect();
         let (limit, mut taken) = (self.effects.bytes() + BUFFER_LIMIT, Vec::new());
 
@@ -101,6 +102,7 @@ impl Task {
         self.effects.roll_back(&savepoint);
         self.effects.calls.tapes.iter_mut().for_each(Tape::rewind);
         (self.effects.backlog, self.effects.last_handled) = effects;
+        (self.effects.cursor, self.scanning) = scan;
         (self.last_record, self.is_dirty, self.wall.is_fresh) = own;
         for (input, record) in taken.into_iter().rev() {
             if let Some(input) = &mut self.inputs[input] {

@@ -8,6 +8,7 @@ mod clocks;
 mod idling;
 mod input;
 mod order;
+mod orders;
 mod progress;
 mod schemas;
 mod watch;
@@ -22,6 +23,7 @@ use idling::Idling;
 pub(crate) use input::Input;
 pub use input::QUEUE_ALLOWANCE;
 use input::Queued;
+use orders::Scanning;
 use weir_plan::report::{Losses, QueryProgress};
 use weir_plan::{QueryId, TaskId};
 
@@ -83,6 +85,7 @@ pub struct Task {
     /// No record is ever on its way to it, so none waits, and no input holds a clock back.
     is_eager: bool,
     buffer_limit: usize,
+    scanning: Scanning,
     losses: Losses,
     sealed_progress: BTreeMap<String, i64>,
     sealed_positions: Vec<Option<Position>>,
@@ -113,14 +116,17 @@ impl Task {
             Metadata::parse(position.as_ref().map_or("", |position| &position.metadata))
         };
         let metadata: Vec<_> = inputs.iter().map(parse).collect();
-        let input = |(position, metadata): (&Option<Position>, &Metadata)| {
-            Some(Input::new(position.as_ref()?.offset, metadata.time))
+        let input = |(index, position): (usize, &Option<Position>)| {
+            let mut input = Input::new(position.as_ref()?.offset, metadata[index].time);
+            input.at_end = graph.inputs[index].is_held;
+            Some(input)
         };
+        let (scanning, cursor, answers) = Scanning::resume(graph, &metadata);
         let mut task = Self {
             name: id.to_string(),
             partition: id.partition,
             globals,
-            inputs: inputs.iter().zip(&metadata).map(input).collect(),
+            inputs: inputs.iter().enumerate().map(input).collect(),
             effects: Effects {
                 state: State::new(&graph.stores, stores, &graph.clocks.slots),
                 outputs: Outputs::default(),
@@ -128,6 +134,7 @@ impl Task {
                 stats: Stats::default(),
                 queries: Default::default(),
                 calls: Calls { tapes: graph.functions().map(|_| Tape::new()).collect(), ..Calls::default() },
+                cursor,
                 // The last owner may have left one.
                 backlog: true,
                 wants_to_wait: false,
@@ -150,7 +157,8 @@ impl Task {
             is_eager: false,
             buffer_limit: BUFFER_LIMIT,
             losses: clocks::losses(&metadata),
-            sealed_progress: BTreeMap::new(),
+            scanning,
+            sealed_progress: answers,
             sealed_positions: inputs,
             broken: None,
             graph: graph.clone(),
@@ -163,8 +171,9 @@ impl Task {
     /// Processes a record, or queues it until its turn. One that was offered before is not taken twice.
     #[inline]
     pub fn offer(&mut self, input: usize, record: &Record<'_>, now_ms: i64) -> Result<(), TaskError> {
+        let is_held = self.is_held(input);
         let own = self.begin(input, now_ms)?;
-        if record.offset < own.fetched {
+        if record.offset < own.fetched || is_held {
             return self.work_off();
         }
         (own.at_end, own.is_stalled, own.offered_below) = (false, false, record.offset.saturating_add(1));
@@ -181,6 +190,7 @@ impl Task {
         let awaits = spec.timing.awaits_itself || !spec.timing.awaits.is_empty();
         let may_wait =
             self.effects.backlog || !self.graph.calling.is_empty() || awaits || self.pending.is_some();
+        let may_wait = may_wait || self.stands_still() || self.may_scan();
         if is_first && !may_wait && !self.inputs.iter().enumerate().any(waits_for) {
             let Err(error) = self.process(input, record) else { return Ok(()) };
             self.wait_if_pending(error)?;
@@ -198,7 +208,7 @@ impl Task {
     /// Nothing more is to be fetched below `offset`. That moves the position past transaction markers, and
     /// lets the other inputs go on.
     pub fn reached_end(&mut self, input: usize, offset: i64, now_ms: i64) -> Result<(), TaskError> {
-        self.is_dirty |= self.begin(input, now_ms)?.reach_end(offset);
+        self.is_dirty |= !self.is_held(input) && self.begin(input, now_ms)?.reach_end(offset);
         self.work_off()
     }
 
@@ -206,6 +216,7 @@ impl Task {
     pub fn tick(&mut self, now_ms: i64) -> Result<(), TaskError> {
         self.report_failed_seal()?;
         (self.now, self.pending) = (now_ms, None);
+        self.scanning.renew_allowance();
         if self.is_seal_pending && !self.resume_seal()? {
             return Ok(());
         }
@@ -236,7 +247,8 @@ impl Task {
         let is_ahead = |source: &Source| self.effects.state.time(source.ahead[0]) != UNSET;
         let follows_clock = self.graph.may_follow_clock() || self.graph.clocks.sources.iter().any(is_ahead);
         let is_held = self.graph.clocks.buffers().any(|store| self.effects.state.has_stale_floor(store));
-        !self.is_dirty && self.broken.is_none() && self.is_drained() && !follows_clock && !is_held
+        let is_busy = follows_clock || is_held || self.has_orders_left();
+        !self.is_dirty && self.broken.is_none() && self.is_drained() && !is_busy
     }
 
     /// Those of a task that has committed these positions.
@@ -287,9 +299,9 @@ impl Task {
         self.buffer_limit = BUFFER_LIMIT.min(self.effects.bytes().saturating_add(bytes));
     }
 
-    /// Results may be due that a tick would release.
+    /// Results may be due that a tick would release, or it would go on with a scan.
     pub fn has_backlog(&self) -> bool {
-        self.effects.backlog
+        (self.effects.backlog && !self.stands_still()) || self.has_orders_left()
     }
 
     pub fn has_uncommitted(&self) -> bool {
@@ -305,6 +317,9 @@ impl Task {
         if self.is_seal_pending && self.has_former_queries {
             // No later transaction may write their topics, so the records must be read again.
             self.broken = self.pending.clone().map(TaskError::Pending);
+        }
+        if self.can_seal() {
+            self.broken = self.settle_scan().err().map(|fault| self.error(*fault, self.last_record));
         }
         if !self.can_seal() {
             return self.empty_batch();
@@ -406,6 +421,12 @@ impl Task {
     /// Tells whether there was anything to do. A record that it takes from a queue goes to `taken`.
     #[inline]
     fn work_once(&mut self, taken: impl FnOnce(usize, Queued)) -> Result<bool, TaskError> {
+        if self.follow_orders()? {
+            return Ok(true);
+        }
+        if self.stands_still() {
+            return Ok(false);
+        }
         if self.effects.backlog {
             return self.release_backlog().map(|()| true);
         }
@@ -447,7 +468,11 @@ impl Task {
 
     #[inline]
     fn process(&mut self, input: usize, record: &Record<'_>) -> Result<(), TaskError> {
+        let replay_until = self.graph.inputs[input].replay_until.get(self.partition_of(input) as usize);
+        let is_replaying = replay_until.is_some_and(|until| record.offset < *until);
+        self.scanning.end_slice();
         let time = self.unit((input, record.offset), record, |run, decoded| {
+            run.is_replaying = is_replaying;
             (run.effects.calls.record, run.horizon.current) = (Some((input, record.offset)), Some(input));
             let time = run.read(&run.graph.inputs[input], decoded)?;
             run.effects.calls.tapes.iter_mut().for_each(|tape| tape.leave_record((input, record.offset)));
@@ -474,15 +499,16 @@ impl Task {
         record: &Record<'_>,
         work: impl FnOnce(&mut Run<'_>, &mut Decoded) -> fault::Result<T>,
     ) -> Result<T, TaskError> {
-        let savepoint = self.effects.savepoint();
+        let (savepoint, partition) = (self.effects.savepoint(), self.partition_of(input));
         let mut run = Run {
             graph: &self.graph,
             globals: &self.globals,
             effects: &mut self.effects,
-            origin: Origin { topic: self.graph.topic(input), partition: self.partition, offset },
+            origin: Origin { topic: self.graph.topic(input), partition, offset },
             subject: (record, Shape::OPAQUE),
             horizon: Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now },
             is_releasing: false,
+            is_replaying: false,
             spent: Spent::default(),
         };
         let result = work(&mut run, &mut self.decoded);
@@ -498,15 +524,21 @@ impl Task {
         result.map_err(|fault| self.error(*fault, (input, offset)))
     }
 
+    #[inline]
+    fn partition_of(&self, input: usize) -> u32 {
+        self.graph.inputs.get(input).and_then(|input| input.partition).unwrap_or(self.partition)
+    }
+
     #[cold]
     fn error(&self, fault: Fault, (input, offset): (usize, i64)) -> TaskError {
         match fault {
             Fault::Bad { cause, .. } | Fault::Stop(cause) => TaskError::Record {
                 topic: self.graph.topic(input).to_owned(),
-                partition: self.partition,
+                partition: self.partition_of(input),
                 offset,
                 cause,
             },
+            Fault::Stored(cause) => TaskError::Stored(cause),
             Fault::Store(error) => TaskError::Store(error),
             Fault::Unavailable(cause) => TaskError::Unavailable(cause),
             Fault::Pending(pending) => TaskError::Pending(pending),

@@ -87,7 +87,7 @@ impl Task {
         Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now }
     }
 
-    /// The numbers that the readers of its repartitions cannot do without.
+    /// The numbers that the readers of its repartitions, and whoever gave it orders, cannot do without.
     pub(super) fn progress(&self) -> BTreeMap<String, i64> {
         let mut numbers = BTreeMap::new();
         for writer in &self.graph.clocks.writers {
@@ -98,6 +98,7 @@ impl Task {
             numbers.extend(writer.names.idle_at.clone().zip(self.idle_at(writer)));
         }
         numbers.retain(|_, number| *number != UNSET);
+        numbers.extend(self.answers());
         numbers
     }
 

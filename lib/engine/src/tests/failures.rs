@@ -52,7 +52,7 @@ fn a_dead_letter_is_the_record_itself_with_its_source_and_cause() {
 }
 
 #[test]
-fn a_failure_is_undone_back_to_the_pipeline_that_set_the_policy() {
+fn a_branch_fails_alone_whoever_set_its_policy() {
     let mut app = Simulation::of(
         "
 - {name: apart, from: {topic: in}, to: {topic: apart}}
@@ -61,10 +61,21 @@ fn a_failure_is_undone_back_to_the_pipeline_that_set_the_policy() {
 - {name: own, from: {pipelines: [root]}, onError: {action: Skip}, steps: [{filter: 'key == \"own\" ? 1 / 0 == 0 : false'}]}
 - {name: strict, from: {pipelines: [root]}, onError: {action: Stop}, steps: [{filter: 'key == \"strict\" ? 1 / 0 == 0 : false'}]}",
     );
-    assert_eq!(app.send("in", "heir", "v", 1), ["heir=v@1"]);
+    assert_eq!(app.send("in", "heir", "v", 1), ["heir=v@1", "heir=1@1"]);
     assert_eq!(app.send("in", "own", "v", 1), ["own=v@1", "own=1@1"]);
-    assert_eq!(app.stores["s"].entries().len(), 1);
+    assert_eq!(app.stores["s"].entries().len(), 2);
     assert!(cause(app.try_feed(&input("in", "strict", "v", 1)).unwrap_err()).starts_with("pipeline strict"));
+}
+
+#[test]
+fn a_failure_with_no_branch_on_its_way_undoes_the_record() {
+    let mut app = Simulation::of(
+        "
+- {name: root, from: {topic: in}, onError: {action: Skip}, steps: [{count: {store: s}}, {toStream: {}}]}
+- {name: heir, from: {pipelines: [root]}, steps: [{filter: 1 / 0 == 0}]}",
+    );
+    app.send("in", "k", "v", 1);
+    assert!(app.stores["s"].entries().is_empty());
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn answer(call: &Call, most: usize) -> Reply {
 
 const COUNTING: &str = "{function: {name: f, valueFormat: string, stores: [{store: seen, valueFormat: long}], \
                         timers: {store: timers}}}";
-const STATELESS: &str = "{function: {name: f, valueFormat: string}}";
+pub(super) const STATELESS: &str = "{function: {name: f, valueFormat: string}}";
 /// It fails for a value that begins with `bad`, and for every third count.
 const FUSSY: &str = "{filter: 'value.startsWith(\"bad\") || value.endsWith(\"x:3\") ? value.none : true'}";
 
@@ -83,8 +83,13 @@ fn app(on_error: &str, steps: &str) -> String {
 
 fn simulation(pipelines: &str) -> Simulation {
     let mut simulation = Simulation::of(pipelines);
-    simulation.call_functions_with(|call| Ok(answer(call, usize::MAX).encode_to_vec().into()));
+    simulation.call_functions_with(answer_all);
     simulation
+}
+
+#[expect(clippy::unnecessary_wraps)]
+pub(super) fn answer_all(call: &Call) -> Result<Bytes, String> {
+    Ok(answer(call, usize::MAX).encode_to_vec().into())
 }
 
 impl Rig {

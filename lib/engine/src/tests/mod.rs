@@ -2,12 +2,14 @@
 
 mod backlogs;
 mod cases;
+mod edits;
 mod failures;
 mod functions;
 mod integration;
 mod progress;
 mod ranges;
 mod restarts;
+mod rows;
 mod schemas;
 mod steps;
 mod tasks;
@@ -31,13 +33,17 @@ const APP: &str = "app";
 const NOW: i64 = 100_000_000;
 
 /// `pipelines` is a YAML list, or a JSON one.
-fn program_in(pipelines: &str, environment: Environment) -> Arc<Program> {
+fn spec(pipelines: &str) -> StreamAppSpec {
     let pipelines: serde_json::Value = serde_saphyr::from_str(pipelines).unwrap();
-    let spec: StreamAppSpec = serde_json::from_value(
+    serde_json::from_value(
         serde_json::json!({"functions": [{"name": "f", "image": "i"}], "pipelines": pipelines}),
     )
-    .unwrap();
-    let plan = weir_plan::compile(&spec, APP, None).unwrap_or_else(|error| panic!("{error}\n{pipelines}"));
+    .unwrap()
+}
+
+fn program_in(pipelines: &str, environment: Environment) -> Arc<Program> {
+    let plan = weir_plan::compile(&spec(pipelines), APP, None)
+        .unwrap_or_else(|error| panic!("{error}\n{pipelines}"));
     // A plan reaches the engine through a topic.
     let plan = serde_json::from_str(&serde_json::to_string(&plan).unwrap()).unwrap();
     Arc::new(Program::new(&plan, environment).unwrap())

@@ -113,6 +113,10 @@ fn a_restore_from_the_committed_range_changes_no_result_and_the_range_stays_smal
 fn a_stored_entry_gives_back_the_record_that_restored_it(#[case] pipelines: String) {
     let mut rig = Rig::new(program(&pipelines));
     rig.task.never_wait();
+    let own = rig.input_of("in");
+    for other in (0..rig.positions.len()).filter(|input| *input != own) {
+        rig.task.reached_end(other, 0, NOW).unwrap();
+    }
     for nth in 0..20 {
         rig.offer(nth, &input("in", &(nth % 3).to_string(), "v", nth * 3 * SECOND)).unwrap();
     }

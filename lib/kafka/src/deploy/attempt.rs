@@ -1,21 +1,24 @@
-//! Takes an app's spec to the deployment in its control topic, with a reset on the way if one is due.
+//! Takes an app's spec to the deployment in its control topic, with a drain or a reset on the way if one is due.
 //!
-//! Each attempt starts from what the control topic says, and goes as far as it can. So a reset
+//! Each attempt starts from what the control topic says, and goes as far as it can. So either
 //! resumes wherever its writer died.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
-    Layout, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
+    Drain, Layout, ORDERS_FEATURE, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
     control::{ControlRecord, Deployment, PinnedTopic, ResetRecord},
+    edit::{self, Edit, History, Progress, Wish},
 };
 
 use super::{
     Blocker,
     bind::{self, Pins},
+    edits::{self, Look},
+    moves::{self, Mover},
     offsets, ranges, returns,
-    session::Session,
+    session::{Offsets, Session},
     tables, takeover,
 };
 use crate::{TopicDescription, admin::all};
@@ -48,9 +51,16 @@ pub trait Host {
 }
 
 /// Writes nothing if the deployment in force is the right one. If it fails, that one stays in force.
-/// After a reset every grant has ended, and the caller gives new ones.
-pub fn deploy(session: &mut Session, spec: &StreamAppSpec, host: &mut dyn Host) -> Result<(), Blocker> {
-    Attempt { session, spec, host }.run()
+/// After a reset, and after some edits, every grant has ended, and the caller gives new ones.
+///
+/// While it returns progress, the edit needs further attempts. During a drain, the old plan is still in force.
+pub fn deploy(
+    session: &mut Session,
+    spec: &StreamAppSpec,
+    host: &mut dyn Host,
+) -> Result<Option<Progress>, Blocker> {
+    Attempt { session, spec, host }.run()?;
+    edits::progress(session)
 }
 
 pub fn lost(topic: &str) -> Blocker {
@@ -69,66 +79,208 @@ struct Attempt<'a> {
     host: &'a mut dyn Host,
 }
 
+/// A plan that has passed its checks, and whose topics are there.
+struct Draft {
+    plan: Plan,
+    pins: Pins,
+    /// The internal topics that a reset makes anew.
+    renewed: Layout,
+    history: History,
+    /// None if it is the plan in force, or the first.
+    edit: Option<Edit>,
+}
+
 impl Attempt<'_> {
     fn run(&mut self) -> Result<(), Blocker> {
         let reset = self.due_reset()?;
-        let clear =
-            reset.as_ref().filter(|reset| reset.state == ResetState::Clear).map(|reset| reset.sequence);
-        let running = self.session.state.deployment.clone();
-        let kept = running.as_deref().filter(|_| clear.is_none());
-        let pinned = kept.map(|kept| kept.pins.clone()).unwrap_or_default();
+        let (reset, kept) = (reset.as_ref(), self.kept(reset.as_ref()));
+        let previous = kept.as_ref().map(|kept| &kept.plan);
+        let mut draft =
+            self.draft(weir_plan::compile(self.spec, &self.session.application_id, previous)?, reset)?;
+        let (Some(kept), Some(edit)) = (&kept, &mut draft.edit) else {
+            return self.put_in_force(draft, reset);
+        };
 
-        let plan = weir_plan::compile(self.spec, &self.session.application_id, kept.map(|kept| &kept.plan))?;
-        let features = plan.features();
-        if let Some(running) = &running {
-            self.host.pods_know(&(&features - &running.features))?;
+        let skips_repartitions =
+            reset.is_some_and(|it| it.state != ResetState::Recompute && offsets::position(it).is_some());
+        if skips_repartitions && edit.drain.buffers.is_empty() {
+            edit.drain = Drain::default();
         }
-        let rebound = |topic: &str| reset.as_ref().is_some_and(|reset| offsets::moves(reset, topic));
-        let mut pins = bind::pin_inputs(&plan, &self.find_inputs(&plan)?, &pinned, rebound);
+        if edit.drain.is_empty() || edits::drain(self.session, kept, &edit.drain, &draft.plan)? {
+            return self.put_in_force(draft, reset);
+        }
+        // A reset that steps over a record, or mends a changelog, may be what the drain is waiting for.
+        let is_read = |topic: &str| bind::sources(&kept.plan).any(|source| source.topic == topic);
+        let helps = |reset: &&Reset| {
+            reset.state != ResetState::Recompute
+                && !skips_repartitions
+                && offsets::given(reset).iter().all(|given| is_read(&given.topic))
+        };
+        let Some((reset, held)) = reset.filter(helps).zip(self.kept(None)) else { return Ok(()) };
+        let mut draft = self.draft(held.plan.without_orders(), Some(reset))?;
+        edit::keep_holds(&held.plan, &mut draft.plan);
+        self.put_in_force(draft, Some(reset))
+    }
+
+    /// The deployment in force, unless the reset clears it away.
+    fn kept(&self, reset: Option<&Reset>) -> Option<Arc<Deployment>> {
+        self.session.state.deployment.clone().filter(|_| clearing(reset).is_none())
+    }
+
+    fn draft(&mut self, mut plan: Plan, reset: Option<&Reset>) -> Result<Draft, Blocker> {
+        let (running, kept) = (self.session.state.deployment.clone(), self.kept(reset));
+        self.check_pods(&plan.features())?;
+        let found = self.find_inputs(&plan)?;
+        let mut history = running.as_ref().map(|running| running.history.clone()).unwrap_or_default();
+        history.note_growth(running.as_ref().map_or(&Pins::new(), |running| &running.pins), &found);
+        if let Some(reset) = clearing(reset) {
+            history = History { grown_inputs: history.grown_inputs, ..History::default() };
+            let gathered = moves::to_gather(&plan, &history, reset);
+            plan = weir_plan::compile_gathering(self.spec, &self.session.application_id, &gathered)?;
+        }
+        let edit = edit_to(kept.as_deref(), &plan, &history, reset)?;
+        let may_merge = reset.is_some() && !history.grown_inputs.is_empty();
+        let orders =
+            (may_merge || edit.as_ref().is_some_and(Edit::has_orders)).then(|| ORDERS_FEATURE.to_owned());
+        self.check_pods(&plan.features().into_iter().chain(orders).collect())?;
+
+        let pinned = kept.as_ref().map(|kept| kept.pins.clone()).unwrap_or_default();
+        let rebound = |topic: &str| reset.is_some_and(|reset| offsets::moves(reset, topic));
+        let mut pins = bind::pin_inputs(&plan, &found, &pinned, rebound);
         let layout = bind::layout(&plan, &pins, &pinned)?;
-        if running.is_none() && clear.is_none() {
+        if running.is_none() && clearing(reset).is_none() {
             let may_go_on = self.spec.internal_topics.adopt || self.host.has_run();
             takeover::check_leftovers(self.session, may_go_on, &plan, &layout)?;
         }
-        if let Some(kept) = kept {
-            returns::check(self.session, kept, &plan, &pins, &layout, reset.as_ref())?;
+        let cleared = edit.as_ref().map(|edit| edit.cleared.stores.clone()).unwrap_or_default();
+        if let Some(kept) = &kept {
+            returns::check(self.session, kept, &plan, &pins, &layout, reset, &cleared)?;
         }
         self.declare_created(&plan, |_| true)?;
-        let (mut sound, mut renewed) = (layout.clone(), layout.clone());
-        if clear.is_some() {
-            sound.internal_partitions.clear();
-        } else if reset.as_ref().is_some_and(|reset| reset.state == ResetState::Rewrite) {
-            self.host.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
-            let gone = ranges::lost_changelogs(self.session, &plan, &pinned)?;
-            sound.internal_partitions.retain(|topic, _| !gone.contains(topic));
-        }
-        renewed.internal_partitions.retain(|topic, _| !sound.internal_partitions.contains_key(topic));
-        pins.extend(self.declare_internal(&plan, &sound, &pinned, None)?);
-        if let Some(reset) = &reset {
-            offsets::check(self.session, &plan, &pins, reset)?;
-            self.stop_for(reset)?;
-            // Only now can no pod write a changelog any more.
-            pins.extend(self.declare_internal(&plan, &renewed, &Pins::new(), Some(reset.sequence))?);
-        }
-
-        let epochs = running.as_ref().map_or((0, 0), |running| (running.state_epoch, running.identity_epoch));
-        let new_identity = clear.filter(|_| reset.as_ref().is_some_and(|reset| reset.identity));
-        let deployment = Deployment {
-            revision: running.as_ref().map_or(0, |running| running.revision),
-            table_starts: tables::starts(self.session, kept, &plan, &pins)?,
-            past_inputs: kept.map(|kept| returns::past_inputs(kept, &plan)).unwrap_or_default(),
-            plan,
-            features,
-            commit_interval_ms: self.spec.commit_interval_ms(),
-            tasks: bind::task_counts(&layout),
-            pins,
-            state_epoch: clear.unwrap_or(epochs.0),
-            identity_epoch: new_identity.unwrap_or(epochs.1),
+        let gone = match reset.map(|reset| reset.state) {
+            Some(ResetState::Clear) => layout.internal_partitions.keys().cloned().collect(),
+            Some(ResetState::Recompute) => {
+                plan.stores().filter(|it| cleared.contains(&it.name)).map(|it| it.changelog.clone()).collect()
+            }
+            Some(ResetState::Rewrite) => {
+                self.host.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
+                ranges::lost_changelogs(self.session, &plan, &pinned)?
+            }
+            Some(ResetState::Keep | ResetState::CountTwice) | None => BTreeSet::new(),
         };
-        if reset.is_none() && running.as_deref() == Some(&deployment) {
+        let (mut sound, mut renewed) = (layout.clone(), layout);
+        sound.internal_partitions.retain(|topic, _| !gone.contains(topic));
+        renewed.internal_partitions.retain(|topic, _| gone.contains(topic));
+        pins.extend(self.declare_internal(&plan, &sound, &pinned, None)?);
+        Ok(Draft { plan, pins, renewed, history, edit })
+    }
+
+    fn check_pods(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+        let running = self.session.state.deployment.as_ref();
+        running.map_or(Ok(()), |running| self.host.pods_know(&(features - &running.features)))
+    }
+
+    /// The offsets move in the transaction that marks the reset as done, so it runs exactly once.
+    fn put_in_force(&mut self, mut draft: Draft, reset: Option<&Reset>) -> Result<(), Blocker> {
+        let (running, kept) = (self.session.state.deployment.clone(), self.kept(reset));
+        let mut needs_stop = draft.edit.as_ref().is_some_and(|edit| edit.needs_stop);
+        if let Some(kept) = kept.as_ref().filter(|kept| draft.edit.is_none() && kept.plan.has_orders()) {
+            let sight = edits::sight(&self.session.admin, kept, Look::WhileRunning)?;
+            draft.plan = edit::advance(&edit::draining(&kept.plan, &Drain::default(), &sight, 0), &sight);
+            needs_stop = edit::ends_merge(&kept.plan, &draft.plan);
+        }
+        if draft.edit.is_none()
+            && reset.is_none()
+            && running.as_deref() == Some(&self.deployment(&draft, None)?)
+        {
             return Ok(());
         }
-        self.commit(deployment, reset.as_ref())
+        if let Some(reset) = reset {
+            offsets::check(self.session, &draft.plan, &draft.pins, reset)?;
+            if kept.is_some() {
+                // What is refused is better refused while the tasks run.
+                self.order(&draft, Some(reset))?;
+            }
+            self.stop_for(reset)?;
+            // Only now can no pod write a changelog any more.
+            draft.pins.extend(self.declare_internal(
+                &draft.plan,
+                &draft.renewed,
+                &Pins::new(),
+                Some(reset.sequence),
+            )?);
+        } else if needs_stop {
+            self.session.stop_all_tasks(None)?;
+        }
+
+        let (plan, mut offsets) = self.order(&draft, reset)?;
+        if let Some((kept, edit)) = kept.as_ref().zip(draft.edit.as_ref()) {
+            draft.history.note_edit(&kept.plan, &plan, &edit.drain);
+        }
+        draft.plan = plan;
+        let mut deployment = self.deployment(&draft, reset)?;
+        deployment.revision = deployment.revision.saturating_add(1);
+        let (revision, tasks, moved) = (deployment.revision, deployment.task_ids().count(), offsets.len());
+        if let Some(edit) =
+            draft.edit.as_ref().filter(|it| reset.is_some() || (needs_stop && !it.superseded.is_empty()))
+        {
+            let state = reset.map_or(ResetState::Keep, |reset| reset.state);
+            ranges::carry(self.session, &deployment, (state, &edit.cleared.stores), &mut offsets)?;
+        }
+        let done =
+            reset.map(|reset| ControlRecord::Reset(ResetRecord { sequence: reset.sequence, done: true }));
+        let records: Vec<_> =
+            [ControlRecord::Deployment(Box::new(deployment))].into_iter().chain(done).collect();
+        self.session.commit_with_offsets(&records, &offsets)?;
+
+        self.host.note("Deployed", format!("revision {revision} of the plan has {tasks} tasks"));
+        if let Some(reset) = reset {
+            self.host.note("ResetDone", format!("reset {} moved {moved} offsets", reset.sequence));
+        }
+        Ok(())
+    }
+
+    /// The plan with its orders, and the offsets that go with it.
+    fn order(
+        &self,
+        Draft { plan, pins, history, edit, .. }: &Draft,
+        reset: Option<&Reset>,
+    ) -> Result<(Plan, Offsets), Blocker> {
+        let moves = Mover { session: self.session, plan, pins, history }.moves(edit.as_ref(), reset)?;
+        let (mut plan, kept, none) = (plan.clone(), self.kept(reset), Plan::default());
+        let old = kept.as_ref().map_or(&none, |kept| &kept.plan);
+        if let Some(edit) = edit {
+            let revision = self.session.state.deployment.as_ref().map_or(0, |running| running.revision);
+            edit.order(old, &mut plan, revision + 1, &moves.read);
+        }
+        if edit.is_some() || reset.is_some() {
+            edit::merge_partitions(old, &mut plan, &moves.merged)?;
+        }
+        Ok((plan, moves.offsets))
+    }
+
+    /// With the revision of the one in force.
+    fn deployment(
+        &self,
+        Draft { plan, pins, history, .. }: &Draft,
+        reset: Option<&Reset>,
+    ) -> Result<Deployment, Blocker> {
+        let (running, kept, clear) =
+            (self.session.state.deployment.as_ref(), self.kept(reset), clearing(reset));
+        let epochs = running.map_or((0, 0), |running| (running.state_epoch, running.identity_epoch));
+        Ok(Deployment {
+            revision: running.map_or(0, |running| running.revision),
+            table_starts: tables::starts(self.session, kept.as_deref(), plan, pins)?,
+            past_inputs: kept.map(|kept| returns::past_inputs(&kept, plan)).unwrap_or_default(),
+            history: history.clone(),
+            features: plan.features(),
+            commit_interval_ms: self.spec.commit_interval_ms(),
+            tasks: bind::task_counts(&bind::layout(plan, pins, pins)?),
+            plan: plan.clone(),
+            pins: pins.clone(),
+            state_epoch: clear.map_or(epochs.0, |reset| reset.sequence),
+            identity_epoch: clear.filter(|reset| reset.identity).map_or(epochs.1, |reset| reset.sequence),
+        })
     }
 
     fn due_reset(&mut self) -> Result<Option<Reset>, Blocker> {
@@ -203,28 +355,35 @@ impl Attempt<'_> {
         check_partitions(&pins, layout)?;
         Ok(pins)
     }
+}
 
-    /// The offsets move in the transaction that marks the reset as done, so it runs exactly once.
-    fn commit(&mut self, mut deployment: Deployment, reset: Option<&Reset>) -> Result<(), Blocker> {
-        deployment.revision = deployment.revision.saturating_add(1);
-        let (revision, tasks) = (deployment.revision, deployment.task_ids().count());
-        let mut offsets = offsets::starting(self.session, &deployment.plan, &deployment.pins)?;
-        let (mut records, mut moved) = (Vec::new(), 0);
-        if let Some(reset) = reset {
-            offsets.extend(offsets::after_reset(self.session, &deployment.plan, &deployment.pins, reset)?);
-            moved = offsets.len();
-            ranges::carry(self.session, &deployment, reset.state, &mut offsets)?;
-            records.push(ControlRecord::Reset(ResetRecord { sequence: reset.sequence, done: true }));
-        }
-        records.insert(0, ControlRecord::Deployment(Box::new(deployment)));
-        self.session.commit_with_offsets(&records, &offsets)?;
+fn clearing(reset: Option<&Reset>) -> Option<&Reset> {
+    reset.filter(|reset| reset.state == ResetState::Clear)
+}
 
-        self.host.note("Deployed", format!("revision {revision} of the plan has {tasks} tasks"));
-        if let Some(reset) = reset {
-            self.host.note("ResetDone", format!("reset {} moved {moved} offsets", reset.sequence));
-        }
-        Ok(())
-    }
+fn edit_to(
+    kept: Option<&Deployment>,
+    plan: &Plan,
+    history: &History,
+    reset: Option<&Reset>,
+) -> Result<Option<Edit>, Blocker> {
+    let old = match (kept, reset) {
+        (Some(kept), None) if kept.plan.without_orders() == *plan => return Ok(None),
+        (Some(kept), _) => &kept.plan,
+        // A table that is restored from its topic has rows from the start, unless that is read from its beginning.
+        (None, Some(reset)) if reset.to.is_some() => plan,
+        (None, _) => return Ok(None),
+    };
+    let is_moved = |reset: &Reset, topic: &str| match bind::is_internal(plan, topic) {
+        true => kept.is_some() && offsets::given(reset).iter().any(|given| given.topic == topic),
+        false => offsets::moves(reset, topic),
+    };
+    let topics = bind::sources(plan).map(|source| &source.topic);
+    let wish = reset.map(|reset| Wish {
+        stores: reset.stores.iter().cloned().collect(),
+        moved: topics.filter(|topic| is_moved(reset, topic)).cloned().collect(),
+    });
+    Ok(Some(Edit::between(old, plan, history, &wish.unwrap_or_default())?))
 }
 
 fn check_partitions(pins: &Pins, layout: &Layout) -> Result<(), Blocker> {

@@ -6,6 +6,8 @@
 mod attempt;
 mod bind;
 pub mod durability;
+mod edits;
+mod moves;
 mod offsets;
 mod ranges;
 mod returns;
@@ -17,6 +19,7 @@ mod takeover;
 
 pub use attempt::{Host, deploy, lost};
 pub use bind::{Pins, has_stateful_reader, sources};
+pub use edits::is_edit_due;
 pub use saved::{restore_offsets, save_offsets};
 pub use session::{Claim, Session};
 pub use takeover::{check_group_is_idle, group_in_use};

@@ -2,7 +2,7 @@
 
 use crate::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
 use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState};
-use weir_plan::{Plan, StartAt};
+use weir_plan::{Op, Plan, Source, StartAt};
 
 use super::{
     Blocker,
@@ -40,7 +40,7 @@ pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, 
 }
 
 /// Where the reset puts every input, if it says so.
-fn position(reset: &Reset) -> Option<StartAt> {
+pub fn position(reset: &Reset) -> Option<StartAt> {
     let to = reset.to.as_ref()?;
     let by_position = to.position.map(|position| match position {
         ResetPosition::Earliest => StartAt::Earliest,
@@ -49,17 +49,24 @@ fn position(reset: &Reset) -> Option<StartAt> {
     by_position.or(to.time.as_ref().map(|time| StartAt::Time(time.0.as_millisecond())))
 }
 
-fn given(reset: &Reset) -> &[PartitionOffset] {
+/// Where an input begins under `Clear` and `Recompute`. Offsets that are given for it may be as early as any.
+pub fn start(reset: &Reset, source: &Source) -> StartAt {
+    let is_given = given(reset).iter().any(|given| given.topic == source.topic);
+    position(reset).unwrap_or_else(|| if is_given { StartAt::Earliest } else { source.start.clone() })
+}
+
+pub fn given(reset: &Reset) -> &[PartitionOffset] {
     reset.to.as_ref().map_or(&[], |to| &to.offsets)
 }
 
 pub fn moves(reset: &Reset, topic: &str) -> bool {
-    position(reset).is_some() || given(reset).iter().any(|given| given.topic == topic)
+    let by_position = position(reset).is_some() && reset.state != ResetState::Recompute;
+    by_position || given(reset).iter().any(|given| given.topic == topic)
 }
 
 pub fn covers(reset: &Reset, input: &TopicPartition) -> bool {
     let is_it = |given: &PartitionOffset| given.topic == input.topic && given.partition == input.partition;
-    position(reset).is_some() || given(reset).iter().any(is_it)
+    moves(reset, &input.topic) && (position(reset).is_some() || given(reset).iter().any(is_it))
 }
 
 /// Refuses a given offset that no task could start from, before anything is stopped for it.
@@ -98,6 +105,14 @@ pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -
     let mut offsets = Offsets::new();
     for source in bind::sources(plan) {
         let Some(start) = position(reset).or(clears.then(|| source.start.clone())) else { continue };
+        // A table has these changes already, so its totals must get them too.
+        let mut nodes = plan.subtopologies.iter().flat_map(|part| &part.nodes);
+        if !clears
+            && nodes
+                .any(|node| matches!(&node.op, Op::Read(read) if read.changes && read.topic == source.topic))
+        {
+            continue;
+        }
         // What waits in a repartition topic came from the old positions, so it is skipped. A reset
         // that only steps over single records loses none of it.
         let start = if bind::is_internal(plan, &source.topic) { StartAt::Latest } else { start };

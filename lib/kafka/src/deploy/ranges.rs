@@ -25,11 +25,12 @@ pub fn lost_changelogs(session: &Session, plan: &Plan, pinned: &Pins) -> Result<
     Ok(found.into_keys().collect())
 }
 
-/// Adds to the `offsets` that a reset commits, so that every task keeps its ranges. No task may be running.
+/// Adds to the `offsets` that a reset commits, so that every task keeps the ranges of the stores that are not `cleared`.
+/// No task may be running.
 pub fn carry(
     session: &Session,
     next: &Deployment,
-    state: ResetState,
+    (state, cleared): (ResetState, &BTreeSet<String>),
     offsets: &mut Offsets,
 ) -> Result<(), Blocker> {
     let Some(before) = session.state.deployment.as_ref().filter(|_| state != ResetState::Clear) else {
@@ -43,7 +44,7 @@ pub fn carry(
         let inputs: Vec<_> =
             part.sources.iter().map(|it| TopicPartition::new(&it.topic, task.partition)).collect();
         let is_moved = inputs.iter().any(|input| offsets.contains_key(input));
-        if part.stores.is_empty() || state == ResetState::Keep && !is_moved {
+        if part.stores.is_empty() || state != ResetState::Rewrite && !is_moved {
             continue;
         }
         let past = next.past_inputs_of(part.stores.iter().map(|store| &store.name));
@@ -51,7 +52,9 @@ pub fn carry(
         let old = past.chain(inputs.iter().cloned()).filter_map(|input| committed.get(&input));
         let (old, mut ranges) =
             (Ranges::committed(old.map(|at| (at.offset, &*at.metadata))), Ranges::default());
-        for store in part.stores.iter().filter(|store| !store.changelog_is_source) {
+        for store in
+            part.stores.iter().filter(|store| !store.changelog_is_source && !cleared.contains(&store.name))
+        {
             let [Some(was), Some(is)] = [&before.pins, &next.pins].map(|pins| pins.get(&store.changelog))
             else {
                 continue;

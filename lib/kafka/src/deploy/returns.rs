@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_crds::app::Reset;
-use weir_plan::{Layout, Plan, StorePlan, control::Deployment};
+use weir_plan::{Layout, Plan, StorePlan, control::Deployment, edit::derived_stores};
 
 use super::{
     Blocker,
@@ -30,7 +30,9 @@ pub fn check(
     pins: &Pins,
     layout: &Layout,
     reset: Option<&Reset>,
+    cleared: &BTreeSet<String>,
 ) -> Result<(), Blocker> {
+    let computed = &derived_stores(plan) | cleared;
     let is_new = |topic: &&String| bind::sources(&kept.plan).all(|old| old.topic != **topic);
     for topic in bind::sources(plan).map(|source| &source.topic).filter(is_new) {
         let mut inputs = match layout.internal_partitions.get(topic) {
@@ -39,7 +41,9 @@ pub fn check(
         };
         inputs.retain(|input| reset.is_none_or(|reset| !covers(reset, input)));
         let offsets = session.admin.committed_offsets(&session.names().group(), &inputs)?.len();
-        for StorePlan { name, changelog, .. } in stores_behind(plan, topic) {
+        for StorePlan { name, changelog, .. } in
+            stores_behind(plan, topic).into_iter().filter(|it| !computed.contains(&it.name))
+        {
             let is_running = kept.plan.stores().any(|old| old.name == *name);
             let is_retired = kept.plan.retired_stores.iter().any(|old| old.name == *name);
             // A store that runs may take a new input, and a new repartition is none of its past.

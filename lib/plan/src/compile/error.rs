@@ -10,6 +10,9 @@ pub enum PlanError {
     Expression { path: String, cause: String },
     #[error("{path}: {cause}; undo the edit, or add spec.reset with a higher sequence and state: Clear")]
     UnsafeEdit { path: String, cause: String },
+    /// The cause names its own way out.
+    #[error("{cause}")]
+    Refused { reason: &'static str, cause: String },
     #[error(
         "records of {left} ({left_count} partitions) and {right} ({right_count} partitions) meet by key, so \
          the counts must be equal; add the step `groupBy: {{key: key}}` to a stream to repartition it"
@@ -30,6 +33,7 @@ impl PlanError {
             Self::Invalid { .. } => "InvalidPipeline",
             Self::Expression { .. } => "InvalidExpression",
             Self::UnsafeEdit { .. } => "UnsafeEdit",
+            Self::Refused { reason, .. } => reason,
             Self::NotCopartitioned { .. } => "NotCopartitioned",
             Self::InputMissing(_) => "InputMissing",
             Self::NotAttachable(_) => "NotAttachable",

@@ -21,6 +21,7 @@ pub(super) struct Graph<'a> {
     pub previous: Option<&'a Plan>,
     /// There may be a previous plan that is not at hand.
     pub may_be_running: bool,
+    pub gathered: BTreeSet<String>,
     pub vertices: Vec<Vertex>,
     pub stores: BTreeMap<String, StorePlan>,
     pub globals: BTreeSet<String>,
@@ -68,6 +69,7 @@ impl<'a> Graph<'a> {
             topology,
             previous,
             may_be_running: false,
+            gathered: previous.map(|plan| plan.gathered.clone()).unwrap_or_default(),
             vertices: Vec::new(),
             stores: BTreeMap::new(),
             globals: BTreeSet::new(),
@@ -210,6 +212,14 @@ impl<'a> Graph<'a> {
         }
         let channel = self.channel(path, &flow, asked, name)?;
         let writer = Op::Repartition { channel: channel.clone(), by: None, keep_null_keys: false };
+        self.pass_through(path, flow, channel, writer)
+    }
+
+    /// Sends all records of an input, even those with no key, to the partitions of their keys.
+    pub fn gather(&mut self, path: &Path, flow: Flow) -> Result<Flow> {
+        let name = format!("{}-source", self.spec.pipelines[path.pipeline].name);
+        let channel = self.channel(path, &flow, &Repartition::default(), &name)?;
+        let writer = Op::Repartition { channel: channel.clone(), by: None, keep_null_keys: true };
         self.pass_through(path, flow, channel, writer)
     }
 

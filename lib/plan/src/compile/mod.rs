@@ -4,6 +4,7 @@
 //! which keep the numbers that they had in the previous plan.
 
 mod aggregate;
+mod circles;
 mod error;
 mod flow;
 mod function;
@@ -18,7 +19,7 @@ mod time;
 mod topics;
 mod topology;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use error::PlanError;
 use error::{Path, Result};
@@ -37,23 +38,35 @@ const MAX_STEPS: usize = 64;
 /// With a `previous` plan, ids stay as they are in it, and an edit that its state does not fit is refused.
 /// Pass none when a reset clears the state. It covers the topology that the spec selects, and no other.
 pub fn compile(spec: &StreamAppSpec, application_id: &str, previous: Option<&Plan>) -> Result<Plan> {
-    compile_selected(spec, application_id, previous, false)
+    compile_selected(spec, application_id, Past::Plan(previous))
+}
+
+/// For a reset that clears the state, and reads these inputs again after they have gained partitions.
+pub fn compile_gathering(
+    spec: &StreamAppSpec,
+    application_id: &str,
+    inputs: &BTreeSet<String>,
+) -> Result<Plan> {
+    compile_selected(spec, application_id, Past::Grown(inputs))
 }
 
 /// Compiles a spec whose running plan is not at hand, to check it or to learn its names. It refuses nothing
 /// that such a plan could allow, and so its result must not be deployed.
 pub fn outline(spec: &StreamAppSpec, application_id: &str) -> Result<Plan> {
-    compile_selected(spec, application_id, None, true)
+    compile_selected(spec, application_id, Past::Unknown)
 }
 
-fn compile_selected(
-    spec: &StreamAppSpec,
-    application_id: &str,
-    previous: Option<&Plan>,
-    may_be_running: bool,
-) -> Result<Plan> {
+/// What came before the plan that is compiled.
+#[derive(Clone, Copy)]
+enum Past<'a> {
+    Plan(Option<&'a Plan>),
+    Grown(&'a BTreeSet<String>),
+    Unknown,
+}
+
+fn compile_selected(spec: &StreamAppSpec, application_id: &str, past: Past<'_>) -> Result<Plan> {
     let topology = spec.selected_topology.as_deref();
-    let mut plan = compile_part(spec, topology, spec.outer_id(application_id), previous, may_be_running)?;
+    let mut plan = compile_part(spec, topology, spec.outer_id(application_id), past)?;
     plan.application_id = application_id.to_owned();
     if topology.is_none() {
         plan.topologies = spec.topologies().into_iter().map(str::to_owned).collect();
@@ -65,8 +78,7 @@ fn compile_part(
     spec: &StreamAppSpec,
     topology: Option<&str>,
     outer_id: &str,
-    previous: Option<&Plan>,
-    may_be_running: bool,
+    past: Past<'_>,
 ) -> Result<Plan> {
     let pipelines = spec.pipelines.as_slice();
     if !(1..=MAX_PIPELINES).contains(&pipelines.len()) {
@@ -82,7 +94,12 @@ fn compile_part(
     }
     function::check(spec)?;
     let prefix = topology.map_or_else(|| outer_id.to_owned(), |name| format!("{outer_id}-{name}"));
-    let graph = Graph { may_be_running, ..Graph::new(spec, &prefix, topology, previous) };
+    let after = |previous| Graph::new(spec, &prefix, topology, previous);
+    let graph = match past {
+        Past::Plan(previous) => after(previous),
+        Past::Grown(inputs) => Graph { gathered: inputs.clone(), ..after(None) },
+        Past::Unknown => Graph { may_be_running: true, ..after(None) },
+    };
     let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };
     for index in (0..pipelines.len()).filter(|index| pipelines[*index].topology.as_deref() == topology) {
         compiler.pipeline(index, &Path::new(index, "from"))?;
@@ -199,7 +216,8 @@ impl Compiler<'_> {
         if let Some(timestamp) = &from.timestamp {
             flow.compile(&path.field("timestamp"), timestamp, &[])?;
         }
-        self.graph.append(path, flow, Op::Read(read))
+        let flow = self.graph.append(path, flow, Op::Read(read))?;
+        if self.graph.gathered.contains(topic) { self.graph.gather(path, flow) } else { Ok(flow) }
     }
 
     fn read_pipelines(&mut self, path: &Path, pipeline: &Pipeline) -> Result<Flow> {

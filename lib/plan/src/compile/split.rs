@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::error::Result;
 use super::graph::Graph;
 use crate::range::Ranges;
-use crate::{Emission, Op, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef};
+use crate::{
+    Emission, Op, Orders, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef,
+};
 
 /// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks and ranges of a task's stores go there.
+/// The rest is for its time, and its answers to orders.
 const MAX_CLOCK_BYTES: usize = 3_000;
 
 /// What ties nodes to one sub-topology.
@@ -36,6 +39,7 @@ impl Components {
 
 impl Graph<'_> {
     pub fn into_plan(mut self) -> Result<Plan> {
+        self.check_circles()?;
         self.look_downstream();
         self.settle_late_topic()?;
         let mut next_subtopology = self.previous.map_or(0, |plan| plan.next_subtopology);
@@ -61,7 +65,8 @@ impl Graph<'_> {
             topics: self.topics.planned.into_values().collect(),
             copartitioned: self.copartitioned,
             next_subtopology,
-            topologies: BTreeSet::new(),
+            gathered: self.gathered.clone(),
+            ..Plan::default()
         };
         let timing = plan.timing();
         match plan
@@ -205,7 +210,16 @@ impl Graph<'_> {
         let start = |topic: &str| self.topics.starts.get(topic).cloned().unwrap_or(StartAt::Earliest);
         let sources = topics.into_iter().map(|topic| Source { topic: topic.to_owned(), start: start(topic) });
         let (globals, outputs) = (globals.into_iter().collect(), outputs.into_iter().collect());
-        SubTopology { id, sources: sources.collect(), stores, globals, outputs, nodes, policies }
+        SubTopology {
+            id,
+            sources: sources.collect(),
+            stores,
+            globals,
+            outputs,
+            nodes,
+            policies,
+            orders: Orders::default(),
+        }
     }
 }
 
@@ -224,16 +238,10 @@ fn clock_bytes(subtopology: &SubTopology, timing: &TaskTiming) -> usize {
 fn ties(op: &Op) -> Vec<Tie<'_>> {
     let stores: Vec<&String> = match op {
         Op::Read(read) => return vec![Tie::Topic(&read.topic)],
-        Op::Aggregate { store, emit: Emission::Final { store: waiting, .. }, .. } => vec![store, waiting],
-        Op::Table { store }
-        | Op::Aggregate { store, .. }
-        | Op::Dedupe { store, .. }
-        | Op::Lookup { store, global: false, .. } => vec![store],
+        Op::Lookup { store, global: false, .. } => vec![store],
         Op::Attach(attachment) => vec![&attachment.store],
-        Op::Function(call) => call.stores.iter().chain(&call.timers).collect(),
         Op::TableJoin { other, .. } => other.stores().collect(),
-        Op::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
-        _ => Vec::new(),
+        op => op.stores(),
     };
     stores.into_iter().map(|store| Tie::Store(store)).collect()
 }

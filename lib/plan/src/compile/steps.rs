@@ -151,6 +151,12 @@ impl Compiler<'_> {
             );
         }
         let source = table.source_as_changelog.then(|| self.restorable_source(path, table)).transpose()?;
+        if let Some(topic) = source.as_ref().filter(|topic| self.graph.gathered.contains(*topic)) {
+            let cause = format!(
+                "{topic} has gained partitions, so none of them has all of a key's records; remove this"
+            );
+            return Err(path.field("sourceAsChangelog").invalid(cause));
+        }
         if source.is_some() && self.graph.policies[&flow.policy].on_error != Remedy::Stop {
             let cause = "a restore would bring back the records that onError dropped; use onError: Stop";
             return Err(path.field("sourceAsChangelog").invalid(cause));

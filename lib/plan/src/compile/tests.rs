@@ -145,16 +145,16 @@ fn a_chain_too_long_for_the_stack_is_refused() {
 }
 
 #[test]
-fn more_clocks_than_an_offset_can_carry_are_refused() {
+fn more_stores_than_an_offset_can_describe_are_refused() {
     let count = |index| {
         format!(
             "{{name: p{index}, from: {{topic: in}}, steps: [{{count: {{store: s{index:0100}, ttl: 1s}}}}]}}"
         )
     };
-    let pipelines: Vec<_> = (0..27).map(count).collect();
+    let pipelines: Vec<_> = (0..19).map(count).collect();
     let pipelines: Vec<_> = pipelines.iter().map(String::as_str).collect();
-    plan(&pipelines[..26]);
-    assert!(plan_after(None, &pipelines).unwrap_err().to_string().contains("clocks"));
+    plan(&pipelines[..18]);
+    assert!(plan_after(None, &pipelines).unwrap_err().to_string().contains("more stores"));
 }
 
 #[test]

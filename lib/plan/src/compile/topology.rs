@@ -2,8 +2,8 @@
 
 use weir_crds::app::StreamAppSpec;
 
-use super::compile_part;
 use super::error::{Path, PlanError, Result};
+use super::{Past, compile_part};
 use crate::{Plan, TopicRole};
 
 const MAX_TOPOLOGIES: usize = 16;
@@ -32,7 +32,9 @@ pub(super) fn check(spec: &StreamAppSpec, plan: &Plan) -> Result<()> {
     // The store `audit-seen`, and the store `seen` of the topology `audit`, would share a changelog.
     let outer_id = spec.outer_id(&plan.application_id);
     let others: Vec<_> = if own.is_some() { vec![None] } else { topologies.into_iter().map(Some).collect() };
-    for other in others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, None, true).ok()) {
+    for other in
+        others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, Past::Unknown).ok())
+    {
         let mut internal = plan
             .topics
             .iter()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::edit::History;
 use crate::{Ordinal, Plan, ProcessId, QueryId, QueryPlan, SubTopologyId, TaskId, TopicId};
 
 /// Raised whenever an older reader would misread a record.
@@ -87,6 +88,8 @@ pub struct Deployment {
     /// Topics that earlier plans read and this one does not, each with the stores that it fed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub past_inputs: BTreeMap<String, BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
 }
 
 impl Deployment {

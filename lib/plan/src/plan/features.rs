@@ -9,12 +9,17 @@ const PROGRESS: &str = "progress";
 const IDLE_AFTER: &str = "idleAfter";
 const TIMESTAMP_UNIT: &str = "timestampUnit";
 const GRACE_EDIT: &str = "graceEdit";
+const GATHER: &str = "gather";
+/// Drains, recomputations and replays.
+pub const ORDERS_FEATURE: &str = "orders";
 /// No plan uses it. A `Rewrite` reset does.
 pub const REWRITE_FEATURE: &str = "rewrite";
 
 /// All that this release knows.
 pub fn known_features() -> BTreeSet<String> {
-    [PROGRESS, IDLE_AFTER, TIMESTAMP_UNIT, GRACE_EDIT, REWRITE_FEATURE].map(str::to_owned).into()
+    [PROGRESS, IDLE_AFTER, TIMESTAMP_UNIT, GRACE_EDIT, GATHER, ORDERS_FEATURE, REWRITE_FEATURE]
+        .map(str::to_owned)
+        .into()
 }
 
 impl Plan {
@@ -25,6 +30,8 @@ impl Plan {
         let has_clock = self.stores().any(|store| store.kind.has_clock());
         let used = [
             (PROGRESS, has_clock || self.timing().tasks.values().any(|task| task.is_watching())),
+            (GATHER, !self.gathered.is_empty()),
+            (ORDERS_FEATURE, self.has_orders()),
             (IDLE_AFTER, reads().any(|read| read.idle_after.is_some())),
             (TIMESTAMP_UNIT, reads().any(|read| read.timestamp_unit.is_some())),
             (

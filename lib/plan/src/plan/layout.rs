@@ -31,7 +31,8 @@ impl Plan {
         let mut layout = Layout::default();
         for subtopology in &self.subtopologies {
             let tasks = task_count(subtopology, &counts);
-            layout.tasks.insert(subtopology.id.clone(), tasks);
+            let is_merged = subtopology.orders.merge_until.is_some();
+            layout.tasks.insert(subtopology.id.clone(), if is_merged { 1 } else { tasks });
             let logged = subtopology.stores.iter().filter(|store| !store.changelog_is_source);
             layout.internal_partitions.extend(logged.map(|store| (store.changelog.clone(), tasks)));
         }

@@ -4,21 +4,27 @@ mod features;
 mod layout;
 mod lineage;
 mod node;
+mod orders;
 mod query;
+mod rows;
 mod store;
 mod timing;
+mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use features::{REWRITE_FEATURE, known_features};
+pub use features::{ORDERS_FEATURE, REWRITE_FEATURE, known_features};
 pub use layout::Layout;
 pub use lineage::{Lineage, Route, TimeSource};
 pub use node::*;
+pub use orders::*;
 pub use query::{Attachment, QueryPlan};
+pub use rows::Rows;
 use serde::{Deserialize, Serialize};
 pub use store::*;
 pub use timing::{InputTiming, TaskTiming, Timing};
 use weir_crds::pipeline::CreateTopic;
+pub use wiring::Wiring;
 
 use crate::SubTopologyId;
 
@@ -40,6 +46,14 @@ pub struct Plan {
     /// The named topologies that the app's pods run beside this plan, each from its own control topic.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub topologies: BTreeSet<String>,
+    /// Inputs whose records are repartitioned by key at once, since those of one key may lie in several partitions.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub gathered: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Drain::is_empty")]
+    pub drain: Drain,
+    /// The stores that a replay is filling.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub replayed: BTreeSet<String>,
 }
 
 impl Plan {
@@ -79,6 +93,8 @@ pub struct SubTopology {
     pub nodes: Vec<Node>,
     /// By the name of the pipeline that set them.
     pub policies: BTreeMap<String, Policy>,
+    #[serde(default, skip_serializing_if = "Orders::is_empty")]
+    pub orders: Orders,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

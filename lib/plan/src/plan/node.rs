@@ -126,6 +126,29 @@ impl Op {
             _ => None,
         }
     }
+
+    /// The stores in which it keeps what follows from its records.
+    pub fn stores(&self) -> Vec<&String> {
+        match self {
+            Self::Aggregate { store, emit: Emission::Final { store: waiting, .. }, .. } => {
+                vec![store, waiting]
+            }
+            Self::Table { store } | Self::Aggregate { store, .. } | Self::Dedupe { store, .. } => vec![store],
+            Self::Function(call) => call.stores.iter().chain(&call.timers).collect(),
+            Self::StreamJoin(join) => [&join.own, &join.other].into_iter().chain(&join.unmatched).collect(),
+            Self::Read(_)
+            | Self::Enter
+            | Self::Filter { .. }
+            | Self::Map { .. }
+            | Self::FlatMap { .. }
+            | Self::Repartition { .. }
+            | Self::Regroup { .. }
+            | Self::Lookup { .. }
+            | Self::TableJoin { .. }
+            | Self::Write(_)
+            | Self::Attach(_) => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -268,7 +291,13 @@ pub struct View {
 pub enum ViewStep {
     Filter(String),
     Map(String),
-    Join { store: String, kind: JoinKind, value: String },
+    /// Only on the way to a sink.
+    Headers(String),
+    Join {
+        store: String,
+        kind: JoinKind,
+        value: String,
+    },
 }
 
 impl View {
@@ -276,7 +305,7 @@ impl View {
     pub fn stores(&self) -> impl Iterator<Item = &String> {
         let joined = self.steps.iter().filter_map(|step| match step {
             ViewStep::Join { store, .. } => Some(store),
-            ViewStep::Filter(_) | ViewStep::Map(_) => None,
+            ViewStep::Filter(_) | ViewStep::Map(_) | ViewStep::Headers(_) => None,
         });
         std::iter::once(&self.store).chain(joined)
     }

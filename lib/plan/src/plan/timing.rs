@@ -159,7 +159,10 @@ impl<'a> Flow<'a> {
     fn task(&self, subtopology: &SubTopology, awaited_upstream: &BTreeSet<String>) -> TaskTiming {
         let topics = || subtopology.sources.iter().map(|source| source.topic.as_str());
         let input = |topic: &str| {
-            let awaits = |other: &str| self.waits.get(topic).is_some_and(|awaited| awaited.contains(other));
+            let awaits = |other: &str| {
+                !subtopology.orders.never_waits
+                    && self.waits.get(topic).is_some_and(|awaited| awaited.contains(other))
+            };
             let origins = self.closure([topic].into(), false);
             let origins = origins.iter().filter(|origin| !self.writers.contains_key(origin.as_str()));
             let idle_after = |origin: &String| self.idle_after.get(origin.as_str()).copied().flatten();

@@ -1,11 +1,14 @@
 //! A whole app with no broker, on topics of many partitions. A seed says which task does what next.
 
+#[cfg(test)]
+pub(crate) mod editor;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use weir_plan::{SubTopology, TaskId, TopicRef};
+use weir_plan::{SubTopologyId, TaskId, Timing, TopicRef};
 
 use super::{Caller, MAX_HOPS, Produced, advance, apply, circle, fill_globals, no_caller, notices};
 use crate::{
@@ -15,14 +18,17 @@ use crate::{
 
 struct Member {
     id: TaskId,
-    subtopology: usize,
+    /// After an edit it keeps the old one for a while, as a pod does.
+    program: Arc<Program>,
     task: Task,
-    stores: Vec<Arc<MemoryStore>>,
-    committed: Vec<Option<Position>>,
-    /// For each input, the next offset to fetch.
-    fetched: Vec<usize>,
+    inputs: Vec<Option<Fetcher>>,
     /// The most records in one of its fetches. Tasks differ in speed, as those of real pods do.
     speed: usize,
+}
+
+struct Fetcher {
+    from: (String, u32),
+    next: usize,
 }
 
 pub struct Cluster {
@@ -30,6 +36,11 @@ pub struct Cluster {
     /// The partitions of each topic that tasks read.
     logs: BTreeMap<String, Vec<Vec<Produced>>>,
     globals: BTreeMap<String, Arc<MemoryStore>>,
+    /// Both by name and partition.
+    stores: BTreeMap<(String, u32), Arc<MemoryStore>>,
+    committed: BTreeMap<(String, u32), Position>,
+    /// Of each input.
+    partitions: u32,
     members: Vec<Member>,
     tracker: Tracker,
     random: Rng,
@@ -48,17 +59,14 @@ pub struct Cluster {
 impl Cluster {
     /// Every input has this many partitions.
     pub fn new(program: Arc<Program>, partitions: u32, seed: u64, now_ms: i64) -> Result<Self, TaskError> {
-        let plan = program.plan();
-        let topics = || plan.subtopologies.iter().flat_map(|part| &part.sources).map(|source| &source.topic);
-        let inputs = topics().filter(|topic| plan.channels().all(|channel| channel.topic != **topic));
-        let layout = plan.layout(&inputs.map(|topic| (topic.clone(), partitions)).collect());
-        let layout = layout.map_err(|error| TaskError::Mismatch(error.to_string()))?;
-        let count = |topic: &str| layout.internal_partitions.get(topic).copied().unwrap_or(partitions);
         let mut cluster = Self {
-            logs: topics().map(|topic| (topic.clone(), vec![Vec::new(); count(topic) as usize])).collect(),
-            globals: plan.globals.iter().map(|store| (store.name.clone(), Arc::default())).collect(),
+            logs: BTreeMap::new(),
+            globals: BTreeMap::new(),
+            stores: BTreeMap::new(),
+            committed: BTreeMap::new(),
+            partitions,
             members: Vec::new(),
-            tracker: Tracker::new(program.timing().clone(), count),
+            tracker: Tracker::new(Timing::default(), |_| 0),
             random: Rng::with_seed(seed),
             now_ms,
             elapsed_ms: 0,
@@ -69,17 +77,42 @@ impl Cluster {
             kills: None,
             program: program.clone(),
         };
-        for (subtopology, part) in plan.subtopologies.iter().enumerate() {
-            for id in (0..layout.tasks[&part.id]).map(|partition| part.id.task(partition)) {
-                let has = |topic: &str| (id.partition < count(topic)).then(Position::default);
-                let committed: Vec<_> = part.sources.iter().map(|source| has(&source.topic)).collect();
-                let stores: Vec<_> = part.stores.iter().map(|_| Arc::default()).collect();
-                let task = cluster.start(part, &id, &stores, &committed)?;
-                let (fetched, speed) = (vec![0; committed.len()], 1 << cluster.random.u32(0..8));
-                cluster.members.push(Member { id, subtopology, task, stores, committed, fetched, speed });
+        cluster.put_in_force(program).map(|()| cluster)
+    }
+
+    /// Makes the topics and starts the tasks that are new. The others take the program at their next start.
+    fn put_in_force(&mut self, program: Arc<Program>) -> Result<(), TaskError> {
+        let plan = program.plan();
+        let topics = || plan.subtopologies.iter().flat_map(|part| &part.sources).map(|source| &source.topic);
+        let known = |topic: &String| {
+            let is_input = plan.channels().all(|channel| channel.topic != *topic);
+            let made = self.logs.get(topic).map(|logs| logs.len() as u32);
+            Some((topic.clone(), made.or(is_input.then_some(self.partitions))?))
+        };
+        let layout = plan.layout(&topics().filter_map(known).collect());
+        let layout = layout.map_err(|error| TaskError::Mismatch(error.to_string()))?;
+        let count = |topic: &str| layout.internal_partitions.get(topic).copied().unwrap_or(self.partitions);
+        for topic in topics() {
+            self.logs.entry(topic.clone()).or_insert_with(|| vec![Vec::new(); count(topic) as usize]);
+        }
+        for store in &plan.globals {
+            self.globals.entry(store.name.clone()).or_default();
+        }
+        self.tracker = Tracker::new(program.timing().clone(), count);
+        self.program = program.clone();
+
+        let of_part =
+            |(id, count): (&SubTopologyId, &u32)| Vec::from_iter((0..*count).map(|index| id.task(index)));
+        let tasks: Vec<_> = layout.tasks.iter().flat_map(of_part).collect();
+        self.members.retain(|member| tasks.contains(&member.id));
+        for id in tasks {
+            if self.members.iter().all(|member| member.id != id) {
+                let speed = 1 << self.random.u32(0..8);
+                let member = self.start(id, speed)?;
+                self.members.push(member);
             }
         }
-        Ok(cluster)
+        Ok(())
     }
 
     pub fn call_functions_with(&mut self, caller: impl FnMut(&Call) -> Result<Bytes, String> + 'static) {
@@ -150,8 +183,8 @@ impl Cluster {
             } else if self.random.u8(..3) == 0 {
                 self.commit(member)?;
             } else {
-                let Member { fetched, speed, .. } = &self.members[member];
-                let (input, most) = (self.random.usize(..fetched.len()), self.random.usize(1..=*speed));
+                let Member { inputs, speed, .. } = &self.members[member];
+                let (input, most) = (self.random.usize(..inputs.len()), self.random.usize(1..=*speed));
                 has_fetched |= self.fetch(member, input, most)?;
             }
         }
@@ -162,7 +195,11 @@ impl Cluster {
     fn step_all(&mut self) -> Result<bool, TaskError> {
         let mut has_worked = self.observe();
         for member in 0..self.members.len() {
-            for input in 0..self.members[member].fetched.len() {
+            if !Arc::ptr_eq(&self.members[member].program, &self.program) {
+                self.kill(member)?;
+                has_worked = true;
+            }
+            for input in 0..self.members[member].inputs.len() {
                 has_worked |= self.fetch(member, input, self.members[member].speed)?;
             }
             has_worked |= self.commit(member)?;
@@ -171,36 +208,41 @@ impl Cluster {
     }
 
     fn fetch(&mut self, member: usize, input: usize, most: usize) -> Result<bool, TaskError> {
-        let Member { id, subtopology, task, fetched, .. } = &mut self.members[member];
-        let topic = &self.program.plan().subtopologies[*subtopology].sources[input].topic;
-        let (Some(log), first) = (self.logs[topic].get(id.partition as usize), fetched[input]) else {
+        let Member { task, inputs, .. } = &mut self.members[member];
+        let Some(Fetcher { from: (topic, partition), next }) =
+            inputs[input].as_mut().filter(|_| !task.is_held(input))
+        else {
             return Ok(false);
         };
-        while fetched[input] < log.len().min(first + most) && task.queued_bytes(input) <= 2 * QUEUE_ALLOWANCE
-        {
-            log[fetched[input]]
-                .with_record(fetched[input] as i64, |record| task.offer(input, record, self.now_ms))?;
-            fetched[input] += 1;
+        let (log, first) = (&self.logs[topic][*partition as usize], *next);
+        while *next < log.len().min(first + most) && task.queued_bytes(input) <= 2 * QUEUE_ALLOWANCE {
+            log[*next].with_record(*next as i64, |record| task.offer(input, record, self.now_ms))?;
+            *next += 1;
         }
-        if fetched[input] == log.len() {
+        if *next == log.len() {
             task.reached_end(input, log.len() as i64, self.now_ms)?;
         }
-        Ok(fetched[input] > first)
+        Ok(*next > first)
     }
 
     fn commit(&mut self, member: usize) -> Result<bool, TaskError> {
-        let Member { task, stores, committed, .. } = &mut self.members[member];
+        let Member { id, program, task, inputs, .. } = &mut self.members[member];
         advance(task, &mut self.caller, self.now_ms)?;
         if !task.has_uncommitted() {
             return Ok(false);
         }
-        let batch = task.seal();
-        apply(stores.iter(), &batch);
-        committed.clone_from(&batch.positions);
+        let (batch, program) = (task.seal(), program.clone());
+        let stores =
+            program.plan().subtopology(&id.subtopology_id()).into_iter().flat_map(|part| &part.stores);
+        apply(stores.map(|store| &self.stores[&(store.name.clone(), id.partition)]), &batch);
+        let position = |(input, at): (&Option<Fetcher>, &Option<Position>)| {
+            Some((input.as_ref()?.from.clone(), at.clone()?))
+        };
+        self.committed.extend(inputs.iter().zip(&batch.positions).filter_map(position));
         task.confirm();
         self.notices.extend(notices(&batch));
         for output in batch.outputs.iter() {
-            let produced = Produced::new(&self.program, &output);
+            let produced = Produced::new(&program, &output);
             if !produced.internal {
                 self.written.push(produced.clone());
             }
@@ -231,43 +273,42 @@ impl Cluster {
 
     /// Tells whether the offsets or the ends have changed.
     fn observe(&mut self) -> bool {
-        let mut committed = BTreeMap::new();
-        for Member { id, subtopology, committed: own, .. } in &self.members {
-            let sources = self.program.plan().subtopologies[*subtopology].sources.iter();
-            committed.extend(
-                sources.zip(own).map(|(source, at)| ((source.topic.as_str(), id.partition), at.as_ref())),
-            );
-        }
         let look = |topic: &str, partition: u32| Sighting {
-            committed: committed.get(&(topic, partition)).copied().flatten(),
+            committed: self.committed.get(&(topic.to_owned(), partition)),
             end: Some(self.logs[topic][partition as usize].len() as i64),
         };
         let has_changed = self.tracker.observe(look, self.elapsed_ms);
-        for Member { id, task, .. } in &mut self.members {
-            self.tracker.marks(id).into_iter().for_each(|(input, mark)| task.observe(input, mark));
+        for Member { id, program, task, .. } in &mut self.members {
+            if Arc::ptr_eq(program, &self.program) {
+                self.tracker.marks(id).into_iter().for_each(|(input, mark)| task.observe(input, mark));
+            }
         }
         has_changed
     }
 
     /// It loses all that it has not committed.
     fn kill(&mut self, member: usize) -> Result<(), TaskError> {
-        let Member { id, subtopology, stores, committed, .. } = &self.members[member];
-        let task = self.start(&self.program.plan().subtopologies[*subtopology], id, stores, committed)?;
-        let fetched = committed.iter().map(|at| at.as_ref().map_or(0, |at| at.offset as usize)).collect();
-        (self.members[member].task, self.members[member].fetched) = (task, fetched);
+        let Member { id, speed, .. } = &self.members[member];
+        self.members[member] = self.start(id.clone(), *speed)?;
         Ok(())
     }
 
-    fn start(
-        &self,
-        part: &SubTopology,
-        id: &TaskId,
-        stores: &[Arc<MemoryStore>],
-        committed: &[Option<Position>],
-    ) -> Result<Task, TaskError> {
+    fn start(&mut self, id: TaskId, speed: usize) -> Result<Member, TaskError> {
+        let program = self.program.clone();
+        let part = program.plan().subtopology(&id.subtopology_id());
+        let part = part.ok_or_else(|| TaskError::Mismatch(format!("the plan has no task {id}")))?;
         let readable = |store: &Arc<MemoryStore>| store.clone() as Arc<dyn Store>;
         let globals = part.globals.iter().map(|name| readable(&self.globals[name])).collect();
-        let stores = stores.iter().map(readable).collect();
-        Task::new(self.program.clone(), id.clone(), stores, globals, committed.to_vec(), self.now_ms)
+        let stores = part.stores.iter().map(|store| (store.name.clone(), id.partition));
+        let stores = stores.map(|store| readable(self.stores.entry(store).or_default())).collect();
+        let input = |(topic, partition): (&str, u32)| {
+            self.logs[topic].get(partition as usize)?;
+            let from = (topic.to_owned(), partition);
+            let position = self.committed.entry(from.clone()).or_default().clone();
+            Some((Fetcher { from, next: position.offset as usize }, position))
+        };
+        let (inputs, positions) = part.inputs(id.partition).map(input).map(Option::unzip).unzip();
+        let task = Task::new(program.clone(), id.clone(), stores, globals, positions, self.now_ms)?;
+        Ok(Member { id, program, task, inputs, speed })
     }
 }
