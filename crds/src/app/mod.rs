@@ -22,7 +22,9 @@ pub use queryable::Queryable;
 pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use status::{AppProblem, Holder, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic};
+pub use status::{
+    AppProblem, EditPhase, EditStatus, Holder, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic,
+};
 pub(crate) use topology::TOPOLOGY_NAME;
 
 use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline, query::QuerySettings};

@@ -43,6 +43,11 @@ pub struct StreamAppStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreStatus>,
 
+    /// Present while an edit or a reset drains records, or computes results again. Its figures are
+    /// refreshed as lag is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit: Option<EditStatus>,
+
     /// Records that came after their windows had closed, or too late for a join, and so went to onLate.
     /// It counts since the last reset, and is refreshed as lag is.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +102,28 @@ pub struct RestoreStatus {
     pub restored: u64,
     /// Changelog offsets that are left.
     pub remaining: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EditStatus {
+    /// Draining: the old plan still runs, and finishes the records in flight. Recomputing: tables are
+    /// read again for what derives from them. Replaying: inputs are read again.
+    pub phase: EditPhase,
+    /// Tasks that have not done their part.
+    pub tasks_left: u32,
+    /// Offsets that are left to drain or to replay.
+    pub records_left: u64,
+    /// Rows of tables that have been read again.
+    pub rows_done: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum EditPhase {
+    #[default]
+    Draining,
+    Recomputing,
+    Replaying,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
