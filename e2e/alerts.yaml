@@ -9,6 +9,8 @@ tests:
       - {series: 'weir_app_status{namespace="shop", app="stuck", reason="PodFailing"}', values: _x8 1x12}
       - {series: 'weir_app_ready{namespace="shop", app="asleep"}', values: 0x20}
       - {series: 'weir_app_status{namespace="shop", app="asleep", reason="Suspended"}', values: 1x20}
+      - {series: 'weir_app_ready{namespace="shop", app="edited"}', values: 0x20}
+      - {series: 'weir_app_status{namespace="shop", app="edited", reason="Recomputing"}', values: 1x20}
       - {series: 'weir_app_ready{namespace="shop", app="rolled"}', values: 0x10 1x10}
     alert_rule_test:
       - {alertname: WeirAppNotReady, eval_time: 14m, exp_alerts: []}
@@ -50,6 +52,34 @@ tests:
             exp_annotations:
               summary: "A task of shop/bad keeps retrying, and processes nothing."
               runbook_url: docs/operations.md#tasks
+
+  - name: a drain that lasts, and a scan that stands still, but not a long one that moves
+    interval: 1m
+    input_series:
+      - {series: 'weir_app_edit{namespace="shop", app="held", phase="draining"}', values: 1x8 0x11}
+      - {series: 'weir_app_edit_idle_seconds{namespace="shop", app="held"}', values: 0x20}
+      - {series: 'weir_app_edit{namespace="shop", app="still", phase="draining"}', values: 0x20}
+      - {series: 'weir_app_edit{namespace="shop", app="still", phase="recomputing"}', values: 1x20}
+      - {series: 'weir_app_edit_idle_seconds{namespace="shop", app="still"}', values: 0+60x20}
+      - {series: 'weir_app_edit{namespace="shop", app="large", phase="replaying"}', values: 1x20}
+      - {series: 'weir_app_edit_idle_seconds{namespace="shop", app="large"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: WeirEditStuck, eval_time: 4m, exp_alerts: []}
+      - alertname: WeirEditStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: held, phase: draining}
+            exp_annotations:
+              summary: "An edit of shop/held is stuck while draining."
+              runbook_url: docs/operations.md#apps
+      - {alertname: WeirEditStuck, eval_time: 14m, exp_alerts: []}
+      - alertname: WeirEditStuck
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: still, phase: recomputing}
+            exp_annotations:
+              summary: "An edit of shop/still is stuck while recomputing."
+              runbook_url: docs/operations.md#apps
 
   - name: lag that is large and grows
     interval: 1m

@@ -6,9 +6,10 @@ const STALLED: &str = "Stalled";
 
 /// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
 /// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 28] = [
+const NEEDS_A_PERSON: [&str; 30] = [
     "ApplicationIdTaken",
     "BadRecord",
+    "BadStoredValue",
     "ChangelogLost",
     "ChangelogTruncated",
     "ClusterIdMismatch",
@@ -29,6 +30,7 @@ const NEEDS_A_PERSON: [&str; 28] = [
     "PartitionsChanged",
     "PartitionsDiffer",
     "ReplicationFactorDiffers",
+    "StateOutOfStep",
     "StatefulReader",
     "TakeoverRefused",
     "TooCostly",

@@ -5,7 +5,7 @@ groups:
       - alert: WeirAppNotReady
         expr: >-
           max by (namespace, app) (weir_app_ready) == 0
-          unless on (namespace, app) weir_app_status{reason=~"Suspended|ScaledToZero"}
+          unless on (namespace, app) weir_app_status{reason=~"Suspended|ScaledToZero|Recomputing|Replaying"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -25,6 +25,18 @@ groups:
         annotations:
           summary: "A task of {{ $labels.namespace }}/{{ $labels.app }} keeps retrying, and processes nothing."
           runbook_url: docs/operations.md#tasks
+      # A drain holds inputs back, and so must be short. The other phases may take hours, as long as they move.
+      - alert: WeirEditStuck
+        expr: >-
+          max by (namespace, app, phase) (
+          weir_app_edit{phase="draining"} == 1
+          or (weir_app_edit == 1 and on (namespace, app) weir_app_edit_idle_seconds > 600)
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An edit of {{ $labels.namespace }}/{{ $labels.app }} is stuck while {{ $labels.phase }}."
+          runbook_url: docs/operations.md#apps
       - alert: WeirLagGrowing
         expr: max by (namespace, app) (weir_app_lag > 10000 and deriv(weir_app_lag[10m]) > 0)
         for: 15m

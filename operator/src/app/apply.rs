@@ -287,13 +287,7 @@ impl Applier<'_> {
         }
         let figures_due =
             written.is_none_or(|(_, at)| at.elapsed() >= context.settings.app.app_status_interval);
-        let but_for_figures = StreamAppStatus {
-            lag: previous.lag,
-            restore: previous.restore,
-            late_records: previous.late_records,
-            null_key_records: previous.null_key_records,
-            ..status.clone()
-        };
+        let but_for_figures = status::but_for_figures(&status, &previous);
         // A deposed leader's last write can land after this one's.
         let stored = app.status.as_ref().and_then(|stored| condition::find(&stored.conditions, READY));
         let overwritten = stored.is_some_and(|stored| stored.reason != ready.reason);

@@ -6,6 +6,7 @@
 mod apply;
 mod drivers;
 mod functions;
+mod leftovers;
 mod metrics;
 mod objects;
 mod observe;

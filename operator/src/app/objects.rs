@@ -5,7 +5,10 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use weir_crds::{Size, app::StreamApp, topic::ManagedTopicSpec};
 
-use super::template::{ENGINE, STATE_VOLUME, labels, selector};
+use super::{
+    leftovers,
+    template::{ENGINE, STATE_VOLUME, labels, selector},
+};
 use crate::{placement::HTTP_PORT, scope::SHARD_LABEL};
 
 /// On a StatefulSet whose image is the operator's choice.
@@ -82,6 +85,9 @@ pub fn stateful_set(
     });
     let mut set = owned(app, "apps/v1", "StatefulSet", &app.name_any(), spec);
     set["metadata"]["annotations"] = json!({FOLLOWS_OPERATOR: app.spec.sidecar.image.is_none().to_string()});
+    if let Some(parts) = leftovers::record(&app.spec) {
+        set["metadata"]["annotations"][leftovers::ANNOTATION] = parts.into();
+    }
     set
 }
 

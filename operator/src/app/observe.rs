@@ -20,7 +20,7 @@ use weir_kafka::{ConnectionsFile, deploy::Blocker};
 use weir_plan::Ordinal;
 
 use super::{
-    Apps, objects,
+    Apps, leftovers, objects,
     pods::{self, PodSeen},
     template::{APP_LABEL, Engine, SECRETS_DIR, STATE_VOLUME},
 };
@@ -92,11 +92,12 @@ impl Apps {
         let orphans = orphans(&app, set.as_deref());
         let policy = if orphans { DeletionPolicy::Retain } else { self.policy(&app).await? };
         let held_image = self.held_image(&app, set.as_deref());
+        let for_pods = leftovers::restore(&app, &outlook, set.as_deref());
         let pods = by_ordinal(&caches.pods, &app, &name).into_iter();
         let min_ready = self.context.settings.app.min_ready;
         Ok(Seen {
             upgrade_queued: held_image.is_some(),
-            engine: self.engine(&app, &outlook, held_image).map_err(blocker),
+            engine: self.engine(&for_pods, &outlook, held_image).map_err(blocker),
             pods: pods
                 .map(|(ordinal, pod)| (ordinal, PodSeen::new(&pod, &caches.nodes, min_ready, now)))
                 .collect(),

@@ -9,6 +9,7 @@ use weir_kafka::deploy::Blocker;
 use weir_plan::Ordinal;
 
 use super::{
+    leftovers,
     objects::{self, ClaimShape},
     observe::Seen,
     pods::age,
@@ -94,10 +95,11 @@ fn plan_topics(seen: &Seen, plan: &mut Plan) {
 }
 
 fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
-    let (app, set) = (&seen.app, seen.set.as_deref());
+    let set = seen.set.as_deref();
+    let app = &leftovers::restore(&seen.app, &seen.outlook, set);
     let informed = seen.outlook.may_start && seen.outlook_is_current();
     // The template depends on the connections that the running plan names.
-    let plan_is_known = seen.outlook.deployment.is_some();
+    let plan_is_known = seen.outlook.deployment.is_some() && !seen.outlook.lacks_a_plan;
     match &seen.engine {
         Err(blocker) => plan.blocker = plan.blocker.take().or(Some(blocker.clone())),
         Ok(engine) if informed || set.is_some() && plan_is_known => {
@@ -111,7 +113,9 @@ fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     let taken_up =
         plan.revision.as_deref().filter(|revision| set.is_some_and(|set| has_revision(set, revision)));
     let claim = set.and_then(objects::claim_template).map(ClaimShape::of);
-    if informed && taken_up.is_some() && claim != objects::wanted_claim(app) {
+    // Only the set remembers the leftovers.
+    let may_go = informed && app.spec == seen.app.spec;
+    if may_go && taken_up.is_some() && claim != objects::wanted_claim(app) {
         plan.delete_set = Some(SetDeletion::ToMakeAnew);
         return;
     }

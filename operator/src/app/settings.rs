@@ -24,7 +24,7 @@ pub struct Settings {
     #[arg(long, env = "WEIR_APP_CLEANUP_TIMEOUT", default_value = "2m", value_parser = duration)]
     pub app_cleanup_timeout: Duration,
 
-    /// How often lag and restore progress are written to an app's status, at most.
+    /// How often lag, and the progress of restores and edits, are written to an app's status, at most.
     #[arg(long, env = "WEIR_APP_STATUS_INTERVAL", default_value = "30s", value_parser = duration)]
     pub app_status_interval: Duration,
 }

@@ -22,7 +22,7 @@ const VOLUMES_SIZED: &str = "VolumesSized";
 const UPGRADED: &str = "Upgraded";
 
 /// Reasons that an app passes through when nothing is wrong.
-const ON_THE_WAY: [&str; 12] = [
+const ON_THE_WAY: [&str; 15] = [
     "Running",
     "Connecting",
     "CreatingTopics",
@@ -32,6 +32,9 @@ const ON_THE_WAY: [&str; 12] = [
     "RollingOut",
     "Restoring",
     "Placing",
+    "Draining",
+    "Recomputing",
+    "Replaying",
     "Suspended",
     "ScaledToZero",
     "Deleting",
@@ -62,6 +65,7 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
         tasks: outlook.deployment.is_some().then_some(outlook.tasks),
         lag: outlook.figures.lag,
         restore: outlook.figures.restore,
+        edit: outlook.edit.as_ref().map(|edit| edit.status(outlook.figures.edit)),
         // A sum that lacks a task which is moving would look as if it had fallen.
         late_records: outlook.figures.losses.map_or(previous.late_records, |losses| Some(losses.late)),
         null_key_records: outlook
@@ -90,6 +94,19 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
     set(UPGRADED, "", seen.upgrade_queued.then_some(Err(queued)));
     stalled::follow_ready(&mut status.conditions, seen.now);
     status
+}
+
+/// `status` with the figures that change all the time left as they were. A new phase of an edit is more than a figure.
+pub fn but_for_figures(status: &StreamAppStatus, previous: &StreamAppStatus) -> StreamAppStatus {
+    let phase = |status: &StreamAppStatus| status.edit.map(|edit| edit.phase);
+    StreamAppStatus {
+        lag: previous.lag,
+        restore: previous.restore,
+        edit: if phase(status) == phase(previous) { previous.edit } else { status.edit },
+        late_records: previous.late_records,
+        null_key_records: previous.null_key_records,
+        ..status.clone()
+    }
 }
 
 fn used_topics(seen: &Seen) -> Option<Vec<UsedTopic>> {
@@ -131,6 +148,13 @@ fn readiness(seen: &Seen, plan: &Plan, refusals: &Refusals) -> Result<(), Blocke
     if let Some(problem) = outlook.problems.first() {
         let task = problem.task.as_ref().map(|task| format!("task {task} on ")).unwrap_or_default();
         return not(&problem.reason, format!("{task}pod {}: {}", problem.pod, problem.message));
+    }
+    if let Some(edit) = &outlook.edit {
+        // Each of its steps restarts tasks for a moment. Only a pod that stays away is worth naming.
+        if outlook.pods.values().any(|pod| pod.failed) {
+            pod_progress(seen, plan)?;
+        }
+        return not(edit.reason(), &edit.message);
     }
     pod_progress(seen, plan)?;
     let tasks = outlook.tasks;

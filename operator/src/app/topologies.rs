@@ -8,7 +8,7 @@ use weir_crds::app::{StreamApp, TaskCounts};
 use weir_kafka::deploy::Blocker;
 use weir_plan::Ordinal;
 
-use crate::placement::{Driver, Orders, Outlook, PodFacts, Services, control_topic};
+use crate::placement::{Driver, EditOutlook, Orders, Outlook, PodFacts, Services, control_topic};
 
 #[derive(Default)]
 pub struct Topologies {
@@ -82,6 +82,8 @@ impl Topologies {
             if !removed {
                 resets.extend(orders.app.spec.reset.is_some().then_some(part.reset_sequence));
                 whole.topics.extend(part.topics.clone().into_iter().chain([control_topic(&orders.app)]));
+                whole.lacks_a_plan |= part.deployment.is_none();
+                add_edit(whole, &part, name);
                 add_running(whole, &part, orders.app.spec.is_part_suspended());
             }
         }
@@ -99,6 +101,14 @@ fn without_past_reset(app: &StreamApp) -> StreamApp {
     let (mut app, done) = (app.clone(), app.status.as_ref().and_then(|status| status.reset_sequence));
     app.spec.reset.take_if(|reset| Some(reset.sequence) <= done);
     app
+}
+
+/// The earliest phase stands for all. A suspended topology counts too, since its spec is not yet in force.
+fn add_edit(whole: &mut Outlook, part: &Outlook, name: &str) {
+    let Some(EditOutlook { phase, message }) = &part.edit else { return };
+    let own = EditOutlook { phase: *phase, message: format!("topology {name}: {message}") };
+    whole.edit = whole.edit.take().into_iter().chain([own]).min();
+    whole.figures.edit = whole.figures.edit.plus(part.figures.edit);
 }
 
 fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
@@ -143,4 +153,27 @@ fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
         .reduce(|a, b| a.saturating_add(b).min(i64::MAX.cast_unsigned()));
     figures.losses = figures.losses.zip(part.figures.losses).map(|(sum, own)| sum + own);
     figures.restore = figures.restore.or(part.figures.restore);
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_crds::app::EditPhase;
+
+    use super::*;
+
+    #[test]
+    fn the_edits_of_topologies_show_the_earliest_phase_and_the_sum_of_their_figures() {
+        let editing = |phase| {
+            let edit = Some(EditOutlook { phase, message: "why".into() });
+            let mut outlook = Outlook { edit, ..Default::default() };
+            outlook.figures.edit.tasks_left = 2;
+            outlook
+        };
+        let mut whole = Outlook::default();
+        add_edit(&mut whole, &editing(EditPhase::Replaying), "a");
+        add_edit(&mut whole, &editing(EditPhase::Draining), "b");
+        add_edit(&mut whole, &Outlook::default(), "c");
+        let want = EditOutlook { phase: EditPhase::Draining, message: "topology b: why".into() };
+        assert_eq!((whole.edit, whole.figures.edit.tasks_left), (Some(want), 4));
+    }
 }

@@ -20,10 +20,11 @@ use weir_plan::{
 
 use super::{
     dispatch::{Dispatcher, publish},
+    edit::EditWatch,
     fleet::{Expectations, Fleet},
     handle::Shared,
     moves::{Mover, Places, Round},
-    orders::{Orders, Outlook},
+    orders::{Figures, Orders, Outlook},
     summary::{Scene, condition_reason},
     topics::{self, TopicHost},
     versions::{self, Versions},
@@ -36,7 +37,7 @@ pub fn run(shared: &Shared) {
     // The guard has to go before the round, or new orders would wait for it.
     while let Some(orders) = { shared.orders.lock().clone() } {
         driver.round(&orders);
-        driver.wait();
+        driver.wait(&orders);
         last = Some(orders);
     }
     *shared.waker.lock() = None;
@@ -66,6 +67,7 @@ struct Driver<'a> {
     /// The last that was read. It outlasts the session, so that status goes on while Kafka is away.
     last_state: ControlState,
     deployed: Option<Deployed>,
+    edit: EditWatch,
     group_checked: bool,
     keeper: Option<GroupKeeper>,
     mover: Mover,
@@ -84,6 +86,7 @@ impl<'a> Driver<'a> {
             failed_before: false,
             last_state: ControlState::default(),
             deployed: None,
+            edit: EditWatch::default(),
             group_checked: false,
             keeper: None,
             mover: Mover::default(),
@@ -93,9 +96,13 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn wait(&mut self) {
+    fn wait(&mut self, orders: &Orders) {
         let interval = self.shared.services.settings.pod_poll_interval;
-        match self.session.as_mut().map(|session| session.wait(interval)) {
+        // A drain holds inputs back, so its next step must not wait for a poll.
+        let next = self.deployed.as_ref().filter(|_| !orders.wind_up);
+        let due_in = next.map_or(interval, |next| next.again_at.saturating_duration_since(Instant::now()));
+        let timeout = due_in.max(Duration::from_millis(1)).min(interval);
+        match self.session.as_mut().map(|session| session.wait(timeout)) {
             Some(Ok(())) => {}
             Some(Err(blocker)) => self.fail(blocker),
             None if self.failure.as_ref().is_some_and(|(_, retry_at)| *retry_at <= Instant::now()) => {
@@ -239,11 +246,12 @@ impl<'a> Driver<'a> {
             let outcome = checked
                 .and_then(|()| deploy::restore_offsets(session))
                 .and_then(|()| deploy::deploy(session, &orders.app.spec, &mut host));
-            let settings = &services.settings;
-            let pause =
-                if outcome.is_ok() { settings.input_check_interval } else { settings.app_retry_interval };
-            self.deployed =
-                Some(Deployed { from, again_at: Instant::now() + pause, outcome, topics: host.wanted });
+            let (settings, now) = (&services.settings, Instant::now());
+            let (outcome, pause) = match outcome {
+                Ok(progress) => (Ok(()), self.edit.note(progress, from.0, settings, now)),
+                Err(blocker) => (Err(blocker), settings.app_retry_interval),
+            };
+            self.deployed = Some(Deployed { from, again_at: now + pause, outcome, topics: host.wanted });
         }
         // The first plan comes before any pod, and an image can go back after a plan.
         let in_force = session.state.deployment.as_ref();
@@ -321,9 +329,16 @@ impl<'a> Driver<'a> {
             may_prune: summary.may_prune && blocker.is_none() && self.deployed.is_some(),
             wound_up: self.wound_up,
             blocker,
+            figures: Figures { edit: self.edit.figures(), ..summary.figures },
             ..summary
         };
-        services.metrics.show(&app.namespace().unwrap_or_default(), &orders.label(), &outlook);
+        let (namespace, label) = (app.namespace().unwrap_or_default(), orders.label());
+        services.metrics.show(&namespace, &label, &outlook);
+        // An edit that has no pods to run on waits as it was told to.
+        let runs = orders.replicas() > 0 && !app.spec.is_part_suspended();
+        let edit = outlook.edit.as_ref().filter(|_| runs);
+        let edit = edit.map(|edit| (edit.phase, self.edit.idle_for(Instant::now())));
+        services.metrics.show_edit(&namespace, &label, edit);
         let outlook = Arc::new(outlook);
         let mut last = std::mem::replace(&mut *self.shared.outlook.lock(), outlook.clone());
         Arc::make_mut(&mut last).figures = outlook.figures;

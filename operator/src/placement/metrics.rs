@@ -1,11 +1,19 @@
 //! The metrics of apps and their moves.
 
+use std::time::Duration;
+
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec, histogram_opts, opts};
+use weir_crds::app::EditPhase;
 
 use super::{assign::Cause, orders::Outlook};
 use crate::metrics::Metrics;
 
 const STATES: [&str; 6] = ["running", "restoring", "parked", "halted", "pending", "standby"];
+const PHASES: [(EditPhase, &str); 3] = [
+    (EditPhase::Draining, "draining"),
+    (EditPhase::Recomputing, "recomputing"),
+    (EditPhase::Replaying, "replaying"),
+];
 
 #[derive(Clone)]
 pub struct PlacementMetrics {
@@ -16,6 +24,8 @@ pub struct PlacementMetrics {
     tasks: IntGaugeVec,
     lag: IntGaugeVec,
     holders: IntGaugeVec,
+    edit: IntGaugeVec,
+    edit_idle: IntGaugeVec,
 }
 
 impl PlacementMetrics {
@@ -42,6 +52,16 @@ impl PlacementMetrics {
                 "Tasks that hold back those behind a repartition",
                 &["namespace", "app"],
             )?,
+            edit: gauge(
+                "weir_app_edit",
+                "1 for the phase of an edit under way",
+                &["namespace", "app", "phase"],
+            )?,
+            edit_idle: gauge(
+                "weir_app_edit_idle_seconds",
+                "Time since an edit last made progress",
+                &["namespace", "app"],
+            )?,
             lag: gauge("weir_app_lag", "Input offsets that are not yet committed", &["namespace", "app"])?,
         })
     }
@@ -60,7 +80,21 @@ impl PlacementMetrics {
         }
     }
 
+    /// `edit` is its phase, and for how long it has stood still.
+    pub fn show_edit(&self, namespace: &str, app: &str, edit: Option<(EditPhase, Duration)>) {
+        let (current, idle) = edit.unzip();
+        for (phase, label) in PHASES {
+            self.edit.with_label_values(&[namespace, app, label]).set((current == Some(phase)).into());
+        }
+        let idle = idle.unwrap_or_default().as_secs().cast_signed();
+        self.edit_idle.with_label_values(&[namespace, app]).set(idle);
+    }
+
     pub fn forget(&self, namespace: &str, app: &str) {
+        for (_, phase) in PHASES {
+            let _ = self.edit.remove_label_values(&[namespace, app, phase]);
+        }
+        let _ = self.edit_idle.remove_label_values(&[namespace, app]);
         for state in STATES {
             let _ = self.tasks.remove_label_values(&[namespace, app, state]);
         }

@@ -14,6 +14,7 @@ mod balance;
 
 mod dispatch;
 mod driver;
+mod edit;
 mod fleet;
 mod handle;
 mod metrics;
@@ -32,6 +33,7 @@ mod versions;
 mod view;
 
 pub use dispatch::{QueryOrder, QueryOutlook};
+pub use edit::EditOutlook;
 pub use fleet::PodFacts;
 pub use handle::{Driver, Services};
 pub use metrics::PlacementMetrics;

@@ -14,7 +14,10 @@ use weir_plan::{
     report::Losses,
 };
 
-use super::QueryOrder;
+use super::{
+    QueryOrder,
+    edit::{EditFigures, EditOutlook},
+};
 use crate::connection::Connection;
 
 #[derive(Clone)]
@@ -60,6 +63,8 @@ pub struct Outlook {
     pub generation: Option<i64>,
     /// Why that spec is not in force. The last good plan keeps running.
     pub blocker: Option<Blocker>,
+    /// The edit that is under way. While it drains, the last plan is still in force.
+    pub edit: Option<EditOutlook>,
     /// The `ManagedTopic`s that the plan needs, as far as they are known, by object name.
     pub topics: BTreeMap<String, ManagedTopicSpec>,
     /// The app owns its control topic and its group, and has a plan, so pods may start.
@@ -69,6 +74,8 @@ pub struct Outlook {
     /// No pod can commit, and the group is deleted.
     pub wound_up: bool,
     pub deployment: Option<Arc<Deployment>>,
+    /// That of some named topology is not known, and so not part of `deployment`.
+    pub lacks_a_plan: bool,
     pub reset_sequence: Option<u64>,
     pub assignments: BTreeMap<String, Assignment>,
     pub pods: BTreeMap<Ordinal, PodOutlook>,
@@ -85,6 +92,7 @@ pub struct Outlook {
 pub struct Figures {
     pub lag: Option<u64>,
     pub restore: Option<RestoreStatus>,
+    pub edit: EditFigures,
     /// Absent unless every task has said its own.
     pub losses: Option<Losses>,
 }

@@ -36,6 +36,11 @@ pub struct Settings {
     #[arg(long, env = "WEIR_INPUT_CHECK_INTERVAL", default_value = "30s", value_parser = duration)]
     pub input_check_interval: Duration,
 
+    /// How often an edit that drains or computes again is taken further. One that stands still is
+    /// looked at less often, down to once in --app-retry-interval.
+    #[arg(long, env = "WEIR_EDIT_CHECK_INTERVAL", default_value = "250ms", value_parser = duration)]
+    pub edit_check_interval: Duration,
+
     /// How soon an app that cannot go on is looked at again.
     #[arg(long, env = "WEIR_APP_RETRY_INTERVAL", default_value = "2s", value_parser = duration)]
     pub app_retry_interval: Duration,

@@ -14,6 +14,7 @@ use weir_plan::{
 };
 
 use super::{
+    edit,
     fleet::{Fleet, Tracked},
     moves::Places,
     orders::{Figures, Outlook, PodOutlook},
@@ -22,7 +23,7 @@ use super::{
 use crate::events::clip;
 
 const MAX_PROBLEMS: usize = 10;
-const MAX_MESSAGE_BYTES: usize = 768;
+pub const MAX_MESSAGE_BYTES: usize = 768;
 const MAX_REASON_BYTES: usize = 64;
 
 pub struct Scene<'a> {
@@ -44,6 +45,7 @@ impl Scene<'_> {
         let moving = |task: &TaskId| state.assignments.get(task).is_none_or(|now| now.grant.revoked);
         Outlook {
             deployment: state.deployment.clone(),
+            edit: state.deployment.as_ref().and_then(|deployment| edit::outlook(&deployment.plan)),
             reset_sequence: state.reset.filter(|reset| reset.done).map(|reset| reset.sequence),
             assignments: state
                 .assignments
@@ -79,7 +81,8 @@ impl Scene<'_> {
 
     fn old_plans_have_stopped(&self) -> bool {
         let mut pods = self.fleet.pods.values().filter(|pod| pod.facts.is_some());
-        pods.all(|pod| self.is_current(pod))
+        self.state.deployment.iter().all(|deployment| deployment.plan.drain.is_empty())
+            && pods.all(|pod| self.is_current(pod))
             && self.state.assignments.keys().all(|task| awaiting_release(self.state, task).is_none())
     }
 
@@ -189,7 +192,7 @@ impl Scene<'_> {
 }
 
 /// The API server takes only signed 64-bit integers.
-fn sum(a: u64, b: u64) -> u64 {
+pub fn sum(a: u64, b: u64) -> u64 {
     a.saturating_add(b).min(i64::MAX.cast_unsigned())
 }
 

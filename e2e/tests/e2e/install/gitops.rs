@@ -107,6 +107,11 @@ fn flux_and_argo_tell_waiting_from_healthy_suspended_and_failed() -> Result<()> 
     let mut ready = sandbox.await_ready("streamapp", APP)?.0;
     assert_eq!(argo_says(&ready)?, "Healthy Running");
     assert!(argo_says(&sandbox.await_ready("kafkaconnection", &sandbox.name)?.0)?.starts_with("Healthy"));
+    for reason in ["Draining", "Recomputing", "Replaying"] {
+        let mut editing = ready.clone();
+        editing["status"]["conditions"] = json!([{"type": "Ready", "status": "False", "reason": reason}]);
+        assert_eq!(argo_says(&editing)?, format!("Progressing {reason}"));
+    }
     ready["metadata"]["generation"] = json!(99);
     assert_eq!(argo_says(&ready)?, "Progressing waiting for the operator");
 

@@ -229,5 +229,5 @@ fn every_query_of_the_dashboard_and_the_alerts_finds_its_series_in_a_real_promet
     expect(r#"weir_app_pods{state="ready"}"#, 2.0)?;
     expect(r#"weir_app_queries{reason="Running"}"#, 1.0)?;
     sandbox.delete("streamapp", APP)?;
-    expect(r#"absent({__name__=~"weir_app_(ready|status|pods|tasks|lag)"})"#, 1.0)
+    expect(r#"absent({__name__=~"weir_app_(ready|status|pods|tasks|lag|edit.*)"})"#, 1.0)
 }

@@ -1,3 +1,5 @@
+mod edits;
+
 use std::{sync::Arc, time::Duration};
 
 use clap::Parser;
