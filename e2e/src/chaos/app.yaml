@@ -1,4 +1,5 @@
-# The input's values are numbers, one for each record. checker.rs says what each sink must hold.
+# The inputs' values are numbers. checker.rs and tables.rs say what each sink must hold, and
+# edition.rs fills in what the edits change.
 kind: StreamApp
 metadata:
   name: chaos
@@ -74,3 +75,35 @@ spec:
         - filter: value.number >= 0
         - map: {value: string(value.number)}
       to: {topic: decoded, valueFormat: string, create: {partitions: 2}}
+    # Tagged by the plan on both sides of a repartition. Each key stays apart, so its order holds.
+    - name: tagged
+      from: {pipelines: [input]}
+      steps:
+        - map: {value: 'value + " $TAG"'}
+        - groupBy: {key: 'key + "+"', repartition: {name: $REPARTITION, partitions: 2}}
+        - map: {value: 'value + " $TAG"'}
+      to: {topic: tagged, valueFormat: string, create: {partitions: 2}}
+    - name: rows
+      from: {topic: rows}
+      onError: {action: DeadLetter, topic: bad-rows, create: {partitions: 1}}
+      steps:
+        - map: {value: 'int(value) % 13 == 0 ? null : int(value) % 17 == 0 ? "bad" : value'}
+        - table: {store: rows, valueFormat: string}
+    # A row that is no number fails here.
+    - name: kept
+      from: {pipelines: [rows]}
+      steps:
+        - filter: int(value) % $FILTER != 0
+      to: {topic: kept, valueFormat: string, create: {partitions: 2}}
+    # Others fail here, by dividing by zero. Which ones depends on the plan.
+    - name: sums
+      from: {pipelines: [kept]}
+      steps:
+        - groupBy: {key: 'string(int(value) % $GROUPS)'}
+        - aggregate:
+            store: sums
+            valueFormat: long
+            initial: "0"
+            add: acc + int(value) / (int(value) % $DIVISOR)
+            subtract: acc - int(value) / (int(value) % $DIVISOR)
+      to: {topic: sums, valueFormat: string, create: {partitions: 2}}

@@ -1,9 +1,9 @@
-//! Works out from the input what each sink of `app.yaml` must hold, and compares. It shares no code
-//! with the engine.
+//! Works out from the input what each stream's sink in `app.yaml` must hold, and compares. It shares
+//! no code with the engine.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use weir_e2e::Record;
 
 const GROUPS: u64 = 37;
@@ -25,10 +25,12 @@ pub enum Sink {
     Pairs,
     /// Written as Avro, and read back.
     Decoded,
+    /// Sent through a repartition that edits drain. It is compared after [`untag`].
+    Tagged,
 }
 
 impl Sink {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Copies,
         Self::Counts,
         Self::Groups,
@@ -36,6 +38,7 @@ impl Sink {
         Self::Regrouped,
         Self::Pairs,
         Self::Decoded,
+        Self::Tagged,
     ];
 
     pub fn topic(self) -> String {
@@ -65,11 +68,34 @@ impl Sink {
                     count(&key, 0).to_string()
                 }
                 Self::Pairs => format!("{value} {value}"),
+                Self::Tagged => {
+                    key.push('+');
+                    value.into_owned()
+                }
             };
             sequences.entry(key).or_default().push(output);
         }
         Ok(sequences)
     }
+}
+
+/// Takes the tags off the outputs. Both of a record must be of one plan, and each key must end under `last`.
+pub fn untag(outputs: &mut [Record], last: usize) -> Result<()> {
+    let mut endings = BTreeMap::new();
+    for output in outputs {
+        let (key, text) = (output.key_text().into_owned(), output.value_text().into_owned());
+        let [value, before, after] = text.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("key {key:?}: {text:?} does not have two tags");
+        };
+        ensure!(
+            before == after,
+            "key {key:?}: mixed: {value:?} began under plan {before}, and ended under {after}"
+        );
+        endings.insert(key, after.parse::<usize>()?);
+        output.value = Some(value.into());
+    }
+    let stale = endings.iter().find(|(_, tag)| **tag != last);
+    stale.map_or(Ok(()), |(key, tag)| bail!("key {key:?}: stale: it ends under plan {tag}, not {last}"))
 }
 
 /// Nothing lost, nothing twice, and the order of each key kept. It names the first difference.
@@ -129,6 +155,7 @@ mod tests {
     #[case(Sink::Regrouped, "0@0=1,0@0=2,1@0=1,0@10000=1")]
     #[case(Sink::Pairs, "x=0 0,y=37 37,x=38 38,x=74 74")]
     #[case(Sink::Decoded, "x=0,y=37,x=38,x=74")]
+    #[case(Sink::Tagged, "x+=0,y+=37,x+=38,x+=74")]
     fn right_outputs_pass(#[case] sink: Sink, #[case] outputs: &str) {
         verdict(sink, outputs).unwrap();
     }
@@ -145,5 +172,19 @@ mod tests {
     fn a_planted_fault_is_named(#[case] outputs: &str, #[case] message: &str) {
         let error = format!("{:#}", verdict(Sink::Counts, outputs).unwrap_err());
         assert!(error.starts_with(message), "{error}");
+    }
+
+    #[rstest]
+    #[case::one_plan_each("38 2 2", Ok("38"))]
+    #[case::parts_of_two("38 1 2", Err("mixed"))]
+    #[case::an_edit_that_never_came("38 1 1", Err("stale"))]
+    #[case::a_missed_step("38 2", Err("two tags"))]
+    fn tags_are_judged_and_taken_off(#[case] second: &str, #[case] want: Result<&str, &str>) {
+        let mut outputs = [Record::new("x+", "0 1 1"), Record::new("x+", second)];
+        let verdict = untag(&mut outputs, 2);
+        match want {
+            Ok(value) => assert_eq!((verdict.ok(), outputs[1].value_text()), (Some(()), value.into())),
+            Err(word) => assert!(verdict.unwrap_err().to_string().contains(word)),
+        }
     }
 }

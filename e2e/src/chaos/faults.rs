@@ -106,6 +106,10 @@ impl World<'_> {
                 endure(&format!("{how}, and {} is deleted", pod.name()));
                 self.registry.set_delay(Duration::ZERO);
             }
+            Kind::EditTable => self.edit_table(fault, note)?,
+            Kind::EditStream => self.edit_stream(fault, note)?,
+            Kind::InterruptEdit => self.interrupt_edit(fault, note)?,
+            Kind::RollBack => self.roll_back(fault, note)?,
         }
         Ok(())
     }
@@ -152,6 +156,10 @@ impl World<'_> {
 
     /// It is back before its partitions have moved, with any decision that only its own log holds.
     fn restart_coordinator(&self, fault: &Fault, note: impl Fn(&str)) -> Result<()> {
+        // An edit fences every pod, and a fenced pod cannot finish its commit.
+        if self.edits.is_pending.get() {
+            self.await_health()?;
+        }
         self.await_brokers()?;
         let (pod, number) = self.hit(fault, |pod| {
             self.broker.transaction_coordinator(&pod.name().replacen(APP, &self.sandbox.name, 1))

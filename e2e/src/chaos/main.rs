@@ -1,9 +1,12 @@
 //! `make chaos`: keeps an app under load, does the faults of a seed to it, and checks its outputs.
 
 mod checker;
+mod edition;
+mod edits;
 mod faults;
 mod registry;
 mod schedule;
+mod tables;
 mod trim;
 mod verdict;
 
@@ -27,7 +30,7 @@ use weir_e2e::{
     wait_until,
 };
 
-use crate::{checker::Sink, registry::Registry, schedule::Kind};
+use crate::{checker::Sink, edition::Edition, edits::Edits, registry::Registry, schedule::Kind};
 
 const APP: &str = "chaos";
 const INPUT: &str = "input";
@@ -38,6 +41,13 @@ const KEYS: usize = 997;
 /// The records of half an hour, which lie in the input before the app starts.
 const BACKLOG: usize = 20_000;
 const BACKLOG_PACE_MS: i64 = 90;
+/// The table's input.
+const ROWS: &str = "rows";
+const ROW_PARTITIONS: usize = 2;
+/// The rows that the load updates.
+const LIVE_ROWS: usize = 2_003;
+/// For each live row. The others lie still, so that only a scan can bring their results into line.
+const ROWS_PER_LIVE_ROW: usize = 8;
 /// Enough for a rollout that follows several of kubelet's back-offs.
 const RECOVERY: Duration = Duration::from_secs(300);
 
@@ -71,7 +81,7 @@ struct Settings {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
     brokers: u8,
 
-    /// Input records a second.
+    /// Input records a second. The table gets a tenth as many.
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(100..=10_000))]
     rate: u16,
 }
@@ -114,6 +124,7 @@ struct World<'a> {
     registry: &'a Registry,
     sandbox: &'a Sandbox,
     release: &'a Release<'a>,
+    edits: Edits,
 }
 
 fn main() -> ExitCode {
@@ -146,15 +157,23 @@ fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<(
     let sandbox = Sandbox::without_connection(APP, broker.kafka())?;
     sandbox.apply_connection(&json!({"schemaRegistry": {"url": registry.url}}))?;
     let release = sandbox.install_chart(&json!({}))?;
-    let world =
-        World { settings, timeline, broker, registry: &registry, sandbox: &sandbox, release: &release };
+    let world = World {
+        settings,
+        timeline,
+        broker,
+        registry: &registry,
+        sandbox: &sandbox,
+        release: &release,
+        edits: Edits::default(),
+    };
 
     for topic in [INPUT, &Sink::Copies.topic(), ENCODED] {
         sandbox.kafka.create_topic(topic, PARTITIONS, &[])?;
     }
     sandbox.kafka.produce(INPUT, backlog())?;
-    let tombstone_life = settings.tombstone_life().as_millis().to_string();
-    sandbox.apply_yaml(&include_str!("app.yaml").replace("$TOMBSTONE_LIFE_MS", &tombstone_life))?;
+    sandbox.kafka.create_topic(ROWS, ROW_PARTITIONS, &[])?;
+    sandbox.kafka.produce(ROWS, first_rows())?;
+    sandbox.apply_yaml(&world.manifest(Edition::FIRST))?;
     let load = Load::start(&sandbox.kafka, INPUT, KEYS, settings.rate.into())?;
     world.await_health()?;
     let topics = world.accounted_topics()?;
@@ -166,9 +185,7 @@ fn run_on(broker: &Broker, settings: &Settings, timeline: &Timeline) -> Result<(
     let due = eventually("the input's end", inputs)? + 2 * KEYS as i64;
     wait_until("every key to come round again", || Ok(inputs()? >= due))?;
     world.check_outputs(BACKLOG + load.finish()?)?;
-    let now = world.accounted_topics()?;
-    ensure!(now == topics, "the topics were {topics:?}, and are {now:?}");
-    timeline.note(format!("the same {} topics, and no stray one", topics.len()));
+    world.check_topics(&topics)?;
     sandbox.passed();
     Ok(())
 }
@@ -182,9 +199,17 @@ fn backlog() -> impl Iterator<Item = Record> {
     })
 }
 
+/// The live ones are spread among the others, so that a scan meets updates all along its way.
+fn first_rows() -> impl Iterator<Item = Record> {
+    (0..LIVE_ROWS * ROWS_PER_LIVE_ROW).map(|nth| {
+        let key = load::key(nth / ROWS_PER_LIVE_ROW) + &"+".repeat(nth % ROWS_PER_LIVE_ROW);
+        Record::new(key, (1_000_000 + nth).to_string())
+    })
+}
+
 impl World<'_> {
     fn do_rounds(&self) -> Result<()> {
-        let Settings { seed, minutes, faults, skip, .. } = self.settings;
+        let Settings { seed, minutes, faults, skip, rate, .. } = self.settings;
         let kinds: Vec<_> =
             Kind::value_variants().iter().copied().filter(|kind| !skip.contains(kind)).collect();
         let (start, mut done) = (Instant::now(), 0);
@@ -192,6 +217,7 @@ impl World<'_> {
             start.elapsed().as_secs() >= u64::from(*minutes) * 60 && done >= kinds.len().max(*faults)
         };
         for round in schedule::rounds(*seed, &kinds, self.settings.longest()) {
+            let updates = Load::start(&self.sandbox.kafka, ROWS, LIVE_ROWS, usize::from(*rate) / 10)?;
             for fault in round {
                 if is_over(done) {
                     break;
@@ -201,6 +227,9 @@ impl World<'_> {
                 done += 1;
             }
             self.await_health()?;
+            // In each round, because the next edit would mend a wrong total.
+            updates.finish()?;
+            self.check_tables()?;
             if is_over(done) {
                 break;
             }
@@ -209,14 +238,17 @@ impl World<'_> {
         Ok(())
     }
 
-    /// Ready, with nobody's help, and caught up with the input as it was then.
+    /// Ready under the last edit, with nobody's help, and caught up with the input as it was then.
     fn await_health(&self) -> Result<()> {
         self.release.await_leader()?;
         within(RECOVERY, "the app to be ready", || {
-            self.sandbox.get("streamapp", APP)?.ensure_ready()?;
+            let app = self.sandbox.get("streamapp", APP)?;
+            app.ensure_ready()?;
+            ensure!(app["status"]["edit"].is_null(), "an edit is under way: {}", app["status"]);
             self.sandbox.pods_of(APP)?.iter().try_for_each(|pod| pod.http("/readyz").map(drop))
         })?;
         self.sandbox.kafka.await_consumed(&self.sandbox.name, INPUT)?;
+        self.edits.is_pending.set(false);
         self.timeline.note("the app is ready, and has caught up");
         Ok(())
     }

@@ -25,12 +25,23 @@ pub enum Kind {
     TrimChangelog,
     LongStop,
     SlowRegistry,
+    EditTable,
+    EditStream,
+    InterruptEdit,
+    RollBack,
+}
+
+impl Kind {
+    /// An edit is over in seconds, so only a fault that follows at once meets it.
+    fn leaves_calm(self) -> bool {
+        !matches!(self, Self::EditTable | Self::EditStream | Self::RollBack)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub kind: Kind,
-    /// Picks the pod, the broker, the changelog or the number of replicas.
+    /// Picks the pod, the broker, the changelog, the edit or the number of replicas.
     pub pick: usize,
     /// How long it lasts, if it is of a kind that lasts.
     pub lasts: Duration,
@@ -44,11 +55,11 @@ pub fn rounds(seed: u64, kinds: &[Kind], longest: Duration) -> impl Iterator<Ite
     let mut kinds = kinds.to_vec();
     std::iter::repeat_with(move || {
         rng.shuffle(&mut kinds);
-        let fault = |&kind| Fault {
+        let fault = |&kind: &Kind| Fault {
             kind,
             pick: rng.u16(..).into(),
             lasts: longest.mul_f64(rng.f64()),
-            calm: longest.mul_f64(rng.f64() / 3.0),
+            calm: if kind.leaves_calm() { longest.mul_f64(rng.f64() / 3.0) } else { Duration::ZERO },
         };
         kinds.iter().map(fault).collect()
     })

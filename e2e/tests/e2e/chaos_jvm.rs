@@ -10,9 +10,27 @@ use weir_e2e::{binary, broker::Broker, cluster::run, eventually, wait_until};
 fn a_round_of_faults_loses_and_repeats_nothing() -> Result<()> {
     let flags = "--seed=1 --minutes=0 --longest=3 --brokers=1 --rate=200 --skip=switch-off-node";
     let timeline = run(Command::new(binary("weir-chaos")?).args(flags.split(' ')), "")?;
-    let faults = ["KillBroker", "RestartBroker", "TrimChangelog", "LongStop", "SlowRegistry"];
-    let checks =
-        ["decoded: all", "a planted duplicate is caught", "a planted loss is caught", "Seed 1 passed"];
+    let faults = [
+        "KillBroker",
+        "RestartBroker",
+        "TrimChangelog",
+        "LongStop",
+        "SlowRegistry",
+        "EditTable",
+        "EditStream",
+        "InterruptEdit",
+        "RollBack: back",
+    ];
+    let checks = [
+        "decoded: all",
+        "tagged: all",
+        "kept, sums: they hold",
+        "a planted duplicate is caught",
+        "a planted loss is caught",
+        "a planted mix of plans is caught",
+        "a planted wrong total is caught",
+        "Seed 1 passed",
+    ];
     for line in faults.into_iter().chain(checks) {
         ensure!(timeline.contains(line), "{line:?} is not in {timeline}");
     }
