@@ -27,7 +27,7 @@ pub struct Work {
     pub subtopology: SubTopology,
     /// It depends on the other sub-topologies too.
     pub timing: TaskTiming,
-    /// One for each source; `None` where the topic lacks the task's partition.
+    /// As `SubTopology::inputs` gives them; `None` where the topic lacks that partition.
     pub inputs: Vec<Option<TopicPartition>>,
     pub outputs: BTreeMap<TopicRef, TopicFacts>,
 }
@@ -58,7 +58,9 @@ pub struct Binder<'a> {
 
 /// The partitions whose starting offsets the deployment has committed.
 pub fn inputs(deployment: &Deployment, task: &TaskId) -> Vec<Option<TopicPartition>> {
-    let part = deployment.plan.subtopology(&task.subtopology_id());
+    // While one task reads all partitions, no other may read them or commit their offsets.
+    let has_inputs = |part: &&SubTopology| part.orders.merge_until.is_none() || task.partition == 0;
+    let part = deployment.plan.subtopology(&task.subtopology_id()).filter(has_inputs);
     let input = |(topic, partition): (&str, u32)| {
         deployment.pins.get(topic).filter(|pin| partition < pin.partitions)?;
         Some(TopicPartition::new(topic, partition))

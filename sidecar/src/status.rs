@@ -132,7 +132,7 @@ impl TaskView {
     pub fn set_inputs<'a>(&self, inputs: impl Iterator<Item = &'a TopicPartition>) {
         let mut report = self.lock();
         let inputs = inputs.map(|input| {
-            let known = report.topic_partitions.iter().find(|known| known.topic == input.topic).cloned();
+            let known = report.topic_partitions.iter().find(|known| is_about(known, input)).cloned();
             known.unwrap_or(InputReport {
                 topic: input.topic.clone(),
                 partition: input.partition,
@@ -155,10 +155,11 @@ impl TaskView {
     }
 
     fn with_input(&self, input: &TopicPartition, change: impl FnOnce(&mut InputReport)) {
-        self.lock()
-            .topic_partitions
-            .iter_mut()
-            .find(|report| (&report.topic, report.partition) == (&input.topic, input.partition))
-            .map(change);
+        self.lock().topic_partitions.iter_mut().find(|report| is_about(report, input)).map(change);
     }
+}
+
+/// A task can read several partitions of one topic.
+fn is_about(report: &InputReport, input: &TopicPartition) -> bool {
+    (&report.topic, report.partition) == (&input.topic, input.partition)
 }

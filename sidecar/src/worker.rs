@@ -118,7 +118,7 @@ impl<E: Into<Failure>> From<E> for Stop {
 }
 
 struct Input {
-    /// Among the task's sources.
+    /// Among the task's inputs, the held ones included.
     index: usize,
     partition: TopicPartition,
     next: i64,
@@ -270,7 +270,8 @@ impl Worker {
                 fed.task.view.set_end(&input.partition, end);
             }
         }
-        if had_queue {
+        // With every input held, no fetch comes to say so.
+        if had_queue || fed.inputs.is_empty() {
             fed.note_idleness(now_ms());
         }
         Ok(())

@@ -36,6 +36,10 @@ impl Closer {
         Ok(Self { epoch, note, is_note_stuck: false })
     }
 
+    pub fn epoch(&self) -> ProducerEpoch {
+        self.epoch
+    }
+
     /// The producer's records must have been flushed.
     pub fn commit(
         &mut self,

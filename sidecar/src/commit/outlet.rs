@@ -16,7 +16,7 @@ use crate::running::RunningTask;
 
 pub struct Outlets {
     pub own: TransactionalProducer,
-    pub(super) closer: Closer,
+    pub closer: Closer,
     pub queries: QueryRoutes,
     client_id: String,
     options: ProducerOptions,

@@ -20,7 +20,7 @@ use weir_plan::{
 
 use super::{
     answer::{Kind, Refusal, StoreInfo},
-    tenure::{Recent, Tenure},
+    tenure::{LastCommit, Recent, Tenure},
 };
 use crate::{facts::Facts, state_dir::Unit, store::StateStore};
 
@@ -37,16 +37,36 @@ struct Contents {
     tenure: Option<Arc<Tenure>>,
 }
 
-pub enum Holding {
-    /// Each store with its name and its changelog's id. A reader must not keep one from closing.
-    Current { owned: bool, stores: Vec<(String, TopicId, Weak<StateStore>)> },
-    /// Why it cannot be read.
-    Behind(String),
+pub struct Holding {
+    pub stores: Vec<HeldStore>,
+    /// Why the unit's other stores cannot be read.
+    pub lack: Option<String>,
+}
+
+pub struct HeldStore {
+    pub name: String,
+    /// Of its changelog, unless that is missing.
+    pub topic_id: Option<TopicId>,
+    /// A reader must not keep it from closing.
+    pub files: Weak<StateStore>,
+    pub role: Role,
+}
+
+/// Decides how a copy shows that it is current.
+#[derive(Clone)]
+pub enum Role {
+    Owner,
+    /// A standby, or a global store.
+    Follower,
+    /// Its task is halted or parked, and it holds this commit.
+    Stopped(Arc<LastCommit>),
+    /// Its task has stopped, as this says, and nothing shows that it holds the last commit.
+    Unproven(String),
 }
 
 pub struct LocalCopy {
     pub store: Weak<StateStore>,
-    pub owned: bool,
+    pub role: Role,
     pub tenure: Arc<Tenure>,
 }
 
@@ -118,20 +138,11 @@ impl Catalog {
     pub fn copy(&self, served: &Served, unit: &Unit) -> Result<LocalCopy, Refusal> {
         let contents = self.0.lock();
         let lacks = || Refusal::unavailable("the pod has no copy of it just now");
-        match (contents.holdings.get(unit), &contents.tenure) {
-            (Some(Holding::Current { owned, stores }), Some(tenure)) => {
-                let mut stores = stores.iter();
-                let found =
-                    stores.find(|(name, id, _)| *name == served.plan.name && Some(*id) == served.topic_id);
-                Ok(LocalCopy {
-                    store: found.ok_or_else(lacks)?.2.clone(),
-                    owned: *owned,
-                    tenure: tenure.clone(),
-                })
-            }
-            (Some(Holding::Behind(why)), _) => Err(Refusal::unavailable(why)),
-            _ => Err(lacks()),
-        }
+        let (holding, tenure) = contents.holdings.get(unit).zip(contents.tenure.clone()).ok_or_else(lacks)?;
+        let is_it = |store: &&HeldStore| store.name == served.plan.name && store.topic_id == served.topic_id;
+        let found = holding.stores.iter().find(is_it);
+        let found = found.ok_or_else(|| holding.lack.as_ref().map_or_else(lacks, Refusal::unavailable))?;
+        Ok(LocalCopy { store: found.files.clone(), role: found.role.clone(), tenure })
     }
 }
 

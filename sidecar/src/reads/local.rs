@@ -19,7 +19,7 @@ use super::{
     PAGE_BYTES, Piece, Query,
     answer::{Entry, Page, Position, Reason, Refusal, Window},
     blocking,
-    catalog::{LocalCopy, Served},
+    catalog::{LocalCopy, Role, Served},
     params::Cursor,
 };
 use crate::{
@@ -86,8 +86,14 @@ async fn confirm(
     copy: &LocalCopy,
     pause: Duration,
 ) -> Result<(), Refusal> {
-    if copy.owned {
-        return copy.tenure.confirm(call.arrived).await;
+    match &copy.role {
+        Role::Owner => return copy.tenure.confirm(call.arrived).await,
+        Role::Stopped(commit) => return copy.tenure.confirm_stopped(commit, call.arrived).await,
+        Role::Unproven(why) => {
+            let remedy = "Its files may lack the last commit; add stale=true to accept them";
+            return Err(Refusal::unavailable(format!("{why}. {remedy}")));
+        }
+        Role::Follower => {}
     }
     if !served.is_global() {
         return Err(Refusal::unavailable("the pod has only a standby copy; add stale=true to accept one"));

@@ -7,10 +7,17 @@
 //! this session's, both after it arrived. Then no later owner had started by then, and the earlier
 //! ones' writes were restored before the task ran. No clock has a part in this: instants only
 //! order events within the process.
+//!
+//! A task that has stopped cannot commit to show that an epoch is its own. The epoch that the coordinator
+//! named when the session began stands in for that. It can be a twin's, who has the same grants, so the
+//! task's committed offsets must also be those that its copy was brought to: every write changes them.
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -19,7 +26,7 @@ use weir_kafka::{Admin, OffsetSpec, TopicPartition};
 use weir_plan::commit::ProducerEpoch;
 
 use super::{answer::Refusal, blocking};
-use crate::supervisor::Event;
+use crate::{commit::Offsets, supervisor::Event};
 
 /// One session's hold on its transactional id.
 pub struct Tenure {
@@ -28,12 +35,38 @@ pub struct Tenure {
     supervisor: Sender<Event>,
     timeout: Duration,
     epoch: Recent<ProducerEpoch>,
+    first_epoch: ProducerEpoch,
+}
+
+/// The commit that a stopped task's stores hold.
+pub struct LastCommit {
+    group: String,
+    inputs: Vec<TopicPartition>,
+    offsets: Offsets,
+    confirmed: Recent<()>,
+    is_superseded: AtomicBool,
+}
+
+impl LastCommit {
+    pub fn new(group: String, inputs: Vec<TopicPartition>, offsets: Offsets) -> Self {
+        Self { group, inputs, offsets, confirmed: Recent::default(), is_superseded: false.into() }
+    }
+
+    /// A reader has found other offsets in the group.
+    pub fn is_superseded(&self) -> bool {
+        self.is_superseded.load(Ordering::Relaxed)
+    }
+}
+
+fn doubt(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::unavailable(format!("its owner cannot confirm that it still is: {cause}"))
 }
 
 impl Tenure {
     pub fn new(
         admin: &Admin,
         transactional_id: String,
+        first_epoch: ProducerEpoch,
         supervisor: Sender<Event>,
         timeout: Duration,
     ) -> Self {
@@ -43,6 +76,7 @@ impl Tenure {
             supervisor,
             timeout,
             epoch: Recent::default(),
+            first_epoch,
         }
     }
 
@@ -54,16 +88,39 @@ impl Tenure {
     /// librdkafka does not tell its epoch. The one that the coordinator names is ours if we can
     /// commit afterwards. If we cannot, that commit also ends the session.
     fn check(&self, own: Option<&ProducerEpoch>) -> Result<ProducerEpoch, Refusal> {
-        let doubt = |cause: &dyn std::fmt::Display| {
-            Refusal::unavailable(format!("its owner cannot confirm that it still is: {cause}"))
-        };
-        let epoch = self.admin.producer_epoch(&self.transactional_id).map_err(|error| doubt(&error))?;
+        let epoch = self.admin.producer_epoch(&self.transactional_id).map_err(doubt)?;
         if own != Some(&epoch) {
             let (committed, proof) = crossbeam_channel::bounded(1);
             let _ = self.supervisor.send(Event::ProofWanted(committed));
-            proof.recv_timeout(self.timeout).map_err(|_| doubt(&"it could not commit"))?;
+            proof.recv_timeout(self.timeout).map_err(|_| doubt("it could not commit"))?;
         }
         Ok(epoch)
+    }
+
+    pub async fn confirm_stopped(
+        self: &Arc<Self>,
+        commit: &Arc<LastCommit>,
+        arrived: Instant,
+    ) -> Result<(), Refusal> {
+        let (tenure, held) = (self.clone(), commit.clone());
+        commit.confirmed.since(arrived, move |_| tenure.check_stopped(&held)).await
+    }
+
+    fn check_stopped(&self, commit: &LastCommit) -> Result<(), Refusal> {
+        match self.admin.producer_epoch(&self.transactional_id) {
+            Ok(epoch) if epoch == self.first_epoch => {}
+            Err(error) if error.is_transient() => return Err(doubt(error)),
+            // A pod that commits nothing would else never notice.
+            lost => {
+                let _ = self.supervisor.send(Event::EpochLost);
+                return Err(lost.map_or_else(doubt, |_| doubt("it has been fenced")));
+            }
+        }
+        if self.admin.committed_offsets(&commit.group, &commit.inputs).map_err(doubt)? != commit.offsets {
+            commit.is_superseded.store(true, Ordering::Relaxed);
+            return Err(doubt("the task's offsets have changed since it stopped"));
+        }
+        Ok(())
     }
 
     /// A global store has no owner. No pod's copy has got further than its topic's committed end, so

@@ -4,6 +4,7 @@
 
 mod audit;
 mod feed;
+mod inspect;
 mod job;
 mod logs;
 mod prepare;
@@ -19,6 +20,7 @@ use std::{
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 pub use feed::Feed;
+pub use inspect::{Inspected, InspectedStore, Inspection};
 pub use job::Job;
 pub use logs::Sources;
 pub use prepare::{Outset, Preparation, Prepared};

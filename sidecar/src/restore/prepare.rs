@@ -257,7 +257,7 @@ fn may_rewrite(extent: &Extent) -> bool {
     extent.needed.is_some_and(|needed| needed.repair != Repair::None)
 }
 
-fn feed(
+pub(super) fn feed(
     store: &StoreBlueprint,
     files: &Arc<StateStore>,
     codec: &StoreCodec,

@@ -3,7 +3,10 @@
 mod durability;
 mod topics;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use topics::TopicMaker;
@@ -26,6 +29,8 @@ const TASKS_TELL: [&str; 2] = ["TopicLost", "InputMissing"];
 /// These may pass, and so do not end the process.
 const PASSING: [&str; 5] =
     ["InputMissing", "KafkaUnreachable", "KafkaError", "GroupInUse", "NotEnoughBrokers"];
+/// Each attempt at an edit restarts the tasks, so one that was blocked is repeated only this often.
+const BLOCKED_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Standalone {
     application_id: String,
@@ -34,6 +39,8 @@ pub struct Standalone {
     whole: StreamApp,
     /// This process has taken the app over once. If another has since, that one stays.
     claimed: bool,
+    /// When the last attempt left the plan before it in force.
+    blocked_at: Option<Instant>,
     keeper: Option<(GroupKeeper, Connections)>,
 }
 
@@ -50,7 +57,14 @@ impl Standalone {
 
     fn of(whole: StreamApp, topology: Option<&str>) -> Self {
         let part = whole.part(topology);
-        Self { application_id: part.application_id(), spec: part.spec, whole, claimed: false, keeper: None }
+        Self {
+            application_id: part.application_id(),
+            spec: part.spec,
+            whole,
+            claimed: false,
+            blocked_at: None,
+            keeper: None,
+        }
     }
 
     pub fn part(&self, topology: &str) -> Self {
@@ -107,11 +121,13 @@ impl Standalone {
         }
         deploy::check_group_is_idle(&session).map_err(end)?;
         deploy::restore_offsets(&mut session).map_err(end)?;
+        self.blocked_at = None;
         match deploy::deploy(&mut session, &self.spec, &mut maker) {
             Err(blocker)
                 if session.state.deployment.is_some() && TASKS_TELL.contains(&blocker.reason.as_str()) =>
             {
                 tracing::warn!(reason = blocker.reason, "the last plan stays in force: {}", blocker.message);
+                self.blocked_at = Some(Instant::now());
             }
             outcome => outcome.map_err(end)?.into_iter().for_each(|progress| tracing::info!("{progress}")),
         }
@@ -126,6 +142,10 @@ impl Standalone {
         self.keep_group(&session, connections)?;
         reader.catch_up(&clusters.own, process.settings.timers.call_timeout())?;
         Ok(reader)
+    }
+
+    pub fn may_steer(&self) -> bool {
+        self.blocked_at.is_none_or(|at| at.elapsed() >= BLOCKED_RETRY)
     }
 
     /// Fails if another application has got into the group, and so commits beside this one.

@@ -87,7 +87,8 @@ impl<'a> Cut<'a> {
     pub fn of_memory(mut self, writes: &WriteSet) -> Self {
         let Extent { from, entries, .. } = self.extent;
         if let Some(exact) = self.lookup.exact() {
-            self.take_written(exact.iter().map(|key| key.as_slice()).filter(|key| *key >= from), writes);
+            let (lookup, keys) = (self.lookup, exact.iter().map(|key| key.as_slice()));
+            self.take_written(keys.filter(|key| *key >= from && lookup.selects(key)), writes);
         } else if self.lookup.ordered() {
             let mut range = writes.range(from, None);
             while let Some((key, write)) = range.next() {

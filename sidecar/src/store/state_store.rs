@@ -124,7 +124,9 @@ impl StateStore {
         match lookup.exact() {
             None => files.walk(extent.from, |key, value| flushed.visit(key, Some(value)))?,
             Some(keys) => {
-                let is_open = |key: &&[u8]| *key >= extent.from && !unflushed.has(key) && !flushing.has(key);
+                let is_open = |key: &&[u8]| {
+                    *key >= extent.from && lookup.selects(key) && !unflushed.has(key) && !flushing.has(key)
+                };
                 for key in keys.iter().map(|key| key.as_slice()).filter(is_open) {
                     if files.get(key)?.is_some_and(|value| flushed.take(key, Some(&value)).is_break()) {
                         break;

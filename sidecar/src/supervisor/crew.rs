@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crossbeam_channel::{Receiver, Sender};
 use weir_kafka::{Admin, BatchConsumer, ClientSettings, ConsumerOptions, KafkaError, control::ControlReader};
+use weir_plan::commit::ProducerEpoch;
 
 use super::{End, Event};
 use crate::{
@@ -56,6 +57,8 @@ pub struct Crew {
     _control: Poller<()>,
     pub events: Receiver<Event>,
     pub sender: Sender<Event>,
+    /// As the coordinator named it right after the initialisation.
+    pub epoch: ProducerEpoch,
 }
 
 impl Crew {
@@ -67,6 +70,7 @@ impl Crew {
         admin: &Admin,
     ) -> Result<Self, End> {
         let (sender, events) = crossbeam_channel::unbounded();
+        let epoch = outlets.closer.epoch();
         let (committer, pace) = Committer::start(process.clone(), outlets, sender.clone())?;
         let progress = Progress::start(admin.clone(), process.names().group(), process.settings.timers)?;
         let workers = consumers.workers.into_iter().map(|consumer| {
@@ -95,6 +99,7 @@ impl Crew {
             })?,
             events,
             sender,
+            epoch,
         })
     }
 }

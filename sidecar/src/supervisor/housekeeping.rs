@@ -16,7 +16,8 @@ use super::{
     survey,
 };
 use crate::{
-    blueprint, clock::now_ms, failure::Failure, restore, running::RunningTask, state_dir::Unit, threads,
+    blueprint, clock::now_ms, failure::Failure, restore, running::RunningTask, standalone::Standalone,
+    state_dir::Unit, threads,
 };
 
 /// A suspect that has had nothing to do for this long has nothing that fails either.
@@ -93,7 +94,8 @@ impl Session<'_> {
         let (timers, (began, answered)) = (&self.process.settings.timers, self.surveyed);
         // A broker may not know a new topic yet, so a task that misses one looks again soon.
         let is_blocked = self.slots.values().any(|slot| slot.blueprint.is_err());
-        let steers_edit = self.memory.standalone.is_some() && self.basis.deployment.plan.has_orders();
+        let steers_edit = self.memory.standalone.as_ref().is_some_and(Standalone::may_steer)
+            && self.basis.deployment.plan.has_orders();
         let interval = if is_blocked || steers_edit {
             timers.metadata_interval.min(4 * timers.retry_backoff)
         } else {

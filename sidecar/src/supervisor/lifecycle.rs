@@ -64,7 +64,7 @@ impl Session<'_> {
         false
     }
 
-    fn sources(&self, unit: &Unit, blueprint: Arc<Blueprint>) -> Sources {
+    pub fn sources(&self, unit: &Unit, blueprint: Arc<Blueprint>) -> Sources {
         let (deployment, mut inputs, mut past_inputs) = (&self.basis.deployment, Vec::new(), Vec::new());
         if let Unit::Task(task) = unit {
             inputs.extend(blueprint::inputs(deployment, task).into_iter().flatten());
@@ -76,6 +76,7 @@ impl Session<'_> {
     }
 
     fn prepare(&mut self, unit: &Unit) {
+        self.close_to_readers(unit);
         let Some(slot) = self.slots.get_mut(unit) else { return };
         let Ok(blueprint) = slot.blueprint.clone() else { return };
         self.tickets += 1;
@@ -245,6 +246,7 @@ impl Session<'_> {
 
     /// Takes the unit from its worker or restorer. Says whether the committer still has it.
     pub fn detach(&mut self, unit: &Unit) -> bool {
+        self.close_to_readers(unit);
         let Some(slot) = self.slots.get_mut(unit).filter(|slot| !slot.is_stopped()) else { return false };
         self.process.catalog.withdraw(unit);
         (slot.ticket, slot.stores) = (None, Vec::new());

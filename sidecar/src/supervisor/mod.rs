@@ -15,6 +15,7 @@ mod reconcile;
 mod session;
 mod slot;
 mod start;
+mod stopped;
 mod survey;
 
 use std::{
@@ -35,7 +36,7 @@ use crate::{
     commit::Stop,
     failure::{Failure, problem},
     process::Process,
-    restore::Prepared,
+    restore::{Inspected, Prepared},
     standalone::Standalone,
     state_dir::{Identity, StateDirError, Unit},
 };
@@ -58,12 +59,15 @@ pub enum Event {
     Surveyed(Box<survey::Survey>),
     QueryTopics(Option<u64>, Result<crate::facts::Facts, KafkaError>),
     Prepared(Ticket, Result<Prepared, Failure>),
+    Inspected(Ticket, Inspected),
     Restored(Ticket),
     Failed(Ticket, Failure),
     Closed(Unit),
     CommitterStopped,
     /// A reader of the stores wants to see a transaction commit.
     ProofWanted(crossbeam_channel::Sender<()>),
+    /// A reader has found that the transactional id is no longer this session's.
+    EpochLost,
 }
 
 /// Why a session is over, or never began.
@@ -71,6 +75,8 @@ pub enum End {
     Terminated,
     /// Something that a session is built on has changed.
     Outdated(&'static str),
+    /// With no operator, the start of a session is what takes an edit further.
+    EditDue,
     Failed(Problem),
     Commit(Stop),
     /// A later pod holds the ordinal.
@@ -156,6 +162,11 @@ fn run_sessions(process: &Arc<Process>, memory: &mut Memory) -> anyhow::Result<(
             End::Terminated => break,
             End::Fatal(error) => return Err(error),
             End::Retired => return retire(process, memory),
+            End::EditDue => {
+                tracing::info!("the edit goes on to its next step");
+                failures = 0;
+                continue;
+            }
             End::Failed(problem) => problem,
             End::Outdated(why) | End::Commit(Stop::EpochSpent(why)) => {
                 failures = 0;

@@ -42,6 +42,7 @@ impl Session<'_> {
             }
         }
         self.start_due();
+        self.open_stopped();
         Ok(())
     }
 
@@ -158,6 +159,7 @@ impl Session<'_> {
             blueprint,
             ticket: None,
             stores: Vec::new(),
+            readable: None,
             lane: self.quietest_lane(grant.is_some()),
             view,
             failures: 0,

@@ -148,7 +148,7 @@ impl<'a> Session<'a> {
 
     pub fn run(mut self) -> End {
         let Err(mut end) = self.serve();
-        if matches!(end, End::Terminated | End::Outdated(_)) {
+        if matches!(end, End::Terminated | End::Outdated(_) | End::EditDue) {
             // What was processed would be processed again, so a failure here loses nothing.
             if let Err(End::Commit(stop)) = self.commit_all() {
                 tracing::warn!(?stop, "the last commit failed");
@@ -220,6 +220,18 @@ impl<'a> Session<'a> {
             Event::QueryTopics(revision, facts) => self.take_query_topics(revision, facts),
             Event::Surveyed(survey) => self.take_survey(*survey),
             Event::Prepared(ticket, prepared) => self.prepared(&ticket, prepared),
+            Event::Inspected(ticket, found) => {
+                self.inspected(&ticket, found);
+                Ok(())
+            }
+            Event::Restored(ticket) if self.is_for_readers(&ticket) => {
+                self.restored_for_readers(&ticket.unit);
+                Ok(())
+            }
+            Event::Failed(ticket, failure) if self.is_for_readers(&ticket) => {
+                self.failed_for_readers(&ticket.unit, &failure);
+                Ok(())
+            }
             Event::Restored(ticket) => self.restored(&ticket),
             Event::Failed(ticket, failure) if self.is_live(&ticket) => self.fail(&ticket.unit, failure),
             Event::Failed(..) => Ok(()),
@@ -230,6 +242,9 @@ impl<'a> Session<'a> {
             Event::ProofWanted(committed) => {
                 self.crew.committer.prove(committed);
                 Ok(())
+            }
+            Event::EpochLost => {
+                Err(End::Outdated("this pod was fenced, or its transactional id has expired"))
             }
             Event::CommitterStopped => Err(self.crew.committer.stop().into()),
         }
@@ -295,6 +310,11 @@ impl<'a> Session<'a> {
         {
             return Err(End::Outdated("the app was reset"));
         }
+        // The session's clients know the old topic's id and leader epochs.
+        let mut pins = deployment.pins.iter();
+        if pins.any(|(topic, pin)| current.pins.get(topic).is_some_and(|old| old.id != pin.id)) {
+            return Err(End::Outdated("a reset has replaced a topic"));
+        }
         self.rebase(deployment, facts)
     }
 
@@ -318,7 +338,7 @@ impl<'a> Session<'a> {
             standalone.check_group()?;
         }
         if is_edit_due {
-            return Err(End::Outdated("an edit goes on to its next step"));
+            return Err(End::EditDue);
         }
         match facts {
             Ok(facts) if facts != self.basis.facts && Arc::ptr_eq(&deployment, &self.basis.deployment) => {

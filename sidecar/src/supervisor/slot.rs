@@ -7,7 +7,7 @@ use weir_plan::{
     report::{Problem, TaskState},
 };
 
-use super::Ticket;
+use super::{Ticket, stopped::Readable};
 use crate::{
     blueprint::Blueprint, commit::Permit, failure::Failure, restore::Outset, running::RunningTask,
     status::TaskView, store::StateStore,
@@ -24,6 +24,8 @@ pub struct Slot {
     pub ticket: Option<Ticket>,
     /// From the end of `Preparing` until it is stopped.
     pub stores: Vec<Arc<StateStore>>,
+    /// Only while it is stopped.
+    pub readable: Option<Readable>,
     /// Which worker and which restorer it uses.
     pub lane: usize,
     pub view: Option<TaskView>,

@@ -176,3 +176,50 @@ fn a_pod_whose_twin_has_taken_its_ordinal_gives_no_old_answer() -> Result<()> {
     assert_eq!(at_old.get(&format!("{KEY}?stale=true"))?["value"], 3);
     ensure_not_behind(&at_old, 5)
 }
+
+#[test]
+fn a_halted_task_is_read_through_any_pod_and_wherever_it_moves() -> Result<()> {
+    let fleet = Fleet::new(1)?;
+    let ((mut owner, _), (mut next, stores)) = (fleet.start(0)?, fleet.start(1)?);
+    let grant = fleet.operator.grant_first(0, 0)?;
+    fleet.app.send(3, 1)?;
+    stores.await_value(KEY, &json!(3))?;
+
+    fleet.app.kafka.grow_topic(&fleet.app.input, 2)?;
+    owner.await_problem("PartitionsChanged")?;
+    let answer = stores.get(KEY)?;
+    assert_eq!((&answer["value"], source(&answer)), (&json!(3), json!([0, false, 0])));
+
+    fleet.operator.hand_over(grant, 1)?;
+    next.await_problem("PartitionsChanged")?;
+    let answer = stores.get(KEY)?;
+    assert_eq!((&answer["value"], source(&answer)), (&json!(3), json!([1, false, 0])));
+    Ok(())
+}
+
+#[test]
+fn a_parked_owner_that_has_not_heard_of_its_move_gives_no_old_answer() -> Result<()> {
+    let fleet = Fleet::new(1)?;
+    let proxy = Proxy::start(&fleet.app.kafka)?;
+    let (mut old, at_old) = fleet.start_at(0, &proxy.bootstrap())?;
+    let grant = fleet.operator.grant_first(0, 0)?;
+    fleet.app.send(3, 1)?;
+    at_old.await_value(KEY, &json!(3))?;
+    fleet.app.kafka.delete_topic(&fleet.app.output)?;
+    old.await_problem("TopicMissing")?;
+    assert_eq!(at_old.get(KEY)?["value"], 3);
+
+    old.freeze()?;
+    proxy.cut();
+    fleet.app.kafka.create_topic(&fleet.app.output, 1, &[])?;
+    fleet.operator.revoke(grant, &[])?;
+    fleet.operator.fence(0)?;
+    fleet.operator.grant(grant.next(1), &[])?;
+    let (_new, at_new) = fleet.start(1)?;
+    fleet.app.send(2, 1)?;
+    at_new.await_value(KEY, &json!(5))?;
+    proxy.heal();
+    proxy.on(ApiKey::Fetch, |_| Ok(Action::DropRequest));
+    old.signal(Signal::CONT)?;
+    ensure_not_behind(&at_old, 5)
+}

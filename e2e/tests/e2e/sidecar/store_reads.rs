@@ -3,9 +3,10 @@
 use std::{fs, io::Write, net::TcpStream};
 
 use anyhow::{Result, ensure};
+use rstest::rstest;
 use serde_json::json;
 use weir_e2e::{
-    Record, holds_for,
+    Record, eventually, holds_for,
     proxy::{Action, ApiKey, Proxy},
     sidecar::Sidecar,
     stores::ensure_committed,
@@ -92,6 +93,112 @@ fn a_write_is_not_shown_while_its_transaction_is_open() -> Result<()> {
     let after = stores.await_value(KEY, &json!(5))?;
     let changelog = app.kafka.read_settled(&app.changelog)?;
     [before, after].iter().try_for_each(|answer| ensure_committed(answer, &changelog))
+}
+
+/// The first answer that is no refusal must be this count, with the whole guarantee.
+fn ensure_current(app: &App, sidecar: &Sidecar, count: i64) -> Result<()> {
+    let answer = sidecar.stores()?.get(KEY)?;
+    ensure!(answer["value"] == count && answer["positions"][0]["stale"] == false, "it gives {answer}");
+    ensure_committed(&answer, &app.kafka.read_settled(&app.changelog)?)
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    BadRecord,
+    PartitionsChanged,
+    OffsetsLost,
+    TopicMissing,
+}
+
+#[rstest]
+fn a_stopped_task_is_read_at_its_last_commit_also_after_a_kill_and_on_a_new_volume(
+    #[values(Mishap::BadRecord, Mishap::PartitionsChanged, Mishap::OffsetsLost, Mishap::TopicMissing)]
+    mishap: Mishap,
+) -> Result<()> {
+    let mut app = open(App::count(1)?);
+    let check = json!({"filter": "key != 'bad' || int(key) > 0"});
+    app.spec["pipelines"][0]["steps"] = json!([check, app.spec["pipelines"][0]["steps"][0]]);
+    let (launch, reason) = (app.launch()?.env("WEIR_FLUSH_INTERVAL", "1h"), format!("{mishap:?}"));
+    app.send(3, 1)?;
+    app.catch_up()?;
+    // The files never get these two.
+    let mut sidecar = launch.start()?;
+    app.send(2, 1)?;
+    sidecar.stores()?.await_value(KEY, &json!(5))?;
+
+    match mishap {
+        Mishap::BadRecord => app.kafka.produce(&app.input, [Record::new("bad", "1")])?,
+        Mishap::PartitionsChanged => drop(app.kafka.grow_topic(&app.input, 2)?),
+        Mishap::TopicMissing => app.kafka.delete_topic(&app.output)?,
+        Mishap::OffsetsLost => {
+            // The group can be deleted only once its member has left.
+            sidecar.stop()?;
+            eventually("the group to be deleted", || app.kafka.delete_group(&app.id))?;
+            sidecar = launch.start()?;
+        }
+    }
+    for is_volume_lost in [false, true] {
+        sidecar.await_problem(&reason)?;
+        ensure_current(&app, &sidecar, 5)?;
+        sidecar.kill()?;
+        if is_volume_lost {
+            app.volume.lose()?;
+        }
+        sidecar = launch.start()?;
+    }
+    sidecar.await_problem(&reason)?;
+    ensure_current(&app, &sidecar, 5)?;
+    assert_eq!(sidecar.stores()?.scan("/state/keys?limit=1")?.len(), 1);
+    assert!(!sidecar.probe("/readyz")?);
+    Ok(())
+}
+
+#[test]
+fn a_parked_task_that_was_read_goes_on_exactly() -> Result<()> {
+    let app = open(App::count(1)?);
+    app.send(3, 1)?;
+    app.catch_up()?;
+    app.kafka.delete_topic(&app.output)?;
+    app.send(2, 1)?;
+    let mut sidecar = app.start()?;
+    sidecar.await_problem("TopicMissing")?;
+    ensure_current(&app, &sidecar, 3)?;
+
+    app.kafka.create_topic(&app.output, 1, &[])?;
+    sidecar.stores()?.await_value(KEY, &json!(5))?;
+    sidecar.stop()?;
+    app.ensure_stores_equal_changelog().map(drop)
+}
+
+#[test]
+fn files_whose_changelog_is_lost_are_read_only_as_stale() -> Result<()> {
+    let (app, stale) = (open(App::count(1)?), format!("{KEY}?stale=true"));
+    app.send(3, 1)?;
+    app.catch_up()?;
+    app.kafka.delete_topic(&app.changelog)?;
+    let launch = app.launch()?.env("WEIR_STORES_TIMEOUT", "1s");
+    let await_refusal = |sidecar: &Sidecar, path: &str, words: &[&str]| {
+        eventually("a refusal that says why", || {
+            let (status, body) = sidecar.stores()?.ask(path)?;
+            assert_eq!(status, 503, "{body}");
+            ensure!(words.iter().all(|word| body.to_string().contains(word)), "it gives {body}");
+            Ok(())
+        })
+    };
+
+    let mut sidecar = launch.start()?;
+    sidecar.await_problem("ChangelogLost")?;
+    let answer = sidecar.stores()?.get(&stale)?;
+    assert_eq!((&answer["value"], &answer["positions"][0]["stale"]), (&json!(3), &json!(true)));
+    await_refusal(&sidecar, KEY, &["ChangelogLost", "stale=true"])?;
+    sidecar.stop()?;
+    assert_eq!(app.volume.dump(0)?.rows.len(), 1);
+
+    // An empty store must not pass for the state.
+    app.volume.lose()?;
+    let mut sidecar = launch.start()?;
+    sidecar.await_problem("ChangelogLost")?;
+    holds_for(A_WHILE, "the refusal", || await_refusal(&sidecar, &stale, &["ChangelogLost"]))
 }
 
 /// Asks for a large value until it is on its way, and reads none of it.
