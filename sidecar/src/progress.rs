@@ -10,7 +10,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, select};
-use weir_engine::{Mark, Position, Sighting, Tracker};
+use weir_engine::{Position, Sighting, Tracker};
 use weir_kafka::{Admin, KafkaError, OffsetSpec, TopicPartition};
 use weir_plan::{Timing, control::Deployment};
 
@@ -156,7 +156,7 @@ impl Follower {
 
         for task in self.tasks.iter().filter_map(Weak::upgrade) {
             if tracker.timing(&task.id) == Some(&task.work.timing) {
-                *task.marks.lock() = marks(tracker, &task);
+                *task.marks.lock() = tracker.marks(&task.id);
                 let holders = tracker.holders(&task.id, millis(self.timers.hold_report_delay));
                 task.view.lock().held_by =
                     holders.into_iter().filter(|_| failure.is_none()).take(MAX_HOLDERS).collect();
@@ -164,19 +164,6 @@ impl Follower {
         }
         failure.map_or(Ok(has_changed), Err)
     }
-}
-
-/// By input. A task that reads all partitions of its only source gets the mark of each.
-fn marks(tracker: &Tracker, task: &RunningTask) -> Vec<(usize, Mark)> {
-    let part = &task.work.subtopology;
-    if part.orders.merge_until.is_none() {
-        return tracker.marks(&task.id);
-    }
-    let of_input = |(index, input): (usize, &TopicPartition)| {
-        let (_, mark) = tracker.marks(&part.id.task(input.partition)).pop()?;
-        Some((index, mark))
-    };
-    task.inputs().filter_map(of_input).collect()
 }
 
 fn millis(duration: Duration) -> i64 {

@@ -149,15 +149,29 @@ fn a_failed_record_leaves_nothing_in_its_query_and_reaches_the_others() {
     assert_eq!(rig.written[&0], ["3", "2"]);
 }
 
-#[test]
-fn a_record_that_its_pipeline_takes_back_is_not_counted() {
-    let later =
-        json!({"name": "later", "from": {"pipelines": ["events"]}, "steps": [{"filter": "1 / value > 0"}]});
-    let mut rig = Rig::new(&[later]);
+fn beside_a_branch_that_fails_on_zero(action: &str) -> Rig {
+    let (from, steps) = (json!({"pipelines": ["events"]}), json!([{"filter": "1 / value > 0"}]));
+    let mut rig =
+        Rig::new(&[json!({"name": "later", "from": from, "onError": {"action": action}, "steps": steps})]);
     rig.set(&[&rig.filter(0, "true")]);
-    rig.offer(b"k", &["0", "1"]);
+    rig
+}
+
+#[test]
+fn a_record_that_its_task_takes_back_is_not_counted() {
+    let mut rig = beside_a_branch_that_fails_on_zero("Stop");
+    rig.offer(b"k", &["1"]);
+    assert!(rig.task.offer(0, &Record { offset: 1, value: Some(b"0"), ..Default::default() }, 0).is_err());
     rig.commit();
     assert_eq!((rig.standing(0), &rig.written[&0]), ((0, 1, 0, None), &vec!["1".to_owned()]));
+}
+
+#[test]
+fn a_record_that_only_another_branch_skips_is_counted() {
+    let mut rig = beside_a_branch_that_fails_on_zero("Skip");
+    rig.offer(b"k", &["0", "1"]);
+    rig.commit();
+    assert_eq!(rig.standing(0), (0, 2, 0, None));
 }
 
 #[test]

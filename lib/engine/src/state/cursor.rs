@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use super::{KeyBuf, State, keys};
+use super::{KeyBuf, KeyRange, State, keys};
 use crate::Blob;
 use crate::fault::Result;
 use crate::program::orders::{Scan, Work};
@@ -93,13 +93,11 @@ impl Cursor {
         let mut bound: Option<Blob> = None;
         // Only a swap has to do with staged results: it takes up its own, and clears away any others.
         let hidden = if matches!(scan.work, Work::Swap { .. }) { staged } else { keys::STAGED };
+        let hidden = KeyRange::prefix(hidden.to_vec());
         for (store, prefix) in &scan.ranges {
             let (from, mut count, mut bytes) = (keys::concat(&[prefix, &self.next]), 0, 0);
-            state.store(*store).scan(&from, None, &mut |stored, _| {
+            let mut visit = |stored: &[u8], _: &[u8]| {
                 let Some(key) = stored.strip_prefix(prefix.as_slice()) else { return ControlFlow::Break(()) };
-                if prefix.is_empty() && stored.starts_with(hidden) {
-                    return ControlFlow::Continue(());
-                }
                 if count == PAGE_KEYS
                     || bytes > PAGE_BYTES
                     || bound.as_deref().is_some_and(|bound| key >= bound)
@@ -111,7 +109,16 @@ impl Cursor {
                 (count, bytes) = (count + 1, bytes + key.len());
                 self.page.insert(Blob::from_slice(key));
                 ControlFlow::Continue(())
-            })?;
+            };
+            let store = state.store(*store);
+            let Some(beyond) = hidden.to.as_deref().filter(|_| prefix.is_empty()) else {
+                store.scan(&from, None, &mut visit)?;
+                continue;
+            };
+            if *from < *hidden.from {
+                store.scan(&from, Some(&hidden.from), &mut visit)?;
+            }
+            store.scan(beyond.max(&from), None, &mut visit)?;
         }
         if let Some(bound) = &bound {
             self.page.split_off(bound);

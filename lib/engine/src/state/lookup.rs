@@ -143,6 +143,9 @@ impl Lookup {
     /// nothing is selected beyond it at all.
     pub fn skip_from(&self, stored: &[u8]) -> Option<KeyBuf> {
         let leap = match self.layout {
+            Layout::Plain([]) if stored.starts_with(keys::STAGED) => {
+                KeyBuf::from_slice(self.keys.first_from(&KeyRange::prefix(keys::STAGED.to_vec()).to?)?)
+            }
             Layout::Plain(prefix) => {
                 let key = stored.strip_prefix(prefix).or((stored < prefix).then_some(&[]))?;
                 keys::concat(&[prefix, self.keys.first_from(key)?])

@@ -15,13 +15,16 @@ use weir_plan::{
 use super::{
     Blocker,
     bind::{self, Pins},
-    edits::{self, Look},
+    edits,
     moves::{self, Mover},
     offsets, ranges, returns,
     session::{Offsets, Session},
     tables, takeover,
 };
 use crate::{TopicDescription, admin::all};
+
+/// These end no drain, since the edit will go on.
+const PASSING: [&str; 4] = ["CreatingTopics", "CheckingVersions", "KafkaUnreachable", "KafkaError"];
 
 const START_OVER: &str = "start over with a higher reset.sequence and reset.state: Clear";
 
@@ -59,7 +62,12 @@ pub fn deploy(
     spec: &StreamAppSpec,
     host: &mut dyn Host,
 ) -> Result<Option<Progress>, Blocker> {
-    Attempt { session, spec, host }.run()?;
+    if let Err(blocker) = (Attempt { session, spec, host }).run() {
+        if !PASSING.contains(&blocker.reason.as_str()) && !session.broken {
+            edits::go_on_alone(session)?;
+        }
+        return Err(blocker);
+    }
     edits::progress(session)
 }
 
@@ -106,20 +114,40 @@ impl Attempt<'_> {
         if skips_repartitions && edit.drain.buffers.is_empty() {
             edit.drain = Drain::default();
         }
-        if edit.drain.is_empty() || edits::drain(self.session, kept, &edit.drain, &draft.plan)? {
+        let drain = edit.drain.clone();
+        if drain.is_empty() {
             return self.put_in_force(draft, reset);
         }
+        // A drain holds inputs and sends results early, so nothing may be left to refuse.
+        let mut resets_first = false;
+        if let Some(reset) = reset {
+            resets_first = offsets::only_goes_on(self.session, &kept.plan, reset)?;
+            let old =
+                resets_first.then(|| self.draft(kept.plan.without_orders(), Some(reset))).transpose()?;
+            self.check_reset(old.as_ref().unwrap_or(&draft), reset)?;
+        }
+        let has_begun = self.session.state.reset.is_some_and(|reset| !reset.done);
+        if has_begun && !resets_first && kept.plan.drain != drain {
+            let message = "this edit has to drain, and the reset has stopped all tasks; undo it until the reset is done";
+            return Err(Blocker::new("UnsafeEdit", message));
+        }
+        let is_drained = edits::drain(self.session, kept, &drain, &draft.plan)?;
         // A reset that steps over a record, or mends a changelog, may be what the drain is waiting for.
-        let is_read = |topic: &str| bind::sources(&kept.plan).any(|source| source.topic == topic);
-        let helps = |reset: &&Reset| {
-            reset.state != ResetState::Recompute
-                && !skips_repartitions
-                && offsets::given(reset).iter().all(|given| is_read(&given.topic))
-        };
-        let Some((reset, held)) = reset.filter(helps).zip(self.kept(None)) else { return Ok(()) };
-        let mut draft = self.draft(held.plan.without_orders(), Some(reset))?;
-        edit::keep_holds(&held.plan, &mut draft.plan);
-        self.put_in_force(draft, Some(reset))
+        match self.kept(None).filter(|_| resets_first) {
+            Some(held) => {
+                let mut old = self.draft(held.plan.without_orders(), reset)?;
+                edit::keep_holds(&held.plan, &mut old.plan);
+                self.put_in_force(old, reset)
+            }
+            None if is_drained => self.put_in_force(draft, reset),
+            None => Ok(()),
+        }
+    }
+
+    /// What is refused is better refused while the tasks run.
+    fn check_reset(&self, draft: &Draft, reset: &Reset) -> Result<(), Blocker> {
+        offsets::check(self.session, &draft.plan, &draft.pins, reset)?;
+        self.kept(Some(reset)).map_or(Ok(()), |_| self.order(draft, Some(reset)).map(drop))
     }
 
     /// The deployment in force, unless the reset clears it away.
@@ -185,8 +213,7 @@ impl Attempt<'_> {
         let (running, kept) = (self.session.state.deployment.clone(), self.kept(reset));
         let mut needs_stop = draft.edit.as_ref().is_some_and(|edit| edit.needs_stop);
         if let Some(kept) = kept.as_ref().filter(|kept| draft.edit.is_none() && kept.plan.has_orders()) {
-            let sight = edits::sight(&self.session.admin, kept, Look::WhileRunning)?;
-            draft.plan = edit::advance(&edit::draining(&kept.plan, &Drain::default(), &sight, 0), &sight);
+            draft.plan = edits::without_drain(self.session, kept)?;
             needs_stop = edit::ends_merge(&kept.plan, &draft.plan);
         }
         if draft.edit.is_none()
@@ -196,11 +223,7 @@ impl Attempt<'_> {
             return Ok(());
         }
         if let Some(reset) = reset {
-            offsets::check(self.session, &draft.plan, &draft.pins, reset)?;
-            if kept.is_some() {
-                // What is refused is better refused while the tasks run.
-                self.order(&draft, Some(reset))?;
-            }
+            self.check_reset(&draft, reset)?;
             self.stop_for(reset)?;
             // Only now can no pod write a changelog any more.
             draft.pins.extend(self.declare_internal(
@@ -293,6 +316,17 @@ impl Attempt<'_> {
             let note =
                 format!("reset {} left the spec before it was done; no offset has moved", last.sequence);
             self.host.note("ResetWithdrawn", note);
+        }
+        // A cluster refuses these at once, but a file has not been through one.
+        let is_malformed = |reset: &Reset| match reset.state {
+            ResetState::Recompute => reset.stores.is_empty() || !offsets::given(reset).is_empty(),
+            ResetState::Keep | ResetState::CountTwice | ResetState::Clear | ResetState::Rewrite => {
+                !reset.stores.is_empty()
+            }
+        };
+        if reset.as_ref().is_some_and(is_malformed) {
+            let rule = "spec.reset: state: Recompute needs stores and takes no to.offsets, and no other state takes stores";
+            return Err(Blocker::new("InvalidReset", rule));
         }
         Ok(reset)
     }

@@ -58,6 +58,37 @@ pub fn progress(session: &Session) -> Result<Option<Progress>, Blocker> {
     Ok(edit::progress(&deployment.plan, &sight(&session.admin, deployment, Look::WhileRunning)?))
 }
 
+/// The plan in force with its next orders, if the edit that it drains for is off.
+pub fn without_drain(session: &Session, running: &Deployment) -> Result<Plan, Blocker> {
+    let sight = sight(&session.admin, running, Look::WhileRunning)?;
+    Ok(edit::advance(&edit::draining(&running.plan, &Drain::default(), &sight, 0), &sight))
+}
+
+/// While the spec is refused, the plan in force holds no input, and finishes what it has begun.
+pub fn go_on_alone(session: &mut Session) -> Result<(), Blocker> {
+    let is_stopped = session.state.reset.is_some_and(|reset| !reset.done);
+    let Some(running) = session.state.deployment.clone().filter(|it| it.plan.has_orders() && !is_stopped)
+    else {
+        return Ok(());
+    };
+    let plan = without_drain(session, &running)?;
+    if edit::ends_merge(&running.plan, &plan) {
+        session.stop_all_tasks(None)?;
+    }
+    reorder(session, &running, plan).map(drop)
+}
+
+/// Puts the plan in force with other orders, and tells whether they are any different.
+fn reorder(session: &mut Session, running: &Deployment, plan: Plan) -> Result<bool, Blocker> {
+    if plan == running.plan {
+        return Ok(false);
+    }
+    let tasks = bind::task_counts(&bind::layout(&plan, &running.pins, &running.pins)?);
+    let (revision, features) = (running.revision + 1, plan.features());
+    let deployment = Deployment { revision, features, tasks, plan, ..running.clone() };
+    session.commit(&[ControlRecord::Deployment(Box::new(deployment))]).map(|()| true)
+}
+
 /// Takes the plan in force one step towards `drain`. If that is done, it returns true, and every task has stopped.
 pub fn drain(
     session: &mut Session,
@@ -65,17 +96,13 @@ pub fn drain(
     drain: &Drain,
     next: &Plan,
 ) -> Result<bool, Blocker> {
-    let (seen, revision) = (sight(&session.admin, running, Look::WhileRunning)?, running.revision + 1);
-    let mut plan = edit::draining(&running.plan, drain, &seen, revision);
+    let seen = sight(&session.admin, running, Look::WhileRunning)?;
+    let mut plan = edit::draining(&running.plan, drain, &seen, running.revision + 1);
     edit::take_remedies(&mut plan, next);
-    if plan != running.plan {
-        let deployment = Deployment { revision, features: plan.features(), plan, ..running.clone() };
-        return session.commit(&[ControlRecord::Deployment(Box::new(deployment))]).map(|()| false);
-    }
-    if !edit::is_drained(&plan, &seen) {
+    if reorder(session, running, plan)? || !edit::is_drained(&running.plan, &seen) {
         return Ok(false);
     }
     // Only a look after the fence is proof. If it fails, the tasks are granted again and go on.
     session.stop_all_tasks(None)?;
-    Ok(edit::is_drained(&plan, &sight(&session.admin, running, Look::AfterStop)?))
+    Ok(edit::is_drained(&running.plan, &sight(&session.admin, running, Look::AfterStop)?))
 }

@@ -122,6 +122,13 @@ impl Mover<'_> {
             else {
                 continue;
             };
+            // A running task can pass the end that was read a moment ago.
+            let is_given = offsets::given(reset).iter().any(|given| given.topic == *topic);
+            if offsets::position(reset) == Some(StartAt::Latest)
+                || bind::is_internal(self.plan, topic) && !is_given
+            {
+                continue;
+            }
             let committed = admin.committed_offsets(&self.session.names().group(), &all)?;
             let ends = admin.list_offsets(&all, OffsetSpec::LastStable)?;
             let back = committed.iter().find(|(partition, old)| {

@@ -32,7 +32,14 @@ pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, 
         new.retain(|partition| !committed.contains_key(partition));
         if !new.is_empty() {
             // All that a partition holds which was added later was written while the app ran.
-            let start = if started.is_some() { &StartAt::Earliest } else { &source.start };
+            // A repartition that comes back was drained when it went.
+            let start = match started {
+                Some(_) => &StartAt::Earliest,
+                None if session.state.deployment.is_some() && bind::is_internal(plan, &source.topic) => {
+                    &StartAt::Latest
+                }
+                None => &source.start,
+            };
             offsets.extend(offsets_at(&session.admin, &new, start)?);
         }
     }
@@ -67,6 +74,19 @@ pub fn moves(reset: &Reset, topic: &str) -> bool {
 pub fn covers(reset: &Reset, input: &TopicPartition) -> bool {
     let is_it = |given: &PartitionOffset| given.topic == input.topic && given.partition == input.partition;
     moves(reset, &input.topic) && (position(reset).is_some() || given(reset).iter().any(is_it))
+}
+
+/// Whether it only steps over records of the plan's inputs, or moves nothing, so that it can run under this plan as well as
+/// under the next.
+pub fn only_goes_on(session: &Session, plan: &Plan, reset: &Reset) -> Result<bool, Blocker> {
+    let is_read = |given: &PartitionOffset| bind::sources(plan).any(|source| source.topic == given.topic);
+    if reset.state == ResetState::Recompute || position(reset).is_some() || !given(reset).iter().all(is_read)
+    {
+        return Ok(false);
+    }
+    let committed = session.admin.group_offsets(&session.names().group())?;
+    let old = |given: &PartitionOffset| committed.get(&TopicPartition::new(&given.topic, given.partition));
+    Ok(given(reset).iter().all(|given| old(given).is_none_or(|old| old.offset <= given.offset)))
 }
 
 /// Refuses a given offset that no task could start from, before anything is stopped for it.

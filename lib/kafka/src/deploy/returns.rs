@@ -46,10 +46,10 @@ pub fn check(
         {
             let is_running = kept.plan.stores().any(|old| old.name == *name);
             let is_retired = kept.plan.retired_stores.iter().any(|old| old.name == *name);
-            // A store that runs may take a new input, and a new repartition is none of its past.
+            // A store that runs may take a new input, and a repartition has nothing to read twice.
             let is_repartition = layout.internal_partitions.contains_key(topic);
-            let has_read = kept.past_inputs.get(topic).is_some_and(|fed| fed.contains(name))
-                || !is_running && !is_repartition;
+            let has_read = !is_repartition
+                && (!is_running || kept.past_inputs.get(topic).is_some_and(|fed| fed.contains(name)));
             let misfit = match session.admin.describe_topic(changelog)? {
                 Some(found)
                     if has_read

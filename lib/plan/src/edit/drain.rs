@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use super::Sight;
-use crate::{Drain, Hold, Orders, Plan, Remedy, SubTopology, SubTopologyId, TaskTiming, TopicRef, Wiring};
+use crate::{
+    Drain, Hold, Node, Op, Orders, Plan, Remedy, SubTopology, SubTopologyId, TaskTiming, TopicRef, Wiring,
+};
 
 /// The plan in force, with the orders that take it one step towards `drain`. Holds that change get `number`.
 pub fn draining(running: &Plan, drain: &Drain, sight: &Sight, number: u64) -> Plan {
@@ -48,16 +50,21 @@ pub fn keep_holds(running: &Plan, plan: &mut Plan) {
 
 /// A drain cannot pass a record that halts its task. So where the next plan lets such a record go, the old one does too.
 pub fn take_remedies(running: &mut Plan, next: &Plan) {
-    let remedy = |pipeline: &str| {
+    let find = |is_it: &dyn Fn(&Node) -> bool| {
         let of_part = |part: &SubTopology| {
-            let node = part.nodes.iter().find(|node| node.pipeline == pipeline)?;
-            Some(part.policies.get(&node.policy)?.on_error.clone())
+            Some(part.policies.get(&part.nodes.iter().find(|node| is_it(node))?.policy)?.on_error.clone())
         };
         next.subtopologies.iter().find_map(of_part)
     };
+    // A pipeline that has been renamed is known by a step that it has kept.
+    let remedy = |pipeline: &str, nodes: &[Node]| {
+        let mut own = nodes.iter().filter(|node| node.policy == pipeline && node.op != Op::Enter).rev();
+        find(&|node| node.pipeline == pipeline)
+            .or_else(|| own.find_map(|own| find(&|node| node.op == own.op)))
+    };
     for part in &mut running.subtopologies {
         for (name, policy) in part.policies.iter_mut().filter(|(_, policy)| policy.on_error == Remedy::Stop) {
-            policy.on_error = remedy(name).unwrap_or(Remedy::Stop);
+            policy.on_error = remedy(name, &part.nodes).unwrap_or(Remedy::Stop);
             let Remedy::DeadLetter(topic) = &policy.on_error else { continue };
             let topic = TopicRef::local(topic);
             if running.topics.iter().all(|planned| planned.topic != topic) {

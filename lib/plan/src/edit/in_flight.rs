@@ -26,6 +26,8 @@ pub(super) fn plan(edit: &mut Edit, old: &Plan, new: &Plan) -> Result<(), PlanEr
             edit.drain.repartitions.remove(repartition);
         }
     }
+    // A replay brings their records again.
+    edit.drain.repartitions.retain(|topic| !edit.cleared.repartitions.contains(topic));
     buffers(edit, &wiring, new)
 }
 

@@ -53,7 +53,12 @@ impl Planner<'_> {
                 && !self.wish.stores.contains(*store)
         };
         let is_continued = |store: &str| {
-            let mut own = self.after.iter().filter(|own| own.stores().contains(&store));
+            // The totals behind one repartition are computed together.
+            let is_listed = |store: &&str| self.wish.stores.contains(*store);
+            let mut own = self
+                .after
+                .iter()
+                .filter(|own| own.stores().contains(&store) && !own.stores().iter().any(is_listed));
             own.any(|own| self.before.iter().any(|earlier| own.continues(earlier)))
         };
         for derivation in self.after.iter().chain(self.before).filter(|it| it.is_of_windows()) {
@@ -132,6 +137,15 @@ impl Planner<'_> {
         };
         if self.is_empty(view) && earlier_stores.iter().all(|store| !self.has_existed(store)) {
             return Ok(());
+        }
+        if let Some(store) = view.stores().find(|store| self.edit.cleared.stores.contains(*store))
+            && before != Before::Nothing
+        {
+            let cause = format!(
+                "the store {store:?} has to show which rows {topic} must lose, so it cannot be emptied yet; \
+                 apply the edit by itself, and reset once the app is ready"
+            );
+            return Err(refusal(derivation.node(), cause));
         }
         self.edit.withdrawing.extend((before != Before::Nothing).then(|| topic.clone()));
         self.edit.rewritten.entry(topic.clone()).or_default().extend(view.stores().cloned());

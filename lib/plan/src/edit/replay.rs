@@ -63,6 +63,13 @@ impl Cleared {
             way.gates.extend((!behind.contains(&at)).then_some(index));
             let Some(topic) = wiring.read(at) else { continue };
             if wiring.writer(topic).is_none() {
+                // Such a table is restored up to the committed offset, which a replay takes back.
+                if let Some(table) = part.stores.iter().find(|store| store.changelog == topic) {
+                    let name = &table.name;
+                    return Err(invalid(format!(
+                        "the table {name:?} is restored from their input; use state: Clear"
+                    )));
+                }
                 cleared.inputs.insert(topic.to_owned());
                 continue;
             }

@@ -83,6 +83,38 @@ fn a_store_is_computed_again_only_if_the_others_stay_right(
 }
 
 #[test]
+fn an_input_that_restores_a_table_is_not_replayed() {
+    let both = "
+- {name: rows, from: {topic: in}, steps: [{table: {store: t, sourceAsChangelog: true}}]}
+- {name: count, from: {topic: in}, steps: [{count: {store: s}}]}";
+    assert!(edit(both, both, &["s"]).unwrap_err().to_string().contains("is restored from their input"));
+}
+
+#[test]
+fn a_table_is_not_emptied_before_it_has_brought_its_sink_into_line() {
+    let only = |condition| chain(&format!("{{table: {{store: t}}}}, {{filter: {condition}}}"));
+    assert!(edit(&only(true), &only(false), &["t"]).unwrap_err().to_string().contains("the edit by itself"));
+}
+
+#[test]
+fn the_repartition_of_a_store_that_is_replayed_is_not_drained() {
+    let edit = edit(&chain(REKEY), &chain(&format!("{{filter: true}}, {REKEY}")), &["s"]).unwrap();
+    assert_eq!((edit.drain.is_empty(), edit.cleared.repartitions.len()), (true, 1));
+}
+
+#[test]
+fn a_total_over_windows_is_not_computed_again_for_its_siblings_sake() {
+    let shared = format!(
+        "
+- {{name: groups, from: {{topic: in}}, steps: [{WINDOWS}, {{groupBy: {{key: key, repartition: {{name: r}}}}}}]}}
+- {{name: a, from: {{pipelines: [groups]}}, steps: [{{count: {{store: a}}}}]}}
+- {{name: b, from: {{pipelines: [groups]}}, steps: [{{count: {{store: b}}}}]}}"
+    );
+    assert!(edit(&shared, &shared, &["a"]).unwrap_err().to_string().contains("\"b\" holds results"));
+    assert_eq!(edit(&shared, &shared, &["a", "b"]).unwrap().recomputed.len(), 2);
+}
+
+#[test]
 fn a_shared_repartition_is_not_replayed_for_one_of_its_readers() {
     let shared = "
 - {name: keyed, from: {topic: in}, steps: [{groupBy: {key: value, repartition: {name: r}}}], to: {topic: out}}

@@ -106,8 +106,10 @@ fn an_unmatched_record_of_a_join_that_is_replaced_is_sent(
     assert_eq!(app.finish().records("out").len(), sent);
 }
 
-#[test]
-fn a_drain_gets_past_a_bad_record_by_the_new_plans_on_error() {
+#[rstest]
+fn a_drain_gets_past_a_bad_record_by_the_new_plans_on_error(
+    #[values("name: main", "name: renamed")] name: &str,
+) {
     let summed = chain("{groupBy: {key: key}}, {aggregate: {store: s, initial: 0, add: acc + int(value)}}");
     let mut app = Live::on(&summed, 1, 1);
     ["1", "x", "2"].into_iter().for_each(|value| app.append("in", "k", value));
@@ -116,7 +118,7 @@ fn a_drain_gets_past_a_bad_record_by_the_new_plans_on_error() {
         "steps: [",
         "onError: {action: DeadLetter, topic: dead}, steps: [{filter: 'value != \"x\"'}, ",
     );
-    app.edit(&mended);
+    app.edit(&mended.replace("name: main", name));
     app.editor.restart();
     assert_eq!(
         (app.finish().table("out"), app.records("dead")),

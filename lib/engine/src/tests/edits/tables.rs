@@ -51,6 +51,23 @@ fn an_edit_before_a_regroup_gives_the_sums_of_the_new_rule_and_none_in_between(
     assert!(app.finish().table("out").iter().all(|record| record.ends_with("=0")));
 }
 
+#[rstest]
+fn a_scan_counts_no_update_twice_that_waits_for_the_commit(#[values(1, 2, 3)] seed: u64) {
+    let counts = "- {name: counts, from: {topic: in}, steps: [{count: {store: counts, emit: Latest}}]}";
+    let mut app = Live::new(counts, seed);
+    let send = |app: &mut Live| (0..60).for_each(|key| app.append("in", &key.to_string(), "v"));
+    send(&mut app);
+    app.finish();
+    (0..20).for_each(|_| send(&mut app));
+    let sum = SUM.replace("value.total", "value");
+    let steps = format!("{{groupBy: {{key: '\"all\"'}}}}, {sum}");
+    app.edit(&format!(
+        "{counts}\n- {{name: all, from: {{pipelines: [counts]}}, steps: [{steps}], to: {{topic: out}}}}"
+    ));
+    app.editor.restart();
+    assert_eq!(app.finish().table("out"), ["all=1260"]);
+}
+
 #[test]
 fn an_edit_of_add_computes_the_totals_again() {
     let steps = format!("{{groupBy: {{key: value.shop}}}}, {SUM}");
