@@ -41,9 +41,11 @@ fn run(from: &str, rest: &str, input: impl AsRef<[u8]>, flags: &[&str]) -> Resul
 }
 
 #[rstest]
-fn an_example_gives_its_expected_output(
-    #[values("word-count", "sessions", "order-payment")] name: &str,
-) -> Result<()> {
+#[case("word-count", 0)]
+#[case("sessions", 0)]
+#[case("order-payment", 0)]
+#[case("revenue", 1)]
+fn an_example_gives_its_expected_output(#[case] name: &str, #[case] notes: usize) -> Result<()> {
     let dir = repository().join("examples").join(name);
     let run = finish(Command::new(binary("weir-sidecar")?).current_dir(&dir).args([
         "test",
@@ -51,7 +53,7 @@ fn an_example_gives_its_expected_output(
         "app.yaml",
         "input.jsonl",
     ]))?;
-    assert_eq!((run.code, run.err.as_str()), (Some(0), ""));
+    assert_eq!((run.code, run.err.lines().count()), (Some(0), notes), "{}", run.err);
     assert_eq!(run.out, fs::read_to_string(dir.join("expected.jsonl"))?);
     Ok(())
 }

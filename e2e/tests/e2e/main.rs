@@ -6,6 +6,7 @@ mod connections;
 mod count;
 mod crash_recovery;
 mod dry_run;
+mod edits;
 mod functions;
 mod harness;
 mod install;

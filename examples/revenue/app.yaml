@@ -1,0 +1,17 @@
+# Sums the current orders of each shop. An order that cannot be summed counts as absent until it is corrected.
+# Add a filter before the groupBy, or change its key, and the sums are computed again from the table.
+apiVersion: weir.dev/v1alpha1
+kind: StreamApp
+metadata: {name: revenue}
+spec:
+  pipelines:
+    - name: orders
+      from: {topic: orders, valueFormat: json}
+      onError: {action: Skip}
+      steps: [{table: {store: orders}}]
+    - name: revenue
+      from: {pipelines: [orders]}
+      steps:
+        - groupBy: {key: value.shop}
+        - aggregate: {store: revenue, initial: 0, add: acc + value.total, subtract: acc - value.total}
+      to: {topic: revenue, valueFormat: json, create: {}}
