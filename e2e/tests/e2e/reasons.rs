@@ -14,8 +14,12 @@ const SOURCES: &[&str] = &[
     "lib/kafka/src/deploy",
     "lib/kafka/src/error.rs",
     "lib/plan/src/compile/error.rs",
+    "lib/plan/src/edit",
     "lib/plan/src/report.rs",
 ];
+
+/// Their variants are reasons. An edit's phase is that of `Ready` while it lasts.
+const ENUMS: &[&str] = &["enum Reason {", "enum Phase {"];
 
 /// They hold tests, headings of flags, or only Kubernetes' own words.
 const SKIPPED: &[&str] =
@@ -48,7 +52,8 @@ fn is_word(text: &&str) -> bool {
 
 fn words_in(source: &str) -> BTreeSet<String> {
     let code = source.split("mod tests {").next().unwrap_or_default();
-    let variants = code.split("enum Reason {").skip(1).filter_map(|rest| rest.split('}').next());
+    let variants = ENUMS.iter().flat_map(|start| code.split(start).skip(1));
+    let variants = variants.filter_map(|rest| rest.split('}').next());
     let variants = variants.flat_map(|variants| variants.split([',', '\n'])).map(str::trim);
     code.split('"').chain(variants).filter(is_word).map(str::to_owned).collect()
 }

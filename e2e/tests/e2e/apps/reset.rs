@@ -66,7 +66,10 @@ fn a_reset_that_keeps_the_state_steps_over_a_bad_record_and_over_lost_offsets() 
     assert_eq!(app.state()?["x"], 4);
 
     let soon = Timestamp::from_second(Timestamp::now().as_second() + 300)?;
-    app.reset(&json!({"sequence": 3, "to": {"time": soon}}))?;
+    app.edit(&json!({"reset": {"sequence": 3, "to": {"position": null, "time": soon}}}))?;
+    assert!(app.stopped_by("InvalidReset")?.contains("state: CountTwice"));
+    assert_eq!(app.state()?["x"], 4);
+    app.reset(&json!({"sequence": 3, "state": "CountTwice", "to": {"time": soon}}))?;
     assert_eq!(app.state()?["x"], 5);
 
     // Neither the same sequence nor a lower one runs again.

@@ -26,11 +26,15 @@ pub fn await_halt(app: &App, sidecar: &mut Sidecar, reason: &str) -> Result<Prob
 }
 
 /// A `Clear` reset counts the whole input again, from zero.
-pub fn leave_by_clearing(mut app: App, problem: &Problem) -> Result<()> {
+pub fn leave_by_clearing(app: App, problem: &Problem) -> Result<()> {
+    clear(app, problem, App::catch_up)
+}
+
+fn clear(mut app: App, problem: &Problem, catch_up: impl FnOnce(&App) -> Result<()>) -> Result<()> {
     ensure!(problem.message.contains("Clear"), "Clear is not named in: {}", problem.message);
     let ends = app.kafka.end_offsets(&app.output)?;
     app.reset(json!({"sequence": 1, "state": "Clear"}));
-    app.catch_up()?;
+    catch_up(&app)?;
     let mut outputs = app.kafka.read_settled(&app.output)?;
     outputs.retain(|record| record.offset >= ends[record.partition.unwrap_or(0) as usize]);
     check::exact_counts(&app.kafka.read(&app.input)?, &outputs)?;
@@ -130,13 +134,17 @@ fn more_partitions_halt_a_stateful_app() -> Result<()> {
     sidecar.stop()?;
     app.ensure_counts_so_far(1_000)?;
 
-    // The old records lie on the old partitions, so only new ones can be counted by key.
-    for (partition, end) in app.kafka.end_offsets(&app.input)?.into_iter().enumerate() {
-        app.kafka.delete_records(&app.input, partition, end)?;
-    }
-    app.send(2_000, 1_000)?;
-    app.partitions = 6;
-    leave_by_clearing(app, &problem)
+    // A key's old and new records lie apart, so they reach the store through a repartition.
+    (app.partitions, app.volume.subtopology) = (6, 1);
+    clear(app, &problem, |app| {
+        let mut sidecar = app.start()?;
+        app.kafka.await_records(&app.output, 1_000 + 3_000)?;
+        app.kafka.await_consumed(&app.id, &format!("{}-main-source-repartition", app.id))?;
+        // One task reads the whole input until the old records are through.
+        sidecar.await_task("0_5", State::Running)?;
+        sidecar.await_ready()?;
+        sidecar.stop()
+    })
 }
 
 #[test]

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 };
 use rstest::rstest;
 use serde_json::{Value, json};
-use weir_e2e::{eventually, load};
+use weir_e2e::{eventually, load, wait_until};
 
 use super::app::{App, STORE};
 
@@ -21,11 +21,15 @@ fn count_and_remove(app: &mut App, keeps_store: bool) -> Result<Value> {
     app.kafka.await_records(&app.output, 3)?;
     sidecar.stop()?;
     let pipelines = app.spec["pipelines"].clone();
-    app.spec["pipelines"][0]["from"]["topic"] = other.into();
+    app.spec["pipelines"][0]["from"]["topic"] = other.as_str().into();
     if !keeps_store {
         app.spec["pipelines"][0]["steps"] = json!([]);
     }
-    app.catch_up()?;
+    // A repartition is drained first. The new input gets its offsets as the plan comes into force.
+    let mut sidecar = app.start()?;
+    wait_until("the new plan", || Ok(app.kafka.committed_offsets(&app.id, &other)? == [Some(0)]))?;
+    sidecar.await_ready()?;
+    sidecar.stop()?;
     app.send(1, 1)?;
     Ok(pipelines)
 }

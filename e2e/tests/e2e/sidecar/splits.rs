@@ -118,9 +118,9 @@ fn a_reset_that_moves_the_offsets_accepts_the_changelog_as_it_is() -> Result<()>
     sidecar.await_problem("ChangelogDiffers")?;
     sidecar.stop()?;
 
-    app.reset(
-        json!({"sequence": 1, "to": {"offsets": [{"topic": app.input, "partition": 0, "offset": 10}]}}),
-    );
+    // It goes back, though to records that the changelog never got.
+    let to = json!({"offsets": [{"topic": app.input, "partition": 0, "offset": 10}]});
+    app.reset(json!({"sequence": 1, "state": "CountTwice", "to": to}));
     app.catch_up()?;
     app.await_exact_counts().map(drop)
 }

@@ -20,6 +20,8 @@ const TIMESTAMP_BYTES: usize = 8;
 
 pub struct Volume {
     pub root: PathBuf,
+    /// The one whose tasks have the store.
+    pub subtopology: usize,
     application_id: String,
 }
 
@@ -33,7 +35,7 @@ pub struct Dump {
 
 impl Volume {
     pub fn new(root: PathBuf, application_id: &str) -> Self {
-        Self { root, application_id: application_id.to_owned() }
+        Self { root, subtopology: 0, application_id: application_id.to_owned() }
     }
 
     pub fn app_dir(&self) -> PathBuf {
@@ -41,7 +43,7 @@ impl Volume {
     }
 
     pub fn store_dir(&self, partition: usize) -> PathBuf {
-        self.app_dir().join(format!("0_{partition}/stores/{STORE}"))
+        self.app_dir().join(format!("{}_{partition}/stores/{STORE}", self.subtopology))
     }
 
     pub fn lose(&self) -> Result<()> {
