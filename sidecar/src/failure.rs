@@ -66,7 +66,7 @@ impl Failure {
             "the changelog {changelog} {cause}, and the task's last commit ended at {end}: Kafka has lost records \
              or committed part of a transaction, or another program wrote there. Sinks may lack or repeat results. \
              The local files are kept; {REWRITE_RESET}; or accept the changelog as it is, with a reset that says in \
-             spec.reset.to where to go on; or {CLEAR_RESET}"
+             spec.reset.to where to go on, with state: CountTwice if that is further back; or {CLEAR_RESET}"
         );
         Self::Halt(problem(reason::CHANGELOG_DIFFERS, message))
     }
