@@ -7,16 +7,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
-    Drain, Layout, ORDERS_FEATURE, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
+    Layout, ORDERS_FEATURE, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
     control::{ControlRecord, Deployment, PinnedTopic, ResetRecord},
-    edit::{self, Edit, History, Progress, Wish},
+    edit::{self, Edit, History, Progress, reset},
 };
 
 use super::{
     Blocker,
     bind::{self, Pins},
     edits,
-    moves::{self, Mover},
+    moves::Mover,
     offsets, ranges, returns,
     session::{Offsets, Session},
     tables, takeover,
@@ -103,17 +103,12 @@ impl Attempt<'_> {
         let reset = self.due_reset()?;
         let (reset, kept) = (reset.as_ref(), self.kept(reset.as_ref()));
         let previous = kept.as_ref().map(|kept| &kept.plan);
-        let mut draft =
+        let draft =
             self.draft(weir_plan::compile(self.spec, &self.session.application_id, previous)?, reset)?;
-        let (Some(kept), Some(edit)) = (&kept, &mut draft.edit) else {
+        let (Some(kept), Some(edit)) = (&kept, &draft.edit) else {
             return self.put_in_force(draft, reset);
         };
 
-        let skips_repartitions =
-            reset.is_some_and(|it| it.state != ResetState::Recompute && offsets::position(it).is_some());
-        if skips_repartitions && edit.drain.buffers.is_empty() {
-            edit.drain = Drain::default();
-        }
         let drain = edit.drain.clone();
         if drain.is_empty() {
             return self.put_in_force(draft, reset);
@@ -163,17 +158,17 @@ impl Attempt<'_> {
         history.note_growth(running.as_ref().map_or(&Pins::new(), |running| &running.pins), &found);
         if let Some(reset) = clearing(reset) {
             history = History { grown_inputs: history.grown_inputs, ..History::default() };
-            let gathered = moves::to_gather(&plan, &history, reset);
+            let gathered = reset::to_gather(&plan, &history, reset);
             plan = weir_plan::compile_gathering(self.spec, &self.session.application_id, &gathered)?;
         }
-        let edit = edit_to(kept.as_deref(), &plan, &history, reset)?;
+        let edit = Edit::to(kept.as_ref().map(|kept| &kept.plan), &plan, &history, reset)?;
         let may_merge = reset.is_some() && !history.grown_inputs.is_empty();
         let orders =
             (may_merge || edit.as_ref().is_some_and(Edit::has_orders)).then(|| ORDERS_FEATURE.to_owned());
         self.check_pods(&plan.features().into_iter().chain(orders).collect())?;
 
         let pinned = kept.as_ref().map(|kept| kept.pins.clone()).unwrap_or_default();
-        let rebound = |topic: &str| reset.is_some_and(|reset| offsets::moves(reset, topic));
+        let rebound = |topic: &str| reset.is_some_and(|reset| reset::moves(reset, topic));
         let mut pins = bind::pin_inputs(&plan, &found, &pinned, rebound);
         let layout = bind::layout(&plan, &pins, &pinned)?;
         if running.is_none() && clearing(reset).is_none() {
@@ -319,7 +314,7 @@ impl Attempt<'_> {
         }
         // A cluster refuses these at once, but a file has not been through one.
         let is_malformed = |reset: &Reset| match reset.state {
-            ResetState::Recompute => reset.stores.is_empty() || !offsets::given(reset).is_empty(),
+            ResetState::Recompute => reset.stores.is_empty() || !reset::given(reset).is_empty(),
             ResetState::Keep | ResetState::CountTwice | ResetState::Clear | ResetState::Rewrite => {
                 !reset.stores.is_empty()
             }
@@ -393,31 +388,6 @@ impl Attempt<'_> {
 
 fn clearing(reset: Option<&Reset>) -> Option<&Reset> {
     reset.filter(|reset| reset.state == ResetState::Clear)
-}
-
-fn edit_to(
-    kept: Option<&Deployment>,
-    plan: &Plan,
-    history: &History,
-    reset: Option<&Reset>,
-) -> Result<Option<Edit>, Blocker> {
-    let old = match (kept, reset) {
-        (Some(kept), None) if kept.plan.without_orders() == *plan => return Ok(None),
-        (Some(kept), _) => &kept.plan,
-        // A table that is restored from its topic has rows from the start, unless that is read from its beginning.
-        (None, Some(reset)) if reset.to.is_some() => plan,
-        (None, _) => return Ok(None),
-    };
-    let is_moved = |reset: &Reset, topic: &str| match bind::is_internal(plan, topic) {
-        true => kept.is_some() && offsets::given(reset).iter().any(|given| given.topic == topic),
-        false => offsets::moves(reset, topic),
-    };
-    let topics = bind::sources(plan).map(|source| &source.topic);
-    let wish = reset.map(|reset| Wish {
-        stores: reset.stores.iter().cloned().collect(),
-        moved: topics.filter(|topic| is_moved(reset, topic)).cloned().collect(),
-    });
-    Ok(Some(Edit::between(old, plan, history, &wish.unwrap_or_default())?))
 }
 
 fn check_partitions(pins: &Pins, layout: &Layout) -> Result<(), Blocker> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_plan::{
-    Layout, Plan, Source, TopicRole,
+    Layout, Plan, Source,
     control::{PinnedTopic, TaskCount},
 };
 
@@ -12,12 +12,11 @@ use super::Blocker;
 pub type Pins = BTreeMap<String, PinnedTopic>;
 
 pub fn sources(plan: &Plan) -> impl Iterator<Item = &Source> {
-    plan.subtopologies.iter().flat_map(|subtopology| &subtopology.sources)
+    plan.sources()
 }
 
 pub fn is_internal(plan: &Plan, topic: &str) -> bool {
-    let internal = |role| matches!(role, &TopicRole::Changelog | &TopicRole::Repartition);
-    plan.topics.iter().any(|planned| planned.topic.name == topic && internal(&planned.role))
+    plan.is_internal(topic)
 }
 
 /// The topics that the app reads, but for its internal ones.

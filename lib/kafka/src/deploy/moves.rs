@@ -1,11 +1,9 @@
 //! The offsets that move when a plan comes into force, by a reset or for a recomputation.
 
-use std::collections::BTreeSet;
-
 use weir_crds::app::{Reset, ResetState};
 use weir_plan::{
     Plan, StartAt, TopicOffsets, Wiring,
-    edit::{self, Edit, History},
+    edit::{self, Edit, History, reset},
 };
 
 use super::{
@@ -30,19 +28,6 @@ pub struct Moves {
     pub read: TopicOffsets,
     /// The ends of the inputs that go back to before they gained partitions.
     pub merged: TopicOffsets,
-}
-
-/// The inputs that a `Clear` has to bring together by key: some state would else get a key's records in two tasks.
-pub fn to_gather(plan: &Plan, history: &History, reset: &Reset) -> BTreeSet<String> {
-    let wiring = Wiring::new(plan);
-    let parts = plan.subtopologies.iter().filter(|part| !part.stores.is_empty() || part.sources.len() > 1);
-    let is_table = |topic: &str| plan.stores().any(|store| store.changelog == topic);
-    let sources = parts.flat_map(|part| &part.sources).filter(|source| {
-        history.grown_inputs.contains_key(&source.topic)
-            && !wiring.stores_behind(&source.topic).is_empty()
-            && (offsets::start(reset, source) != StartAt::Latest || is_table(&source.topic))
-    });
-    sources.map(|source| source.topic.clone()).collect()
 }
 
 impl Mover<'_> {
@@ -82,12 +67,10 @@ impl Mover<'_> {
             own.extend(moves.offsets.extract_if(.., |partition, _| partition.topic == *topic));
             if let Some(reset) = reset.filter(|_| cleared.inputs.contains(topic)) {
                 if own.len() < all.len() {
-                    let remedy = "say where it goes on with a reset of state: Keep first";
-                    let message = format!("the group has lost its offsets for {topic}; {remedy}");
-                    return Err(Blocker::new("InvalidReset", message));
+                    return Err(reset::offsets_lost(topic).into());
                 }
                 moves.read.insert(topic.clone(), own.values().map(|at| at.offset).collect());
-                let starts = offsets_at(admin, &all, &offsets::start(reset, source))?;
+                let starts = offsets_at(admin, &all, &reset::start(reset, source))?;
                 own.values_mut()
                     .zip(starts.values())
                     .for_each(|(at, start)| at.offset = at.offset.min(start.offset));
@@ -123,8 +106,8 @@ impl Mover<'_> {
                 continue;
             };
             // A running task can pass the end that was read a moment ago.
-            let is_given = offsets::given(reset).iter().any(|given| given.topic == *topic);
-            if offsets::position(reset) == Some(StartAt::Latest)
+            let is_given = reset::given(reset).iter().any(|given| given.topic == *topic);
+            if reset::position(reset) == Some(StartAt::Latest)
                 || bind::is_internal(self.plan, topic) && !is_given
             {
                 continue;
@@ -135,16 +118,10 @@ impl Mover<'_> {
                 moves.offsets.get(partition).is_some_and(|new| new.offset < old.offset)
                     && ends.get(partition).is_some_and(|end| old.offset <= *end)
             });
-            if let (Some((partition, _)), ResetState::Keep | ResetState::Rewrite) = (back, reset.state) {
-                let message = format!(
-                    "spec.reset.to goes back in {partition}, so the store {store:?} would take records a second \
-                     time; use state: Clear or Recompute to count them once, or state: CountTwice if that is meant"
-                );
-                return Err(Blocker::new("InvalidReset", message));
+            if let Some((partition, _)) = back {
+                reset::check_going_back(reset, topic, partition.partition, store)?;
             }
-            let starts_over =
-                reset.state == ResetState::Clear && offsets::start(reset, source) != StartAt::Latest;
-            let goes_back = starts_over || (back.is_some() && reset.state != ResetState::Clear);
+            let goes_back = reset::reads_again(reset, source, back.is_some());
             if goes_back && self.history.grown_inputs.contains_key(topic) {
                 moves.merged.insert(topic.clone(), ends.into_values().collect());
             }

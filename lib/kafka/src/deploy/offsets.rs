@@ -1,8 +1,11 @@
 //! The offsets that no task commits: where inputs start, and where a reset puts them.
 
 use crate::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
-use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState};
-use weir_plan::{Op, Plan, Source, StartAt};
+use weir_crds::app::{PartitionOffset, Reset, ResetState};
+use weir_plan::{
+    Plan, StartAt,
+    edit::reset::{self, given, moves, position},
+};
 
 use super::{
     Blocker,
@@ -46,31 +49,6 @@ pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, 
     Ok(offsets)
 }
 
-/// Where the reset puts every input, if it says so.
-pub fn position(reset: &Reset) -> Option<StartAt> {
-    let to = reset.to.as_ref()?;
-    let by_position = to.position.map(|position| match position {
-        ResetPosition::Earliest => StartAt::Earliest,
-        ResetPosition::Latest => StartAt::Latest,
-    });
-    by_position.or(to.time.as_ref().map(|time| StartAt::Time(time.0.as_millisecond())))
-}
-
-/// Where an input begins under `Clear` and `Recompute`. Offsets that are given for it may be as early as any.
-pub fn start(reset: &Reset, source: &Source) -> StartAt {
-    let is_given = given(reset).iter().any(|given| given.topic == source.topic);
-    position(reset).unwrap_or_else(|| if is_given { StartAt::Earliest } else { source.start.clone() })
-}
-
-pub fn given(reset: &Reset) -> &[PartitionOffset] {
-    reset.to.as_ref().map_or(&[], |to| &to.offsets)
-}
-
-pub fn moves(reset: &Reset, topic: &str) -> bool {
-    let by_position = position(reset).is_some() && reset.state != ResetState::Recompute;
-    by_position || given(reset).iter().any(|given| given.topic == topic)
-}
-
 pub fn covers(reset: &Reset, input: &TopicPartition) -> bool {
     let is_it = |given: &PartitionOffset| given.topic == input.topic && given.partition == input.partition;
     moves(reset, &input.topic) && (position(reset).is_some() || given(reset).iter().any(is_it))
@@ -91,32 +69,17 @@ pub fn only_goes_on(session: &Session, plan: &Plan, reset: &Reset) -> Result<boo
 
 /// Refuses a given offset that no task could start from, before anything is stopped for it.
 pub fn check(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<(), Blocker> {
-    let invalid =
-        |index, cause| Err(Blocker::new("InvalidReset", format!("spec.reset.to.offsets[{index}]: {cause}")));
-    let mut wanted = Vec::new();
-    for (index, PartitionOffset { topic, partition, .. }) in given(reset).iter().enumerate() {
-        let read = bind::sources(plan).any(|source| source.topic == *topic);
-        if !read || pins.get(topic).is_none_or(|pin| *partition >= pin.partitions) {
-            return invalid(index, format!("no task would read partition {partition} of {topic}"));
-        }
-        wanted.push(TopicPartition::new(topic, *partition));
-    }
+    reset::check_partitions(plan, reset, |topic| pins.get(topic).map_or(0, |pin| pin.partitions))?;
+    let wanted: Vec<_> = given(reset).iter().map(|it| TopicPartition::new(&it.topic, it.partition)).collect();
     if wanted.is_empty() {
         return Ok(());
     }
     let starts = session.admin.list_offsets(&wanted, OffsetSpec::Start)?;
     let ends = session.admin.list_offsets(&wanted, OffsetSpec::HighWatermark)?;
-    for (index, (given, partition)) in given(reset).iter().zip(&wanted).enumerate() {
-        if let (Some(start), Some(end)) = (starts.get(partition), ends.get(partition))
-            && !(start..=end).contains(&&given.offset)
-        {
-            return invalid(
-                index,
-                format!("{partition} has offsets from {start} to {end}, not {}", given.offset),
-            );
-        }
-    }
-    Ok(())
+    Ok(reset::check_offsets(reset, |topic, partition| {
+        let partition = TopicPartition::new(topic, partition);
+        Some(*starts.get(&partition)?..=*ends.get(&partition)?)
+    })?)
 }
 
 /// The offsets that a reset moves. No task may be running.
@@ -124,18 +87,7 @@ pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -
     let (admin, clears) = (&session.admin, reset.state == ResetState::Clear);
     let mut offsets = Offsets::new();
     for source in bind::sources(plan) {
-        let Some(start) = position(reset).or(clears.then(|| source.start.clone())) else { continue };
-        // A table has these changes already, so its totals must get them too.
-        let mut nodes = plan.subtopologies.iter().flat_map(|part| &part.nodes);
-        if !clears
-            && nodes
-                .any(|node| matches!(&node.op, Op::Read(read) if read.changes && read.topic == source.topic))
-        {
-            continue;
-        }
-        // What waits in a repartition topic came from the old positions, so it is skipped. A reset
-        // that only steps over single records loses none of it.
-        let start = if bind::is_internal(plan, &source.topic) { StartAt::Latest } else { start };
+        let Some(start) = reset::destination(plan, reset, source) else { continue };
         offsets.extend(offsets_at(admin, &partitions(pins, &source.topic), &start)?);
     }
     for given in given(reset) {

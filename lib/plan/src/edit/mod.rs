@@ -11,6 +11,7 @@ mod in_flight;
 mod progress;
 mod recompute;
 mod replay;
+pub mod reset;
 mod sight;
 #[cfg(test)]
 mod tests;

@@ -66,6 +66,16 @@ impl Plan {
         self.subtopologies.iter().flat_map(|subtopology| &subtopology.stores).chain(&self.globals)
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.subtopologies.iter().flat_map(|subtopology| &subtopology.sources)
+    }
+
+    /// Whether it is a changelog or a repartition topic.
+    pub fn is_internal(&self, topic: &str) -> bool {
+        let internal = |role| matches!(role, &TopicRole::Changelog | &TopicRole::Repartition);
+        self.topics.iter().any(|planned| planned.topic.name == topic && internal(&planned.role))
+    }
+
     pub fn function_calls(&self) -> impl Iterator<Item = &FunctionCall> {
         let nodes = self.subtopologies.iter().flat_map(|subtopology| &subtopology.nodes);
         nodes.filter_map(|node| if let Op::Function(call) = &node.op { Some(call) } else { None })
