@@ -199,6 +199,19 @@ impl<'a> Line<'a> {
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
+            ("reset", "recompute") => {
+                let part = flags
+                    .connect()
+                    .await?
+                    .app(&self.app()?)
+                    .await?
+                    .part(given.get("topology").copied().flatten());
+                let plan = weir_plan::outline(&part.spec, &part.application_id())?;
+                plan.stores()
+                    .filter(|store| !store.changelog_is_source)
+                    .map(|store| store.name.clone())
+                    .collect()
+            }
             (_, "store") => {
                 let stores = Stores::open(&flags.connect().await?, &self.app()?, None).await?.list().await?;
                 stores.iter().filter_map(|store| store["name"].as_str()).map(output::plain).collect()
@@ -232,6 +245,7 @@ mod tests {
     #[case("", "status graph diff get reset orphans import completion help")]
     #[case("-n shop orphans k", "keep")]
     #[case("reset shop --to", "--to --to-offset --topology --token")]
+    #[case("reset shop --recompute a --recompute ", "<recompute>")]
     #[case("status --watch ", "<app>")]
     #[case("get -n shop clicks ", "<store>")]
     #[case("get -nshop --insecure-skip-tls-verify clicks counts ", "<key>")]

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use axum::{
     Json,
     extract::{Path, Query, State},
-    http::StatusCode,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,7 +13,7 @@ use weir_kafka::{
     admin::{ConfigSource, Configs},
 };
 
-use super::Refusal;
+use super::{Refusal, ask_kafka};
 use crate::context::Context;
 
 type Overrides = BTreeMap<String, String>;
@@ -30,19 +29,7 @@ pub async fn list(
     Path(connection): Path<String>,
     Query(selection): Query<Selection>,
 ) -> Result<Json<Value>, Refusal> {
-    let known = context.connections.object(&connection).is_some();
-    let connection = context.connections.get(&connection).map_err(|unavailable| {
-        let exists = known || unavailable.is_pending();
-        (
-            if exists { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NOT_FOUND },
-            format!("{unavailable}\n"),
-        )
-    })?;
-    match tokio::task::spawn_blocking(move || describe(&connection.admin, &selection)).await {
-        Ok(Ok(topics)) => Ok(Json(topics)),
-        Ok(Err(error)) => Err((StatusCode::BAD_GATEWAY, format!("{error}\n"))),
-        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"))),
-    }
+    ask_kafka(&context, &connection, move |admin| describe(admin, &selection)).await
 }
 
 /// A topic that is left out does not exist. One that cannot be described has an `error`.

@@ -1,5 +1,6 @@
 //! Health and metrics for the cluster, and full lists for whoever can port-forward to the pod.
 
+mod kafka_offsets;
 mod kafka_topics;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
@@ -14,6 +15,7 @@ use axum::{
 use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::net::TcpListener;
+use weir_kafka::Admin;
 
 use crate::context::Context;
 
@@ -54,6 +56,7 @@ pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
         .route("/v1/{name}", get(list))
         .route("/v1/plans/{namespace}/{name}", get(plans_of_app))
         .route("/v1/connections/{name}/topics", get(kafka_topics::list))
+        .route("/v1/connections/{name}/offsets", get(kafka_offsets::list))
         .with_state(context.clone());
     // A replica that waits for the Lease is ready too, or a rolling update would never finish.
     let public = Router::new()
@@ -89,4 +92,24 @@ async fn plans_of_app(
     let app = format!("{namespace}/{name}");
     let plans = context.inspect.read("plans")?.get_mut(&app).map(Value::take);
     plans.map(Json).ok_or_else(|| (StatusCode::NOT_FOUND, format!("this operator runs no app {app}\n")))
+}
+
+async fn ask_kafka(
+    context: &Context,
+    connection: &str,
+    ask: impl FnOnce(&Admin) -> weir_kafka::Result<Value> + Send + 'static,
+) -> Result<Json<Value>, Refusal> {
+    let known = context.connections.object(connection).is_some();
+    let connection = context.connections.get(connection).map_err(|unavailable| {
+        let exists = known || unavailable.is_pending();
+        (
+            if exists { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NOT_FOUND },
+            format!("{unavailable}\n"),
+        )
+    })?;
+    match tokio::task::spawn_blocking(move || ask(&connection.admin)).await {
+        Ok(Ok(answer)) => Ok(Json(answer)),
+        Ok(Err(error)) => Err((StatusCode::BAD_GATEWAY, format!("{error}\n"))),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"))),
+    }
 }

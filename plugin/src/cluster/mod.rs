@@ -19,7 +19,7 @@ use weir_crds::{app::StreamApp, connection::KafkaConnection};
 pub use self::{
     flags::Flags,
     forward::{Answer, get},
-    operator::{KafkaTopic, Operator},
+    operator::{KafkaTopic, Offsets, Operator},
 };
 
 pub const APP_LABEL: &str = "weir.dev/app";

@@ -8,7 +8,7 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde::{Deserialize, de::DeserializeOwned};
 use weir_crds::{app::StreamApp, reaper::Orphan};
-use weir_plan::control::Deployment;
+use weir_plan::{TopicId, control::Deployment};
 
 use super::{Cluster, SHARD_LABEL, forward::Answer, is_refusal};
 
@@ -22,11 +22,22 @@ const NAMES_PER_REQUEST: usize = 100;
 #[serde(rename_all = "camelCase", default)]
 pub struct KafkaTopic {
     pub name: String,
+    pub id: Option<TopicId>,
     pub partitions: Option<u32>,
     pub replication_factor: Option<u32>,
     pub config: BTreeMap<String, String>,
     /// Why the rest may be missing.
     pub error: Option<String>,
+}
+
+/// Of one partition.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Offsets {
+    pub start: i64,
+    pub end: i64,
+    pub committed: Option<i64>,
+    /// The first at or after each time that was asked for.
+    pub times: BTreeMap<i64, i64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -105,6 +116,23 @@ impl<'a> Operator<'a> {
         for names in names.chunks(NAMES_PER_REQUEST) {
             let path = format!("/v1/connections/{connection}/topics?names={}", names.join(","));
             topics.extend(self.get::<Vec<_>>(&path).await?);
+        }
+        Ok(topics)
+    }
+
+    /// Of those among `names` that exist, by partition. `times` are in epoch ms.
+    pub async fn offsets(
+        &self,
+        connection: &str,
+        group: &str,
+        names: &[String],
+        times: &[i64],
+    ) -> Result<BTreeMap<String, Vec<Offsets>>> {
+        let (mut topics, times) =
+            (BTreeMap::new(), times.iter().map(i64::to_string).collect::<Vec<_>>().join(","));
+        for names in names.chunks(NAMES_PER_REQUEST) {
+            let query = format!("group={group}&times={times}&names={}", names.join(","));
+            topics.append(&mut self.get(&format!("/v1/connections/{connection}/offsets?{query}")).await?);
         }
         Ok(topics)
     }

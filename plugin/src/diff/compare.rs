@@ -3,45 +3,32 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Value, json};
 use weir_crds::{DeletionPolicy, app::StreamApp};
-use weir_plan::{AppNames, Plan, PlannedTopic, StartAt, StorePlan, TopicRef, TopicRole};
+use weir_plan::{AppNames, Orders, Plan, PlannedTopic, StartAt, StorePlan, SubTopology, TopicRef, TopicRole};
 
-use super::foresee::{self, Facts, Part, Refusal};
+use super::{
+    change::{Action, Change, Fate, change},
+    foresee::{self, Facts, Part, Refusal},
+    records,
+};
 use crate::{graph::topic_label, output::count, reset};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Action {
-    Add,
-    Change,
-    Remove,
-    Clear,
-    Keep,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Change {
-    pub action: Action,
-    pub kind: &'static str,
-    pub name: String,
-    pub effect: String,
-    /// A topic is deleted with its records.
-    pub loses_data: bool,
-}
-
-fn change(action: Action, kind: &'static str, name: impl ToString, effect: impl ToString) -> Change {
-    Change { action, kind, name: name.to_string(), effect: effect.to_string(), loses_data: false }
-}
 
 pub fn changes(app: &StreamApp, facts: &Facts) -> Result<Vec<Change>, Refusal> {
     let parts = foresee::parts(app, facts)?;
-    let edit = Edit { app, facts, parts: &parts };
-    Ok([edit.settings(), edit.pipelines(), edit.tasks(), edit.inputs(), edit.stores(), edit.topics()]
-        .into_iter()
-        .flatten()
-        .collect())
+    let both = Comparison { app, facts, parts: &parts };
+    Ok([
+        both.settings(),
+        both.pipelines(),
+        both.tasks(),
+        both.inputs(),
+        both.records(),
+        both.stores(),
+        both.topics(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect())
 }
 
 /// Each key of either side, with what it was and what it would be.
@@ -56,13 +43,13 @@ fn paired<K: Ord, V>(
     pairs.into_iter().map(|(key, (before, after))| (key, before, after))
 }
 
-struct Edit<'a> {
+struct Comparison<'a> {
     app: &'a StreamApp,
     facts: &'a Facts,
     parts: &'a [Part<'a>],
 }
 
-impl Edit<'_> {
+impl Comparison<'_> {
     fn old_plans(&self) -> impl Iterator<Item = &Plan> {
         self.facts.deployments.iter().map(|running| &running.plan)
     }
@@ -73,10 +60,6 @@ impl Edit<'_> {
 
     fn part(&self, plan: &Plan) -> Option<&Part<'_>> {
         self.parts.iter().find(|part| part.plan.application_id == plan.application_id)
-    }
-
-    fn clears(&self, plan: &Plan) -> bool {
-        self.part(plan).is_some_and(|part| part.clears)
     }
 
     /// As a task's name has it: `audit__name`.
@@ -135,12 +118,18 @@ impl Edit<'_> {
 
     fn tasks(&self) -> Vec<Change> {
         let before = self.facts.deployments.iter().flat_map(|running| {
-            running.tasks.iter().map(|tasks| {
-                (&tasks.subtopology, (running.plan.subtopology(&tasks.subtopology), tasks.count))
+            running.tasks.iter().filter_map(|tasks| {
+                let own = running.plan.subtopology(&tasks.subtopology)?;
+                // One task reads all partitions during a merge, which ends by itself.
+                let count = own.orders.merge_until.as_ref().map_or(tasks.count, |until| until.len() as u32);
+                Some((
+                    &tasks.subtopology,
+                    (Some(SubTopology { orders: Orders::default(), ..own.clone() }), count),
+                ))
             })
         });
         let after = self.parts.iter().flat_map(|part| {
-            part.layout.tasks.iter().map(|(id, tasks)| (id, (part.plan.subtopology(id), *tasks)))
+            part.layout.tasks.iter().map(|(id, tasks)| (id, (part.plan.subtopology(id).cloned(), *tasks)))
         });
         let changed =
             paired(before, after).filter(|(_, before, after)| before != after).map(|(id, before, after)| {
@@ -185,16 +174,25 @@ impl Edit<'_> {
         changed.collect()
     }
 
+    fn records(&self) -> Vec<Change> {
+        let of_part = |part: &Part<'_>| -> Vec<_> {
+            let named = |change: Change| match change.kind {
+                "sink" | "repartition" => change,
+                _ => Change { name: self.within(&part.plan, &change.name), ..change },
+            };
+            records::changes(part).into_iter().map(named).collect()
+        };
+        self.parts.iter().flat_map(of_part).collect()
+    }
+
     fn stores(&self) -> Vec<Change> {
         let (before, after) = (self.stores_of(self.old_plans()), self.stores_of(self.new_plans()));
         let changed = paired(before, after).map(|(name, before, after)| {
-            let (action, effect) = match (before, after) {
-                (_, None) => (Action::Remove, "is dropped".to_owned()),
-                (None, Some((plan, store))) => (Action::Add, self.first_contents(plan, store)),
-                (_, Some((plan, _))) if self.clears(plan) => (Action::Clear, "is emptied".to_owned()),
-                _ => (Action::Keep, "keeps its state".to_owned()),
+            let Some((part, store)) = after.and_then(|(plan, store)| Some((self.part(plan)?, store))) else {
+                return change(Action::Remove, "store", name, "is dropped");
             };
-            change(action, "store", name, effect)
+            let exists = self.facts.partitions.contains_key(&store.changelog);
+            Change { name, ..records::store(part, store, before.is_some(), exists) }
         });
         changed.collect()
     }
@@ -208,26 +206,14 @@ impl Edit<'_> {
         })
     }
 
-    fn first_contents(&self, plan: &Plan, store: &StorePlan) -> String {
-        let running = self.part(plan).filter(|part| !part.clears).and_then(|part| part.running);
-        let has_changelog = self.facts.partitions.contains_key(&store.changelog) && !self.clears(plan);
-        if store.changelog_is_source || has_changelog {
-            format!("is filled from {}", store.changelog)
-        } else if running.is_some() {
-            "starts empty; records that were read already are not in it".to_owned()
-        } else {
-            "starts empty".to_owned()
-        }
-    }
-
     fn topics(&self) -> Vec<Change> {
         let named: BTreeSet<_> =
             self.new_plans().flat_map(|plan| &plan.topics).map(|planned| &planned.topic).collect();
         let pairs = paired(self.old_plans().flat_map(own_topics), self.new_plans().flat_map(own_topics));
         let changed = pairs.filter_map(|(topic, before, after)| {
-            let (action, effect, loses_data) = match (before, after) {
+            let (action, effect, is_deleted) = match (before, after) {
                 (before, Some((plan, Some(planned))))
-                    if self.clears(plan)
+                    if self.part(plan).is_some_and(|part| part.renews(&topic.name))
                         && planned.role != TopicRole::Created
                         && (before.is_some() || self.facts.partitions.contains_key(&topic.name)) =>
                 {
@@ -249,7 +235,8 @@ impl Edit<'_> {
                     (Action::Change, differences(&settings(old?), &settings(new?))?, false)
                 }
             };
-            Some(Change { loses_data, ..change(action, "topic", topic_label(&topic), effect) })
+            let change = change(action, "topic", topic_label(&topic), effect);
+            Some(if is_deleted { change.with(Fate::Deleted) } else { change })
         });
         changed.collect()
     }

@@ -7,7 +7,18 @@ use weir_crds::{
     app::{Reset, ResetState, StreamApp},
     connection::TopicDefaults,
 };
-use weir_plan::{AppNames, Layout, Plan, PlanError, TopicRole, control::Deployment};
+use weir_plan::{
+    AppNames, Layout, Plan, PlanError, StartAt, TopicId, TopicRole,
+    control::{Deployment, PinnedTopic},
+    edit::{Edit, History, reset},
+};
+
+use super::{
+    figures::Figures,
+    moves::{self, Moves},
+};
+
+static NO_FIGURES: Figures = Figures(BTreeMap::new());
 
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -15,6 +26,9 @@ pub struct Facts {
     pub deployments: Vec<Deployment>,
     /// Of the topics that exist on the app's connection.
     pub partitions: BTreeMap<String, u32>,
+    pub ids: BTreeMap<String, TopicId>,
+    /// By application id, for the topologies that run.
+    pub figures: BTreeMap<String, Figures>,
     /// The `ManagedTopic`s in the same file, with their partitions.
     pub declared: BTreeMap<String, Option<u32>>,
     /// The connection's, if it may be read.
@@ -44,7 +58,91 @@ pub struct Part<'a> {
     pub running: Option<&'a Deployment>,
     pub plan: Plan,
     pub layout: Layout,
+    /// The one that is due.
+    pub reset: Option<Reset>,
     pub clears: bool,
+    pub history: History,
+    pub edit: Option<Edit>,
+    pub moves: Moves,
+    pub figures: &'a Figures,
+    /// The topics that were deleted and made again since they were pinned.
+    pub replaced: BTreeSet<String>,
+    /// The changelogs that have yet to be made.
+    pub unmade: BTreeSet<String>,
+}
+
+impl<'a> Part<'a> {
+    /// The deployment in force, unless the reset clears it away.
+    pub fn kept(&self) -> Option<&'a Deployment> {
+        self.running.filter(|_| !self.clears)
+    }
+
+    /// Whether the store is emptied, and filled by a replay.
+    pub fn is_replayed(&self, store: &str) -> bool {
+        self.edit.as_ref().is_some_and(|edit| edit.cleared.stores.contains(store))
+    }
+
+    /// Whether a reset deletes this internal topic, and makes it anew.
+    pub fn renews(&self, topic: &str) -> bool {
+        self.clears
+            || self.plan.stores().any(|store| store.changelog == topic && self.is_replayed(&store.name))
+    }
+
+    fn compile(app: &StreamApp, facts: &'a Facts) -> Result<Self, PlanError> {
+        let id = app.application_id();
+        let running = facts.deployments.iter().find(|running| running.plan.application_id == id);
+        let reset = app.spec.reset.clone().filter(|reset| facts.is_due(app, reset));
+        let clears = reset.as_ref().is_some_and(|reset| reset.state == ResetState::Clear);
+        let plan = weir_plan::compile(&app.spec, &id, running.filter(|_| !clears).map(|kept| &kept.plan))?;
+        let pins = || running.into_iter().flat_map(|running| &running.pins);
+        let replaced = pins().filter(|(topic, pin)| facts.ids.get(*topic).is_some_and(|id| *id != pin.id));
+        let changelogs = plan.stores().map(|store| &store.changelog);
+        let unmade = changelogs
+            .filter(|topic| !facts.partitions.contains_key(*topic) && pins().all(|(old, _)| old != *topic));
+        Ok(Self {
+            running,
+            layout: Layout::default(),
+            reset,
+            clears,
+            history: running.map(|running| running.history.clone()).unwrap_or_default(),
+            edit: None,
+            moves: Moves::new(),
+            figures: facts.figures.get(&id).unwrap_or(&NO_FIGURES),
+            replaced: replaced.map(|(topic, _)| topic.clone()).collect(),
+            unmade: unmade.cloned().collect(),
+            plan,
+        })
+    }
+
+    /// Takes the operator's steps, in its order. `counts` are the partitions that the topics will have.
+    fn deploy(
+        &mut self,
+        app: &StreamApp,
+        facts: &Facts,
+        counts: &BTreeMap<String, u32>,
+    ) -> Result<(), Refusal> {
+        if let Some(running) = self.running {
+            let pin = |topic: &String| {
+                Some((
+                    topic.clone(),
+                    PinnedTopic { id: *facts.ids.get(topic)?, partitions: *counts.get(topic)? },
+                ))
+            };
+            let inputs =
+                self.plan.sources().map(|source| &source.topic).filter(|topic| !self.plan.is_internal(topic));
+            self.history.note_growth(&running.pins, &inputs.filter_map(pin).collect());
+        }
+        if let Some(reset) = self.reset.as_ref().filter(|_| self.clears) {
+            self.history = History { grown_inputs: self.history.grown_inputs.clone(), ..History::default() };
+            let gathered = reset::to_gather(&self.plan, &self.history, reset);
+            self.plan = weir_plan::compile_gathering(&app.spec, &app.application_id(), &gathered)?;
+        }
+        self.edit =
+            Edit::to(self.kept().map(|kept| &kept.plan), &self.plan, &self.history, self.reset.as_ref())?;
+        self.layout = layout(&self.plan, self.kept(), counts)?;
+        self.moves = moves::foresee(self, counts)?;
+        Ok(())
+    }
 }
 
 impl Facts {
@@ -71,19 +169,28 @@ pub fn topic_names(app: &StreamApp) -> Vec<String> {
     names.into_iter().collect()
 }
 
-pub fn parts<'a>(app: &StreamApp, facts: &'a Facts) -> Result<Vec<Part<'a>>, Refusal> {
-    let mut parts = Vec::new();
-    for part in app.parts() {
-        let id = part.application_id();
-        let running = facts.deployments.iter().find(|running| running.plan.application_id == id);
-        let clears = part
-            .spec
-            .reset
-            .as_ref()
-            .is_some_and(|reset| facts.is_due(app, reset) && reset.state == ResetState::Clear);
-        let plan = weir_plan::compile(&part.spec, &id, running.filter(|_| !clears).map(|kept| &kept.plan))?;
-        parts.push(Part { running, plan, layout: Layout::default(), clears });
+/// The topics whose offsets can matter to an edit of a topology that runs, and the times at which they can.
+pub fn to_measure(app: &StreamApp, running: &Plan) -> (Vec<String>, Vec<i64>) {
+    let (mut names, mut times) = (BTreeSet::new(), BTreeSet::new());
+    let Some(part) = app.parts().find(|part| part.application_id() == running.application_id) else {
+        return Default::default();
+    };
+    let outline = weir_plan::outline(&part.spec, &running.application_id).unwrap_or_default();
+    for plan in [running, &outline] {
+        names.extend(plan.sources().map(|source| source.topic.clone()));
+        names.extend(plan.stores().map(|store| store.changelog.clone()));
     }
+    if let Some(reset) = &part.spec.reset {
+        let starts = outline.sources().map(|source| reset::position(reset).unwrap_or(source.start.clone()));
+        times.extend(
+            starts.filter_map(|start| if let StartAt::Time(time) = start { Some(time) } else { None }),
+        );
+    }
+    (names.into_iter().collect(), times.into_iter().collect())
+}
+
+pub fn parts<'a>(app: &StreamApp, facts: &'a Facts) -> Result<Vec<Part<'a>>, Refusal> {
+    let mut parts = app.parts().map(|part| Part::compile(&part, facts)).collect::<Result<Vec<_>, _>>()?;
     // One topology may read what another creates.
     let planned =
         parts.iter().flat_map(|part| &part.plan.topics).filter(|planned| planned.topic.connection.is_none());
@@ -95,8 +202,8 @@ pub fn parts<'a>(app: &StreamApp, facts: &'a Facts) -> Result<Vec<Part<'a>>, Ref
         let count = counts.entry(topic).or_insert(asked.unwrap_or(default));
         *count = asked.unwrap_or(0).max(*count);
     }
-    for part in &mut parts {
-        part.layout = layout(&part.plan, part.running.filter(|_| !part.clears), &counts)?;
+    for (part, own) in parts.iter_mut().zip(app.parts()) {
+        part.deploy(&own, facts, &counts)?;
     }
     Ok(parts)
 }

@@ -1,7 +1,11 @@
-//! `diff`: what applying a manifest would do to an app's topics and state.
+//! `diff`: what applying a manifest would do to an app's records, state and topics.
 
+mod change;
 mod compare;
+mod figures;
 mod foresee;
+mod moves;
+mod records;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +16,11 @@ use kube::{ResourceExt, api::PostParams};
 use serde::Serialize;
 use serde_json::{Value, json};
 use weir_crds::{app::StreamApp, connection::KafkaConnection, topic::ManagedTopic};
+use weir_plan::AppNames;
 
 use self::{
-    compare::{Action, Change},
+    change::{Action, Change, Fate},
+    figures::Figures,
     foresee::{Facts, Refusal},
 };
 use crate::{
@@ -121,12 +127,22 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
         None => Vec::new(),
     };
     let connection = cli::resource_name(&app.spec.connection).context("spec.connection")?;
-    let mut partitions = BTreeMap::new();
+    let (mut partitions, mut ids) = (BTreeMap::new(), BTreeMap::new());
     for topic in operator.topics(&connection, &foresee::topic_names(app)).await? {
         let count = topic
             .partitions
             .with_context(|| format!("{}: {}", topic.name, topic.error.unwrap_or_default()))?;
+        ids.extend(topic.id.map(|id| (topic.name.clone(), id)));
         partitions.insert(topic.name, count);
+    }
+    let mut figures = BTreeMap::new();
+    for plan in deployments.iter().map(|running| &running.plan) {
+        let (group, (names, times)) =
+            (AppNames(&plan.application_id).group(), foresee::to_measure(app, plan));
+        match operator.offsets(&connection, &group, &names, &times).await {
+            Ok(offsets) => figures.extend([(plan.application_id.clone(), Figures(offsets))]),
+            Err(error) => output::warn(format_args!("records are not counted: {error:#}")),
+        }
     }
     let readable = cluster.connection(&connection).await.ok();
     let default_partitions = readable.map(|KafkaConnection { spec, .. }| spec.topic_defaults.partitions);
@@ -138,7 +154,7 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
                 .then(|| (topic.topic_name().to_owned(), topic.spec.partitions)),
         );
     }
-    Ok(Facts { live, deployments, partitions, declared, default_partitions })
+    Ok(Facts { live, deployments, partitions, ids, figures, declared, default_partitions })
 }
 
 fn text(diff: &Diff) -> String {
@@ -156,14 +172,19 @@ fn text(diff: &Diff) -> String {
         };
         [format!("{sign} {}", change.kind), change.name.clone(), change.effect.clone()]
     };
-    let lost: Vec<_> =
-        diff.changes.iter().filter(|change| change.loses_data).map(|change| change.name.as_str()).collect();
-    let verdict = match (differs(diff), diff.exists, lost.as_slice()) {
-        (false, ..) => format!("Nothing changes for the pipelines, topics or state of {app}.\n"),
-        (_, false, []) => format!("{app} is a new app.\n"),
-        (_, _, []) => "No topic is deleted.\n".to_owned(),
-        (_, _, lost) => format!("This deletes the records of {}.\n", lost.join(", ")),
+    let names = |is_deleted: bool| {
+        let lost =
+            diff.changes.iter().filter(|it| it.loses_data && it.fates.contains(&Fate::Deleted) == is_deleted);
+        lost.map(|change| change.name.as_str()).collect::<Vec<_>>().join(", ")
     };
+    let (deleted, lost) = (names(true), names(false));
+    let mut verdict = match (differs(diff), diff.exists, deleted.is_empty()) {
+        (false, ..) => format!("Nothing changes for the pipelines, topics or state of {app}.\n"),
+        (_, false, true) => format!("{app} is a new app.\n"),
+        (_, _, true) => "No topic is deleted.\n".to_owned(),
+        (_, _, false) => format!("This deletes the records of {deleted}.\n"),
+    };
+    verdict.extend((!lost.is_empty()).then(|| format!("This loses records that wait in {lost}.\n")));
     let shown = diff.changes.iter().filter(|change| differs(diff) || change.kind != "store");
     paragraphs([table([""; 3], shown.map(row)), verdict])
 }

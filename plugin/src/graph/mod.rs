@@ -72,7 +72,7 @@ async fn running(cluster: &Cluster, app: &StreamApp) -> Result<Graph> {
         let running = deployments.iter().find(|running| running.plan.application_id == part.application_id());
         running.is_some_and(|running| {
             let plan = weir_plan::compile(&part.spec, &part.application_id(), Some(&running.plan));
-            plan.is_ok_and(|plan| plan == running.plan)
+            plan.is_ok_and(|plan| plan == running.plan.without_orders())
         })
     };
     if !app.parts().all(in_force) {

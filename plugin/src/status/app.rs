@@ -9,7 +9,10 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde::Serialize;
-use weir_crds::{app::Holder, condition::Condition};
+use weir_crds::{
+    app::{EditStatus, Holder},
+    condition::Condition,
+};
 use weir_plan::report::{InputReport, Losses, Problem, RestoreReport, SidecarReport, TaskReport, TaskState};
 
 use super::overview::{self, AppSummary, NotReady};
@@ -25,6 +28,7 @@ pub struct AppDetail {
     #[serde(flatten)]
     pub summary: AppSummary,
     pub conditions: Vec<Condition>,
+    pub edit: Option<EditStatus>,
     pub pods: Vec<PodDetail>,
     /// A task appears once for its owner, and once for each standby.
     pub tasks: Vec<TaskDetail>,
@@ -106,6 +110,7 @@ pub fn detail(app: &DynamicObject, reports: Vec<(&Pod, Result<SidecarReport>)>) 
     let mut detail = AppDetail {
         summary: AppSummary::of(app),
         conditions: status.conditions,
+        edit: status.edit,
         late_records: status.late_records,
         null_key_records: status.null_key_records,
         ..Default::default()

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use weir_crds::{Duration, app::Holder, condition::READY};
+use weir_crds::{
+    Duration,
+    app::{EditPhase, EditStatus, Holder},
+    condition::READY,
+};
 use weir_plan::report::{Problem, RestoreReport, TaskState};
 
 use super::{
@@ -83,6 +87,7 @@ fn heading(app: &AppDetail) -> String {
             [format!("{}:", other.type_), verdict(&other.status, &other.reason, &other.message)]
         }),
     );
+    rows.extend(app.edit.map(|own| ["Edit:".to_owned(), edit(own)]));
     rows.push(["Tasks:".to_owned(), tasks(app)]);
     rows.push(["Lag:".to_owned(), or_dash(summary.lag)]);
     let losses =
@@ -94,6 +99,14 @@ fn heading(app: &AppDetail) -> String {
         );
     }
     table([""; 2], rows)
+}
+
+fn edit(EditStatus { phase, tasks_left, records_left, rows_done }: EditStatus) -> String {
+    let figure = match phase {
+        EditPhase::Draining | EditPhase::Replaying => format!("{} left", count(records_left, "offset")),
+        EditPhase::Recomputing => format!("{} done", count(rows_done, "row")),
+    };
+    format!("{phase:?} ({} left, {figure})", count(tasks_left, "task"))
 }
 
 fn holders(app: &AppDetail) -> Vec<String> {
@@ -235,6 +248,17 @@ mod tests {
         #[case] text: &str,
     ) {
         assert_eq!(progress(RestoreReport { restored, remaining, estimated_ms_left }), text);
+    }
+
+    #[rstest]
+    #[case("Draining", "Draining (1 task left, 40 offsets left)")]
+    #[case("Recomputing", "Recomputing (1 task left, 7 rows done)")]
+    #[case("Replaying", "Replaying (1 task left, 40 offsets left)")]
+    fn an_edit_shows_the_figure_of_its_phase(#[case] phase: &str, #[case] line: &str) {
+        let edit = json!({"phase": phase, "tasksLeft": 1, "recordsLeft": 40, "rowsDone": 7});
+        let object = from_value(json!({"metadata": {"name": "a"}, "status": {"edit": edit}})).unwrap();
+        let text = app(&detail(&object, Vec::new()));
+        assert!(text.contains(&format!("\nEdit:    {line}\n")), "{text}");
     }
 
     fn task(partition: u32, state: &str, grant: Option<u64>, more: Value) -> Value {

@@ -1,6 +1,7 @@
 //! `kubectl weir`, run by kubectl as users run it. Pods are reached by real port-forwards.
 
 mod apps;
+mod edits;
 mod files;
 mod stores;
 mod time;

@@ -4,6 +4,9 @@ use weir_crds::{app::StreamAppStatus, manifest::read_stream_app};
 use weir_plan::control::{Deployment, PinnedTopic, TaskCount};
 
 use super::*;
+use crate::cluster::Offsets;
+
+mod records;
 
 const COUNT: &str =
     "{name: p, from: {topic: in}, steps: [{count: {store: s}}], to: {topic: out, create: {}}}";
@@ -20,12 +23,18 @@ fn kafka() -> Facts {
     Facts { partitions, default_partitions: Some(8), ..Default::default() }
 }
 
-/// As things stand once the app runs, and has had reset 3.
+/// As things stand once the app runs, and has had reset 3. Each partition has the offsets 0 to 10, and is read up to 7.
 fn running(spec: &str) -> Facts {
     let (mut live, mut facts) = (app(spec), kafka());
     for part in foresee::parts(&live, &kafka()).unwrap() {
         facts.partitions.extend(part.layout.internal_partitions);
         let id = "AAAAAAAAAAAAAAAAAAAAAQ".parse().unwrap();
+        let offsets = Offsets { start: 0, end: 10, committed: Some(7), times: [(1_000, 4)].into() };
+        let of_topic =
+            |(topic, count): (&String, &u32)| (topic.clone(), vec![offsets.clone(); *count as usize]);
+        let figures = Figures(facts.partitions.iter().map(of_topic).collect());
+        facts.figures.insert(part.plan.application_id.clone(), figures);
+        facts.ids.extend(facts.partitions.keys().map(|topic| (topic.clone(), id)));
         facts.deployments.push(Deployment {
             features: Default::default(),
             revision: 1,
@@ -44,6 +53,7 @@ fn running(spec: &str) -> Facts {
                 .collect(),
             table_starts: Default::default(),
             past_inputs: Default::default(),
+            history: Default::default(),
             state_epoch: 0,
             identity_epoch: 0,
         });
@@ -60,6 +70,12 @@ fn diff(facts: &Facts, spec: &str) -> Vec<String> {
         Diff { namespace: "n".into(), name: "a".into(), exists: facts.live.is_some(), changes, refusal };
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     text(&diff).lines().filter(|line| !line.is_empty()).map(words).collect()
+}
+
+fn assert_has(lines: &[String], starts: &[&str]) {
+    for start in starts {
+        assert!(lines.iter().any(|line| line.starts_with(start)), "no {start:?} in {lines:#?}");
+    }
 }
 
 #[test]
@@ -134,10 +150,7 @@ fn the_same_pipelines_change_nothing() {
     &["- tasks 0_* 2 removed", "+ tasks t__0_* 2 new", "- store s", "+ store t__s starts empty", "+ topic a__t-weir-control"],
 )]
 fn an_edit_of_a_count_is_foreseen(#[case] spec: String, #[case] starts: &[&str]) {
-    let lines = diff(&running(&format!("pipelines: [{COUNT}]")), &spec);
-    for start in starts {
-        assert!(lines.iter().any(|line| line.starts_with(start)), "no {start:?} in {lines:#?}");
-    }
+    assert_has(&diff(&running(&format!("pipelines: [{COUNT}]")), &spec), starts);
 }
 
 #[test]
