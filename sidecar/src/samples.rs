@@ -308,6 +308,9 @@ fn the_resources_are_read_and_an_unchanged_app_keeps_its_tasks_stores_and_topics
                         let plan = &controls[&id].deployment.as_ref().unwrap().plan;
                         let upgraded = weir_plan::compile(&part.spec, &id, Some(plan)).unwrap();
                         assert_eq!(shape(&upgraded), shape(plan));
+                        let edit =
+                            weir_plan::edit::Edit::to(Some(plan), &upgraded, &Default::default(), None);
+                        assert!(edit.unwrap().is_none_or(|edit| !edit.has_orders() && !edit.needs_stop));
                         assert_eq!(weir_plan::compile(&part.spec, &id, Some(&upgraded)).unwrap(), upgraded);
                     }
                 }

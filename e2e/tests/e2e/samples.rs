@@ -68,9 +68,16 @@ fn dump(sandbox: &Sandbox, endings: &[&str], line: fn(&str, &Record) -> Result<V
 /// The global table is filled before any event comes, since nothing aligns the two.
 fn run_app(sandbox: &Sandbox, scenario: &Path) -> Result<()> {
     let manifests = fs::read_to_string(scenario.join("manifests.yaml"))?;
-    sandbox.apply_yaml(&manifests.replace("localhost/weir/python:dev", &image("python")))?;
-    sandbox.await_ready("streamapp", APP)?;
-    sandbox.patch("streamapp", APP, &json!({"spec": {"reset": {"sequence": 1, "state": "Keep"}}}))?;
+    let manifests = manifests.replace("localhost/weir/python:dev", &image("python"));
+    // An edit and a reset leave the orders of a drain, a scan and a replay in the control topic.
+    let earlier =
+        manifests.replace("string(value.cents)", "string(-value.cents)").replace("count \"", "n \"");
+    for manifests in [earlier, manifests] {
+        sandbox.apply_yaml(&manifests)?;
+        sandbox.await_ready("streamapp", APP)?;
+    }
+    let reset = json!({"sequence": 1, "state": "Recompute", "stores": ["counts"]});
+    sandbox.patch("streamapp", APP, &json!({"spec": {"reset": reset}}))?;
     sandbox.await_event(APP, "ResetDone")?;
     sandbox.await_ready("streamapp", APP)?;
     sandbox.await_queries(1)?;

@@ -3,55 +3,29 @@
 //! Each attempt starts from what the control topic says, and goes as far as it can. So either
 //! resumes wherever its writer died.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
-    Layout, ORDERS_FEATURE, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
-    control::{ControlRecord, Deployment, PinnedTopic, ResetRecord},
-    edit::{self, Edit, History, Progress, reset},
+    Plan,
+    control::{ControlRecord, Deployment, ResetRecord},
+    edit::{self, Progress, reset},
 };
 
 use super::{
     Blocker,
     bind::{self, Pins},
+    draft::Draft,
     edits,
+    host::Host,
     moves::Mover,
     offsets, ranges, returns,
     session::{Offsets, Session},
-    tables, takeover,
+    tables,
 };
-use crate::{TopicDescription, admin::all};
 
 /// These end no drain, since the edit will go on.
 const PASSING: [&str; 4] = ["CreatingTopics", "CheckingVersions", "KafkaUnreachable", "KafkaError"];
-
-const START_OVER: &str = "start over with a higher reset.sequence and reset.state: Clear";
-
-/// Whoever makes the app's topics. An error ends the attempt, and a later one calls again.
-pub trait Host {
-    /// Whether offsets in the group are this app's own, though its control topic has no deployment.
-    fn has_run(&self) -> bool;
-
-    /// Succeeds if every pod knows these features, which the plan in force does not use.
-    fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker>;
-
-    /// Succeeds once these sinks and dead-letter topics exist.
-    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker>;
-
-    /// Returns these changelogs and repartition topics as they are in Kafka, having made the new ones
-    /// with the given partitions. One that is in `pinned` must never be made again: see [`lost`].
-    /// With `clear`, the sequence of a reset, each is first deleted by id.
-    fn internal(
-        &mut self,
-        topics: &[(&PlannedTopic, u32)],
-        pinned: &Pins,
-        clear: Option<u64>,
-    ) -> Result<Pins, Blocker>;
-
-    /// Something has happened that a person may want to know.
-    fn note(&mut self, reason: &str, note: String);
-}
 
 /// Writes nothing if the deployment in force is the right one. If it fails, that one stays in force.
 /// After a reset, and after some edits, every grant has ended, and the caller gives new ones.
@@ -71,31 +45,10 @@ pub fn deploy(
     edits::progress(session)
 }
 
-pub fn lost(topic: &str) -> Blocker {
-    Blocker::new(
-        "TopicLost",
-        format!(
-            "the internal topic {topic} was deleted, and is never made again unasked; for a changelog whose volumes \
-             are whole, raise reset.sequence with reset.state: Rewrite, or else {START_OVER}"
-        ),
-    )
-}
-
-struct Attempt<'a> {
-    session: &'a mut Session,
-    spec: &'a StreamAppSpec,
-    host: &'a mut dyn Host,
-}
-
-/// A plan that has passed its checks, and whose topics are there.
-struct Draft {
-    plan: Plan,
-    pins: Pins,
-    /// The internal topics that a reset makes anew.
-    renewed: Layout,
-    history: History,
-    /// None if it is the plan in force, or the first.
-    edit: Option<Edit>,
+pub struct Attempt<'a> {
+    pub session: &'a mut Session,
+    pub spec: &'a StreamAppSpec,
+    pub host: &'a mut dyn Host,
 }
 
 impl Attempt<'_> {
@@ -146,61 +99,8 @@ impl Attempt<'_> {
     }
 
     /// The deployment in force, unless the reset clears it away.
-    fn kept(&self, reset: Option<&Reset>) -> Option<Arc<Deployment>> {
+    pub fn kept(&self, reset: Option<&Reset>) -> Option<Arc<Deployment>> {
         self.session.state.deployment.clone().filter(|_| clearing(reset).is_none())
-    }
-
-    fn draft(&mut self, mut plan: Plan, reset: Option<&Reset>) -> Result<Draft, Blocker> {
-        let (running, kept) = (self.session.state.deployment.clone(), self.kept(reset));
-        self.check_pods(&plan.features())?;
-        let found = self.find_inputs(&plan)?;
-        let mut history = running.as_ref().map(|running| running.history.clone()).unwrap_or_default();
-        history.note_growth(running.as_ref().map_or(&Pins::new(), |running| &running.pins), &found);
-        if let Some(reset) = clearing(reset) {
-            history = History { grown_inputs: history.grown_inputs, ..History::default() };
-            let gathered = reset::to_gather(&plan, &history, reset);
-            plan = weir_plan::compile_gathering(self.spec, &self.session.application_id, &gathered)?;
-        }
-        let edit = Edit::to(kept.as_ref().map(|kept| &kept.plan), &plan, &history, reset)?;
-        let may_merge = reset.is_some() && !history.grown_inputs.is_empty();
-        let orders =
-            (may_merge || edit.as_ref().is_some_and(Edit::has_orders)).then(|| ORDERS_FEATURE.to_owned());
-        self.check_pods(&plan.features().into_iter().chain(orders).collect())?;
-
-        let pinned = kept.as_ref().map(|kept| kept.pins.clone()).unwrap_or_default();
-        let rebound = |topic: &str| reset.is_some_and(|reset| reset::moves(reset, topic));
-        let mut pins = bind::pin_inputs(&plan, &found, &pinned, rebound);
-        let layout = bind::layout(&plan, &pins, &pinned)?;
-        if running.is_none() && clearing(reset).is_none() {
-            let may_go_on = self.spec.internal_topics.adopt || self.host.has_run();
-            takeover::check_leftovers(self.session, may_go_on, &plan, &layout)?;
-        }
-        let cleared = edit.as_ref().map(|edit| edit.cleared.stores.clone()).unwrap_or_default();
-        if let Some(kept) = &kept {
-            returns::check(self.session, kept, &plan, &pins, &layout, reset, &cleared)?;
-        }
-        self.declare_created(&plan, |_| true)?;
-        let gone = match reset.map(|reset| reset.state) {
-            Some(ResetState::Clear) => layout.internal_partitions.keys().cloned().collect(),
-            Some(ResetState::Recompute) => {
-                plan.stores().filter(|it| cleared.contains(&it.name)).map(|it| it.changelog.clone()).collect()
-            }
-            Some(ResetState::Rewrite) => {
-                self.host.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
-                ranges::lost_changelogs(self.session, &plan, &pinned)?
-            }
-            Some(ResetState::Keep | ResetState::CountTwice) | None => BTreeSet::new(),
-        };
-        let (mut sound, mut renewed) = (layout.clone(), layout);
-        sound.internal_partitions.retain(|topic, _| !gone.contains(topic));
-        renewed.internal_partitions.retain(|topic, _| gone.contains(topic));
-        pins.extend(self.declare_internal(&plan, &sound, &pinned, None)?);
-        Ok(Draft { plan, pins, renewed, history, edit })
-    }
-
-    fn check_pods(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
-        let running = self.session.state.deployment.as_ref();
-        running.map_or(Ok(()), |running| self.host.pods_know(&(features - &running.features)))
     }
 
     /// The offsets move in the transaction that marks the reset as done, so it runs exactly once.
@@ -338,67 +238,8 @@ impl Attempt<'_> {
         }
         Ok(())
     }
-
-    fn find_inputs(&mut self, plan: &Plan) -> Result<Pins, Blocker> {
-        let inputs = bind::inputs(plan);
-        self.declare_created(plan, |topic| inputs.contains(topic))?;
-        let found = all(self.session.admin.describe_topics(&Vec::from_iter(inputs))?)?;
-        let pin = |(name, topic): (String, Option<TopicDescription>)| match topic {
-            Some(topic) => Ok((name, PinnedTopic { id: topic.id, partitions: topic.partition_count() })),
-            None => Err(Blocker::new(
-                "InputMissing",
-                format!("the input topic {name} does not exist; make it, for example with a ManagedTopic"),
-            )),
-        };
-        found.into_iter().map(pin).collect()
-    }
-
-    fn declare_created(&mut self, plan: &Plan, include: impl Fn(&str) -> bool) -> Result<(), Blocker> {
-        let created =
-            plan.topics.iter().filter(|topic| topic.role == TopicRole::Created && include(&topic.topic.name));
-        self.host.created(&created.collect::<Vec<_>>())
-    }
-
-    fn declare_internal(
-        &mut self,
-        plan: &Plan,
-        layout: &Layout,
-        pinned: &Pins,
-        clear: Option<u64>,
-    ) -> Result<Pins, Blocker> {
-        let local = plan.topics.iter().filter(|planned| planned.topic.connection.is_none());
-        let needs = |planned: &PlannedTopic| layout.internal_partitions.get(&planned.topic.name).copied();
-        let wanted: Vec<_> = local.filter_map(|planned| Some((planned, needs(planned)?))).collect();
-        // Checked before the host sees the counts, which would make it add partitions.
-        check_partitions(pinned, layout)?;
-        let mut pins = self.host.internal(&wanted, pinned, clear)?;
-        for (topic, found) in &mut pins {
-            match pinned.get(topic) {
-                // The id holds until a reset. Another one means that the state is gone, and going on
-                // from the new topic would silently start from zero.
-                Some(pin) if pin.id != found.id => return Err(lost(topic)),
-                Some(pin) => *found = *pin,
-                None => {}
-            }
-        }
-        check_partitions(&pins, layout)?;
-        Ok(pins)
-    }
 }
 
-fn clearing(reset: Option<&Reset>) -> Option<&Reset> {
+pub fn clearing(reset: Option<&Reset>) -> Option<&Reset> {
     reset.filter(|reset| reset.state == ResetState::Clear)
-}
-
-fn check_partitions(pins: &Pins, layout: &Layout) -> Result<(), Blocker> {
-    for (topic, needed) in &layout.internal_partitions {
-        if let Some(has) = pins.get(topic).map(|pin| pin.partitions).filter(|has| has != needed) {
-            let misfit = format!("{topic} has {has} partitions, and the plan needs {needed}");
-            return Err(Blocker::new(
-                "PartitionsDiffer",
-                format!("{misfit}; undo the edit, or {START_OVER}"),
-            ));
-        }
-    }
-    Ok(())
 }

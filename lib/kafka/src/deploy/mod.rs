@@ -5,8 +5,10 @@
 
 mod attempt;
 mod bind;
+mod draft;
 pub mod durability;
 mod edits;
+mod host;
 mod moves;
 mod offsets;
 mod ranges;
@@ -17,9 +19,10 @@ pub mod specs;
 mod tables;
 mod takeover;
 
-pub use attempt::{Host, deploy, lost};
+pub use attempt::deploy;
 pub use bind::{Pins, has_stateful_reader, sources};
 pub use edits::is_edit_due;
+pub use host::{Host, lost};
 pub use saved::{restore_offsets, save_offsets};
 pub use session::{Claim, Session};
 pub use takeover::{check_group_is_idle, group_in_use};
