@@ -1637,6 +1637,11 @@ spec:
                                   type: string
                               type: object
                           type: object
+                        feedsBack:
+                          description: |-
+                            Says that the app is meant to read this topic again and feed this pipeline from it. Without it, such a circle
+                            is refused. A filter has to end it.
+                          type: boolean
                         keyFormat:
                           description: How keys are written. Defaults to the format that they have.
                           enum:
@@ -1885,17 +1890,32 @@ spec:
                   state:
                     default: Keep
                     description: |-
-                      Keep (the default) leaves the stores as they are. Clear empties them. Rewrite keeps them, and
-                      writes each damaged changelog anew from the volume that holds its state.
+                      Keep (the default) leaves the stores as they are, and so does not go back in an input that feeds one.
+                      CountTwice does, and the stores take those records a second time. Clear empties the stores. Recompute
+                      computes those in stores again, and keeps the rest. Rewrite keeps them, and writes each damaged changelog
+                      anew from the volume that holds its state.
                     enum:
                     - Keep
+                    - CountTwice
                     - Clear
+                    - Recompute
                     - Rewrite
                     type: string
+                  stores:
+                    description: |-
+                      The stores for state: Recompute. One that derives from a table is computed from that table's rows. Any
+                      other is emptied, and its inputs are read again for it alone.
+                    items:
+                      maxLength: 249
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
                   to:
                     description: |-
                       Where the inputs go on. An input that this does not cover stays where it is, but under Clear it
-                      returns to its pipeline's from.start.
+                      returns to its pipeline's from.start. Under Recompute, it is where the emptied stores begin.
                     nullable: true
                     properties:
                       offsets:
@@ -1938,7 +1958,9 @@ spec:
                     - message: give exactly one of position, time and offsets
                       rule: "[has(self.position), has(self.time), has(self.offsets)].exists_one(set, set)"
                   topology:
-                    description: Resets only this named topology. Without it, the whole app is reset.
+                    description: >-
+                      Resets only this named topology. Without it, the whole app is reset, and stores
+                      are those outside any.
                     maxLength: 32
                     minLength: 1
                     nullable: true
@@ -1951,6 +1973,10 @@ spec:
                   rule: "!self.identity || self.state == 'Clear'"
                 - message: a new identity is for the whole app; remove topology
                   rule: "!self.identity || !has(self.topology)"
+                - message: "state: Recompute needs stores, and no other state takes them"
+                  rule: has(self.stores) == (self.state == 'Recompute')
+                - message: a store is computed from a position or a time; remove to.offsets
+                  rule: self.state != 'Recompute' || !has(self.to) || !has(self.to.offsets)
               sidecar:
                 default: {}
                 description: The engine's container.
@@ -2077,6 +2103,41 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edit:
+                description: |-
+                  Present while an edit or a reset drains records, or computes results again. Its figures are
+                  refreshed as lag is.
+                nullable: true
+                properties:
+                  phase:
+                    default: Draining
+                    description: |-
+                      Draining: the old plan still runs, and finishes the records in flight. Recomputing: tables are
+                      read again for what derives from them. Replaying: inputs are read again.
+                    enum:
+                    - Draining
+                    - Recomputing
+                    - Replaying
+                    type: string
+                  recordsLeft:
+                    default: 0
+                    description: Offsets that are left to drain or to replay.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  rowsDone:
+                    default: 0
+                    description: Rows of tables that have been read again.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  tasksLeft:
+                    default: 0
+                    description: Tasks that have not done their part.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               heldBy:
                 description: |-
                   Tasks that have input to read and make no progress, so that windows behind them stay open and
