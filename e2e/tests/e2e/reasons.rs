@@ -23,7 +23,7 @@ const ENUMS: &[&str] = &["enum Reason {", "enum Phase {"];
 
 /// They hold tests, headings of flags, or only Kubernetes' own words.
 const SKIPPED: &[&str] =
-    &["tests.rs", "simulation", "settings.rs", "app/objects.rs", "app/pods.rs", "app/template.rs"];
+    &["tests.rs", "tests", "simulation", "settings.rs", "app/objects.rs", "app/pods.rs", "app/template.rs"];
 
 const NOT_REASONS: &[&str] = &[
     "Bound",
