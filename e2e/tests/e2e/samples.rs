@@ -82,17 +82,22 @@ fn run_app(sandbox: &Sandbox, scenario: &Path) -> Result<()> {
     sandbox.await_ready("streamapp", APP)?;
     sandbox.await_queries(1)?;
 
+    let pod = sandbox.pod(&format!("{APP}-0"))?;
+    let restored = || {
+        let metrics = pod.http("/metrics")?;
+        anyhow::Ok(
+            metrics.lines().find(|line| line.starts_with("weir_restored_records_total ")).map(str::to_owned),
+        )
+    };
     let minute = jiff::Timestamp::now().as_second() / 60 * 60 - 600;
     for line in read_lines(&scenario.join("before.jsonl"))? {
         let text = |field: &str| line[field].as_str().map_or(line[field].to_string(), str::to_owned);
         let (topic, at) =
             (format!("{}-{}", sandbox.name, text("topic")), line["at"].as_i64().context("no at")?);
+        let before = restored()?;
         sandbox.kafka.produce(&topic, [Record::new(text("key"), text("value")).at((minute + at) * 1000)])?;
         if line["topic"] == "users" {
-            let pod = sandbox.pod(&format!("{APP}-0"))?;
-            wait_until("the global table", || {
-                Ok(pod.http("/metrics")?.contains("\nweir_restored_records_total 1\n"))
-            })?;
+            wait_until("the global table", || Ok(restored()? != before))?;
         } else {
             sandbox.kafka.await_consumed(&sandbox.name, &topic)?;
         }
