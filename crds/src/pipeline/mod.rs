@@ -24,6 +24,11 @@ use crate::{Duration, Scalar};
 const KAFKA_NAME: &str = "^[a-zA-Z0-9._-]+$";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(has(self.topology) ? self.topology : '') == (has(oldSelf.topology) ? oldSelf.topology : '')",
+    "message": "in another topology a pipeline has no offsets and no state, and writes all its results again; \
+                if that is meant, give it a new name too"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Pipeline {
     /// Unique within the app. Other pipelines read this one by it.
@@ -31,7 +36,7 @@ pub struct Pipeline {
     pub name: String,
 
     /// Puts the pipeline in a named topology, which has its own tasks, offsets, transactions and failures.
-    /// Pipelines of different topologies may read the same topics, and share nothing else.
+    /// Pipelines of different topologies may read the same topics, and share nothing else. Immutable.
     #[schemars(length(min = 1, max = 32), regex(pattern = TOPOLOGY_NAME))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topology: Option<String>,

@@ -42,6 +42,11 @@ impl Graph<'_> {
         self.check_circles()?;
         self.look_downstream();
         self.settle_late_topic()?;
+        for remedy in self.policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
+            if let Remedy::DeadLetter(topic) = remedy {
+                self.topics.keep_for_ever(topic);
+            }
+        }
         let mut next_subtopology = self.previous.map_or(0, |plan| plan.next_subtopology);
         let (mut subtopologies, mut last_steps) = (Vec::new(), BTreeMap::new());
         for members in self.components() {

@@ -157,6 +157,20 @@ fn more_stores_than_an_offset_can_describe_are_refused() {
     assert!(plan_after(None, &pipelines).unwrap_err().to_string().contains("more stores"));
 }
 
+#[rstest]
+#[case("{}", r#"{"retention":{"time":"forever","size":"forever"}}"#)]
+#[case("{retention: {time: 30d}}", r#"{"retention":{"time":"30d","size":"forever"}}"#)]
+#[case("{config: {cleanup.policy: compact}}", r#"{"config":{"cleanup.policy":"compact"}}"#)]
+fn dead_letters_are_kept_for_ever_unless_their_topic_says_otherwise(
+    #[case] create: &str,
+    #[case] made: &str,
+) {
+    let on_error = format!("{{action: DeadLetter, topic: dead, create: {create}}}");
+    let plan = plan(&[&format!("{{name: p, from: {{topic: in}}, onError: {on_error}}}")]);
+    let dead = plan.topics.iter().find(|planned| planned.topic.name == "dead").unwrap();
+    assert_eq!(serde_json::to_string(&dead.create).unwrap(), made);
+}
+
 #[test]
 fn internal_topics_have_the_names_and_policies_of_kafka_streams() {
     let join = "{join: {stream: other, store: j, type: Left, value: left, within: {after: 1s, grace: 2s}}}";

@@ -2,7 +2,6 @@
 
 use weir_crds::Duration;
 use weir_crds::pipeline::CreateTopic;
-use weir_crds::topic::{Limit, Retention};
 
 use super::error::{Path, Result};
 use super::graph::Graph;
@@ -50,10 +49,8 @@ impl Graph<'_> {
             first_user = first_user.or(user);
         }
         let Some(user) = first_user else { return Ok(()) };
-        // A late record keeps its own timestamp, by which the broker's retention could delete it at once.
         let create = CreateTopic {
             replication_factor: self.spec.internal_topics.replication_factor,
-            retention: Some(Retention { time: Some(Limit::Forever), size: Some(Limit::Forever) }),
             ..CreateTopic::default()
         };
         let path = Path::new(user.path.pipeline, "onLate");

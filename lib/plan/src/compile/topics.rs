@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_crds::pipeline::CreateTopic;
+use weir_crds::topic::{Limit, Retention};
 
 use super::error::{Path, Result};
 use crate::{PlannedTopic, StartAt, StoreKind, TopicRef, TopicRole};
@@ -40,6 +41,19 @@ impl Topics {
     pub fn sink(&mut self, path: &Path, topic: TopicRef, create: Option<&CreateTopic>) -> Result<()> {
         self.written.insert(topic.clone());
         self.external(path, topic, create)
+    }
+
+    /// Unless its `create` says otherwise. A dead letter keeps its record's timestamp, by which the broker's retention
+    /// could delete it at once.
+    pub fn keep_for_ever(&mut self, topic: &str) {
+        let create =
+            self.planned.get_mut(&TopicRef::local(topic)).and_then(|planned| planned.create.as_mut());
+        let Some(CreateTopic { retention, config, .. }) = create else { return };
+        let is_open = |key: &str| !config.contains_key(key) && !config.contains_key("cleanup.policy");
+        let Retention { time, size } = retention.take().unwrap_or_default();
+        let time = time.or(is_open("retention.ms").then_some(Limit::Forever));
+        let size = size.or(is_open("retention.bytes").then_some(Limit::Forever));
+        *retention = (time.is_some() || size.is_some()).then_some(Retention { time, size });
     }
 
     pub fn start(&mut self, path: &Path, topic: &str, start: StartAt) -> Result<()> {
