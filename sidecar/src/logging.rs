@@ -18,6 +18,12 @@ pub fn init(format: Format) {
 
 /// The error that ends the process.
 pub fn last_words(format: Format, error: &anyhow::Error) {
+    // The kubelet copies this file to the pod's status. The log's tail must not go there, since it may quote records.
+    if let Some(path) = std::env::var_os("WEIR_TERMINATION_LOG")
+        && let Err(failure) = std::fs::write(&path, format!("{error:#}"))
+    {
+        tracing::warn!("cannot write {}: {failure}", path.display());
+    }
     match format {
         Format::Text => eprintln!("error: {error:#}"),
         Format::Json => tracing::error!("{error:#}"),

@@ -7,8 +7,8 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
-use weir_engine::{QUEUE_ALLOWANCE, Record, Task};
-use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
+use weir_engine::{QUEUE_ALLOWANCE, Record, Task, TaskError};
+use weir_kafka::{BatchConsumer, KafkaError, Message, Notice, PartitionKey, TopicPartition};
 use weir_plan::{
     TaskId,
     report::{Problem, TaskState, reason},
@@ -17,7 +17,7 @@ use weir_plan::{
 use crate::{
     clock::now_ms,
     commit::Pace,
-    failure::{Failure, problem},
+    failure::problem,
     function::{Line, Wake},
     process::Process,
     running::RunningTask,
@@ -106,14 +106,21 @@ struct Fed {
 
 /// Why a task leaves its worker.
 enum Stop {
-    Failed(Failure),
+    Engine(TaskError),
+    Kafka(KafkaError),
     /// Only a broker can say what was lost, and a worker calls none.
     InputLost(LostInput),
 }
 
-impl<E: Into<Failure>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Failed(error.into())
+impl From<TaskError> for Stop {
+    fn from(error: TaskError) -> Self {
+        Self::Engine(error)
+    }
+}
+
+impl From<KafkaError> for Stop {
+    fn from(error: KafkaError) -> Self {
+        Self::Kafka(error)
     }
 }
 
@@ -180,7 +187,13 @@ impl Worker {
     fn fail(&mut self, task: &TaskId, stop: Stop) {
         if let Some(task) = self.remove(task) {
             let _ = self.events.send(match stop {
-                Stop::Failed(failure) => Event::Failed(task.ticket.clone(), failure),
+                Stop::Engine(error) => {
+                    if let Some(whole) = error.withheld() {
+                        tracing::error!(task = %task.id, "{whole}");
+                    }
+                    Event::Failed(task.ticket.clone(), error.into())
+                }
+                Stop::Kafka(error) => Event::Failed(task.ticket.clone(), error.into()),
                 Stop::InputLost(lost) => Event::InputLost(task.ticket.clone(), lost),
             });
         }

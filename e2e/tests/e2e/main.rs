@@ -11,6 +11,7 @@ mod functions;
 mod harness;
 mod install;
 mod kind_driver;
+mod leaks;
 mod manual;
 mod monitoring;
 mod packaging;

@@ -2,8 +2,8 @@
 
 use weir_plan::expr::EvalError;
 
-use crate::StoreError;
 use crate::format::{FormatError, Pending};
+use crate::{Cause, StoreError};
 
 /// Boxed, so that the result of a step is as small as a pointer.
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<Fault>>;
@@ -12,13 +12,13 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Box<Fault>>;
 pub(crate) enum Fault {
     /// The record is at fault. `placed` says that the cause names its step already.
     Bad {
-        cause: String,
+        cause: Cause,
         placed: bool,
     },
     /// A policy has decided to stop, and no policy further out may overrule it.
-    Stop(String),
+    Stop(Cause),
     /// A value in a store is at fault, and the task stops. The text has the way out.
-    Stored(String),
+    Stored(Cause),
     Store(StoreError),
     Unavailable(String),
     Pending(Pending),
@@ -26,7 +26,7 @@ pub(crate) enum Fault {
 
 impl Fault {
     #[cold]
-    pub fn bad(cause: impl Into<String>) -> Box<Self> {
+    pub fn bad(cause: impl Into<Cause>) -> Box<Self> {
         Box::new(Self::Bad { cause: cause.into(), placed: false })
     }
 
@@ -37,9 +37,9 @@ impl Fault {
 
     /// A table's row has failed under `onError: Stop`.
     #[cold]
-    pub fn stored_row(cause: &str) -> Box<Self> {
+    pub fn stored_row(cause: Cause) -> Box<Self> {
         let remedy = "correct the pipeline, or set its onError to Skip, or to DeadLetter to get the row";
-        Box::new(Self::Stored(format!("a stored row has failed in {cause}; {remedy}")))
+        Box::new(Self::Stored(Cause::new("a stored row has failed in {}; {}", [cause, remedy.into()])))
     }
 
     pub fn is_bad(&self) -> bool {
@@ -48,9 +48,9 @@ impl Fault {
 
     /// Names the part of a step that failed.
     #[cold]
-    pub fn within(mut self: Box<Self>, part: &str) -> Box<Self> {
+    pub fn within(mut self: Box<Self>, part: impl Into<Cause>) -> Box<Self> {
         if let Self::Bad { cause, placed: false } = &mut *self {
-            *cause = format!("{part}: {cause}");
+            *cause = Cause::new("{}: {}", [part.into(), cause.clone()]);
         }
         self
     }
@@ -58,7 +58,7 @@ impl Fault {
     /// Names the step that failed. The steps that fed it add nothing more.
     #[cold]
     pub fn at(self: Box<Self>, place: &str) -> Box<Self> {
-        let mut fault = self.within(place);
+        let mut fault = self.within(Cause::public(place));
         if let Self::Bad { placed, .. } = &mut *fault {
             *placed = true;
         }
@@ -83,7 +83,7 @@ impl From<StoreError> for Box<Fault> {
 
 impl From<EvalError> for Box<Fault> {
     fn from(error: EvalError) -> Self {
-        Fault::bad(error.to_string())
+        Fault::bad(Cause::public(error))
     }
 }
 

@@ -80,7 +80,7 @@ impl Formula {
         for (slot, datum) in slots[ADDED_SLOT..].iter_mut().zip(added) {
             *slot = datum.value();
         }
-        run(&self.expr, &slots).map_err(|error| Fault::bad(format!("{}: {error}", self.field)))
+        run(&self.expr, &slots).map_err(|error| Box::<Fault>::from(error).within(self.field))
     }
 }
 

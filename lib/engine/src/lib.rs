@@ -3,6 +3,7 @@
 //! A [`Program`] is a plan made ready to run. A [`Task`] runs one partition of it: `offer` it records,
 //! `seal` a [`Batch`], commit that in one transaction, apply it to the stores, and `confirm`.
 
+mod cause;
 mod fault;
 pub mod format;
 mod formula;
@@ -24,6 +25,7 @@ mod tests;
 mod wire;
 mod write_set;
 
+pub use cause::Cause;
 pub use function::{Call, printable};
 pub use memory_store::MemoryStore;
 pub use outputs::{Output, Outputs, Partition, Shape};

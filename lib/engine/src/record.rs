@@ -2,8 +2,8 @@
 
 pub(crate) use weir_plan::metadata::MAX_TIMESTAMP;
 
-use crate::StoreError;
 use crate::format::Pending;
+use crate::{Cause, StoreError};
 
 /// A name and a value.
 pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
@@ -24,16 +24,17 @@ pub struct Position {
     pub metadata: String,
 }
 
+/// Its text quotes no data. See [`Cause`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TaskError {
     #[error(
         "the record at offset {offset} of {topic} partition {partition} failed in {cause}; \
          correct the pipeline, or set its onError to Skip or DeadLetter"
     )]
-    Record { topic: String, partition: u32, offset: i64, cause: String },
+    Record { topic: String, partition: u32, offset: i64, cause: Cause },
     /// A value in a store is at fault, and no record.
     #[error("{0}")]
-    Stored(String),
+    Stored(Cause),
     #[error(transparent)]
     Store(#[from] StoreError),
     /// Nothing is wrong with the record. Offer it again later.
@@ -44,8 +45,20 @@ pub enum TaskError {
     Pending(Pending),
     /// A function has given no usable reply.
     #[error("{0}")]
-    Function(String),
+    Function(Cause),
     /// The task was given other stores or inputs than its plan has.
     #[error("{0}")]
     Mismatch(String),
+}
+
+impl TaskError {
+    /// The whole text, if `Display` leaves a part out.
+    pub fn withheld(&self) -> Option<String> {
+        let mut whole = self.clone();
+        let (Self::Record { cause, .. } | Self::Stored(cause) | Self::Function(cause)) = &mut whole else {
+            return None;
+        };
+        *cause = Cause::public(cause.withheld()?);
+        Some(whole.to_string())
+    }
 }

@@ -209,6 +209,9 @@ impl Sealed<'_> {
             self.member.logged.set(Some(Instant::now()));
             tracing::warn!(task, "onError has dealt with a record: {cause}");
         }
+        for (query, cause) in &self.batch.query_failures {
+            tracing::warn!(task, %query, "a query has failed on a record: {cause}");
+        }
         for (outcome, records) in outcomes {
             process.metrics.records.with_label_values(&[&task, outcome]).inc_by(records);
         }

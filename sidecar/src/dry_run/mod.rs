@@ -84,7 +84,10 @@ fn call_patiently(functions: &Functions, call: &Call, wait: Duration) -> Result<
     loop {
         match functions.call_and_wait(call) {
             Err(CallError::Unavailable(_)) if began.elapsed() < wait => std::thread::sleep(RETRY_PAUSE),
-            outcome => return outcome.map_err(|error| error.to_string()),
+            outcome => {
+                return outcome
+                    .map_err(|error| error.withheld().map_or_else(|| error.to_string(), str::to_owned));
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
-use weir_engine::{Call, Task};
+use weir_engine::{Call, Cause, Task, TaskError};
 use weir_plan::report::{Problem, reason};
 
 use super::{CallError, UnderWay};
@@ -24,6 +24,8 @@ pub struct Line {
     failures: u32,
     retry_at: Option<Instant>,
     problem: Option<Problem>,
+    /// So that a retry which fails alike adds no line.
+    logged: Option<CallError>,
 }
 
 struct Pending {
@@ -52,19 +54,26 @@ impl Line {
         };
         let Some(Pending { call, .. }) = self.pending.take() else { return };
         let handled = outcome.and_then(|reply| {
-            engine.take_reply(reply, now_ms()).map_err(|error| CallError::Failed(error.to_string()))
+            engine.take_reply(reply, now_ms()).map_err(|error| match error {
+                TaskError::Function(cause) => CallError::Failed(cause),
+                other => CallError::Failed(Cause::public(other)),
+            })
         });
         let (metrics, function) = (&process.metrics.functions, call.function.as_str());
         let error = match handled {
             Ok(events) => {
                 metrics.calls.with_label_values(&[function, "ok"]).inc();
                 metrics.events.with_label_values(&[function]).inc_by(events as u64);
-                (self.failures, self.retry_at, self.problem) = (0, None, None);
+                (self.failures, self.retry_at, self.problem, self.logged) = (0, None, None, None);
                 return;
             }
             Err(error) => error,
         };
         engine.abandon_call();
+        if let Some(whole) = error.withheld().filter(|_| self.logged.as_ref() != Some(&error)) {
+            tracing::warn!("function {function} ({}): {whole}", call.place);
+            self.logged = Some(error.clone());
+        }
         let (outcome, reason) = match error {
             CallError::Unavailable(_) => ("unavailable", reason::FUNCTION_UNAVAILABLE),
             CallError::TimedOut(_) => ("timed_out", reason::FUNCTION_TIMED_OUT),

@@ -17,7 +17,7 @@ pub use line::{Line, Wake};
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, task::AbortHandle};
 use tonic::{Code, Request, Status, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
-use weir_engine::{Call, printable};
+use weir_engine::{Call, Cause};
 
 const METHOD: &str = "/weir.function.v1.Function/Process";
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -26,11 +26,21 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CallError {
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Cause),
     #[error("it has not answered within {0}ms; mend what hangs, or raise its timeout in spec.functions")]
     TimedOut(u64),
     #[error("{0}")]
-    Failed(String),
+    Failed(Cause),
+}
+
+impl CallError {
+    /// The whole text, if `Display` leaves the function's words out.
+    pub fn withheld(&self) -> Option<&str> {
+        match self {
+            Self::Unavailable(cause) | Self::Failed(cause) => cause.withheld(),
+            Self::TimedOut(_) => None,
+        }
+    }
 }
 
 pub struct Functions {
@@ -89,23 +99,22 @@ impl Functions {
     pub fn call_and_wait(&self, call: &Call) -> Result<Bytes, CallError> {
         let (done, outcome) = crossbeam_channel::bounded(1);
         let _under_way = self.call(call, move |reply| drop(done.send(reply)));
-        outcome.recv().unwrap_or_else(|_| Err(CallError::Failed("the call was cancelled".to_owned())))
+        outcome.recv().unwrap_or_else(|_| Err(CallError::Failed("the call was cancelled".into())))
     }
 
     fn channel(&self, function: &str) -> Result<(Handle, Channel, String), CallError> {
         let address = self.addresses.of(function).ok_or_else(|| {
-            CallError::Unavailable(format!(
+            CallError::Unavailable(Cause::public(format_args!(
                 "its address is not known; wait for the rollout that adds its container, \
                  or outside a pod give --function {function}=HOST:PORT"
-            ))
+            )))
         })?;
         let mut client = self.client.lock();
         let client = match &mut *client {
             Some(client) => client,
-            none => none.insert(
-                Client::start()
-                    .map_err(|error| CallError::Unavailable(format!("cannot start a thread: {error}")))?,
-            ),
+            none => none.insert(Client::start().map_err(|error| {
+                CallError::Unavailable(Cause::public(format_args!("cannot start a thread: {error}")))
+            })?),
         };
         let _inside = client.runtime.enter();
         let connect = || address.endpoint.clone().max_frame_size(1 << 20).connect_lazy();
@@ -133,13 +142,47 @@ async fn process(channel: Channel, batch: Bytes, timeout: Duration) -> Result<By
 
 /// A status with a source was made here, from the connection's error. Any other is the function's own.
 fn explain(status: &Status, address: &str) -> CallError {
-    let message = printable(status.message());
+    let words = Cause::private(status.message());
     match (std::iter::successors(status.source(), |error| (*error).source()).last(), status.code()) {
-        (Some(cause), _) => CallError::Unavailable(format!(
-            "it does not answer at {address}: {}; see its log",
-            printable(&cause.to_string())
+        (Some(cause), _) => {
+            // Any but the kernel's may repeat what the function has sent.
+            let is_kernels =
+                cause.downcast_ref::<io::Error>().is_some_and(|error| error.raw_os_error().is_some());
+            let cause = if is_kernels { Cause::public(cause) } else { Cause::private(cause) };
+            CallError::Unavailable(Cause::new(
+                "it does not answer at {}: {}; see its log",
+                [Cause::public(address), cause],
+            ))
+        }
+        (None, Code::Unavailable) => CallError::Unavailable(Cause::new("it asks for a retry: {}", [words])),
+        (None, Code::NotFound) => CallError::Failed(Cause::new("it lacks the step's handler: {}", [words])),
+        (None, code) => CallError::Failed(Cause::new(
+            "the call ends with {}: {}",
+            [Cause::public(format_args!("{code:?}")), words],
         )),
-        (None, Code::Unavailable) => CallError::Unavailable(format!("it says: {message}")),
-        (None, code) => CallError::Failed(format!("the call ends with {code:?}: {message}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::a_retry(Status::unavailable("hush"))]
+    #[case::another_code(Status::unknown("hush"))]
+    #[case::the_transport(Status::from_error(io::Error::other("hush").into()))]
+    fn what_a_function_sends_is_only_for_the_log(#[case] status: Status) {
+        let error = explain(&status, "unix:socket");
+        assert!(!format!("{error} {error:?}").contains("hush"), "{error}");
+        assert!(error.withheld().unwrap().contains("hush"));
+    }
+
+    #[test]
+    fn the_kernels_cause_is_shown() {
+        let cause = io::Error::from_raw_os_error(2);
+        let words = cause.to_string();
+        assert!(explain(&Status::from_error(cause.into()), "unix:socket").to_string().contains(&words));
     }
 }

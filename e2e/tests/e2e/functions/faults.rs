@@ -104,7 +104,13 @@ fn await_parked(sidecar: &mut Sidecar, reason: &str, words: &str) -> Result<()> 
 
 #[rstest]
 #[case::crash("exit", "30s", "FunctionUnavailable", "unavailable", "does not answer at unix:")]
-#[case::outage("retry", "30s", "FunctionUnavailable", "unavailable", "Retry: the database is down")]
+#[case::outage(
+    "retry",
+    "30s",
+    "FunctionUnavailable",
+    "unavailable",
+    "it asks for a retry: [see the sidecar's log]"
+)]
 #[case::hang("hang", "2s", "FunctionTimedOut", "timed_out", "at offset 100 of")]
 fn a_failing_function_stalls_only_its_task_says_why_and_loses_nothing(
     #[case] value: &str,
@@ -117,6 +123,9 @@ fn a_failing_function_stalls_only_its_task_says_why_and_loses_nothing(
     let (mut function, mut sidecar) = (app.function(&[])?, app.sidecar("volume")?);
     app.lead_up_to(value, 100)?;
     await_parked(&mut sidecar, reason, words)?;
+    if value == "retry" {
+        sidecar.await_log("Retry: the database is down")?;
+    }
     app.assert_only_the_calling_task_stands_at(100)?;
     let metrics = sidecar.get("/metrics")?.text()?;
     assert!(metrics.contains(&format!(r#"weir_function_calls_total{{function="f",outcome="{outcome}"}}"#)));
@@ -158,12 +167,17 @@ fn a_call_that_never_ends_holds_up_neither_other_tasks_nor_a_stop() -> Result<()
 }
 
 #[test]
-fn under_stop_an_exception_halts_the_task_at_its_record_with_its_own_words() -> Result<()> {
+fn under_stop_an_exception_halts_the_task_at_its_record_and_the_log_has_its_words() -> Result<()> {
     let app = App::new("count", "30s")?;
     let (_function, mut sidecar) = (app.function(&[])?, app.sidecar("volume")?);
     app.kafka.produce(&app.topic("in"), ["x", "x", "raise", "x"].map(|value| Record::new("k", value)))?;
     let message = sidecar.await_problem("BadRecord")?.message;
-    assert!(message.contains("offset 2") && message.contains("ValueError: no such customer"), "{message}");
+    assert!(
+        message.contains("offset 2") && message.contains("function f: [see the sidecar's log]"),
+        "{message}"
+    );
+    assert!(!message.contains("customer"), "{message}");
+    sidecar.await_log("function f: ValueError: no such customer")?;
     app.assert_only_the_calling_task_stands_at(2)?;
     assert_eq!(app.kafka.read_settled(&app.topic("out"))?.len(), 2);
     Ok(())

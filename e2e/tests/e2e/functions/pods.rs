@@ -148,6 +148,12 @@ fn alerts_stay_exact_while_the_function_the_engine_and_the_pod_are_killed_in_tur
     mistyped["spec"]["pipelines"][0]["steps"][1]["function"]["handler"] = "detcet".into();
     sandbox.apply(&mistyped)?;
     let ready = sandbox.await_reason("streamapp", APP, "Ready", "FunctionFailed")?;
-    assert!(ready.text("/message").contains("it has no handler 'detcet', only detect"), "{}", ready.0);
+    assert!(
+        ready.text("/message").contains("it lacks the step's handler: [see the sidecar's log]"),
+        "{}",
+        ready.0
+    );
+    let log = sandbox.pod(POD)?.logs(ENGINE)?;
+    assert!(log.contains("it has no handler 'detcet', only detect"), "{log}");
     Ok(())
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use weir_plan::expr::{MAX_VALUE_DEPTH, Map, Str, Usage, Value, plain_run};
 
 use super::{FormatError, refill, utf8};
+use crate::Cause;
 
 pub(super) fn decode(bytes: &[u8], usage: &Usage, into: &mut Value) -> Result<(), FormatError> {
     let text = utf8(bytes).map_err(|error| describe(bytes, &error.to_string()))?;
@@ -39,7 +40,7 @@ fn describe(bytes: &[u8], cause: &str) -> FormatError {
         [0, _, _, _, _, ..] => {
             "invalid JSON: it starts with a zero byte, as Avro does; check the format".into()
         }
-        _ => format!("invalid JSON: {cause}"),
+        _ => Cause::new("invalid JSON: {}", [Cause::public(cause)]),
     })
 }
 

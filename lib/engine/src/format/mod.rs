@@ -10,14 +10,15 @@ use std::sync::Arc;
 use weir_crds::pipeline::Format;
 use weir_plan::expr::{self, Map, Usage, Value};
 
+use crate::Cause;
 pub use avro::{MemoryRegistry, RegisteredSchema, SchemaRegistry};
 
-/// Messages never quote a record's data, since they reach logs and status.
+/// Its text quotes no data, since it reaches status.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
     /// The record is at fault, and trying again will not help.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Cause),
     /// The record may be fine, so it must be tried again and never skipped.
     #[error("{0}")]
     Unavailable(String),
@@ -36,7 +37,16 @@ pub struct Pending {
 
 impl From<expr::EvalError> for FormatError {
     fn from(error: expr::EvalError) -> Self {
-        Self::Invalid(error.to_string())
+        Self::Invalid(Cause::public(error))
+    }
+}
+
+impl From<FormatError> for Cause {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Invalid(cause) => cause,
+            other => Self::public(other),
+        }
     }
 }
 
@@ -176,28 +186,28 @@ impl Codec {
 #[inline]
 fn utf8(bytes: &[u8]) -> Result<&str, FormatError> {
     str::from_utf8(bytes).map_err(|error| {
-        FormatError::Invalid(format!(
+        FormatError::Invalid(Cause::public(format_args!(
             "the data is not UTF-8 text at byte {}; check the format, or use bytes",
             error.valid_up_to()
-        ))
+        )))
     })
 }
 
 fn sized<const N: usize>(bytes: &[u8], what: &str) -> Result<[u8; N], FormatError> {
     bytes.try_into().map_err(|_| {
-        FormatError::Invalid(format!(
+        FormatError::Invalid(Cause::public(format_args!(
             "{what} has {N} bytes, and this has {}; for a number written as text, use json",
             bytes.len()
-        ))
+        )))
     })
 }
 
 #[cold]
 fn unwritable(value: &Value, format: &str) -> FormatError {
-    FormatError::Invalid(format!(
+    FormatError::Invalid(Cause::public(format_args!(
         "cannot write this {} in the format {format}; convert it, or choose another format",
         value.type_of()
-    ))
+    )))
 }
 
 /// Makes `into` the map that `fill` builds, reusing the last record's map unless somebody kept it.

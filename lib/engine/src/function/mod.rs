@@ -83,7 +83,7 @@ impl Calls {
     }
 }
 
-/// A function's own words, made fit for one line of a log or a status.
+/// Foreign words, made fit for one line of a log.
 pub fn printable(message: &str) -> String {
     let clipped = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
     clipped.trim().replace(char::is_control, " ")

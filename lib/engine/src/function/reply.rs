@@ -7,20 +7,22 @@ use weir_plan::expr::{Usage, Value};
 
 use super::protocol::output_override::NewKey;
 use super::protocol::{Clock, Column, Failure, OutputOverride, Reply, TimerChange, Writes};
-use super::{Answer, EVENT_TIME, Emitted, Questions, WALL_CLOCK, printable};
+use super::{Answer, EVENT_TIME, Emitted, Questions, WALL_CLOCK};
+use crate::Cause;
 use crate::message::Coder;
 use crate::program::graph::{Function, Graph};
 use crate::record::MAX_TIMESTAMP;
 
-type Result<T = ()> = std::result::Result<T, String>;
+type Result<T = ()> = std::result::Result<T, Cause>;
 
 impl Questions {
     /// The answers for the first events, or what is wrong with the reply.
     pub fn answers(mut self, graph: &Graph, step: &Function, reply: Bytes) -> Result<Vec<Answer>> {
-        let reply = Reply::decode(reply).map_err(|error| format!("it is no Reply message: {error}"))?;
+        let reply = Reply::decode(reply)
+            .map_err(|error| Cause::new("it is no Reply message: {}", [Cause::private(error)]))?;
         let (handled, asked) = (reply.handled as usize, self.events.len());
         if !(asked.min(1)..=asked).contains(&handled) {
-            return Err(format!("handled is {handled}, in reply to {asked} events"));
+            return Err(Cause::public(format_args!("handled is {handled}, in reply to {asked} events")));
         }
         let blank = |event| Answer {
             event,
@@ -32,7 +34,7 @@ impl Questions {
         };
         let mut answers = Answers(self.events.into_iter().take(handled).map(blank).collect());
         for Failure { event, message } in &reply.failures {
-            answers.of(*event, "failures")?.failure = Some(printable(message));
+            answers.of(*event, "failures")?.failure = Some(Cause::private(message));
         }
         // Writes go first. A timer or an output can fail an event without the function's knowledge, and
         // the later events of its key have then seen what it wrote.
@@ -56,7 +58,9 @@ impl Answers {
     fn of(&mut self, event: u32, field: &str) -> Result<&mut Answer> {
         let handled = self.0.len();
         let answer = self.0.get_mut(event as usize);
-        answer.ok_or_else(|| format!("{field} names the event {event}, and {handled} were handled"))
+        answer.ok_or_else(|| {
+            Cause::public(format_args!("{field} names the event {event}, and {handled} were handled"))
+        })
     }
 
     fn add_timer(&mut self, step: &Function, change: &TimerChange) -> Result {
@@ -71,10 +75,14 @@ impl Answers {
         };
         let repeats = answer.event.timer.is_some_and(|(own, fired)| own == lane && time <= fired);
         if !(0..MAX_TIMESTAMP).contains(&time) {
-            answer.failure.get_or_insert_with(|| format!("the timer at {time} is negative or out of range"));
+            answer.failure.get_or_insert_with(|| {
+                Cause::new("the timer at {} is negative or out of range", [Cause::private(time)])
+            });
         } else if repeats && !change.cancel {
             // It would fire for ever, and the task would take no more records.
-            answer.failure.get_or_insert_with(|| format!("a timer may set only later ones, not {time}"));
+            answer.failure.get_or_insert_with(|| {
+                Cause::new("a timer may set only later ones, not {}", [Cause::private(time)])
+            });
         }
         answer.timers.push((lane, time, !change.cancel));
         Ok(())
@@ -91,8 +99,9 @@ impl Answers {
         let mut outputs: Vec<_> = values.into_iter().map(|value| Emitted { value, changes: None }).collect();
         for changes in overrides {
             let output = outputs.get_mut(changes.output as usize);
-            let output =
-                output.ok_or_else(|| format!("there is no output {} to override", changes.output))?;
+            let output = output.ok_or_else(|| {
+                Cause::new("there is no output {} to override", [Cause::public(changes.output)])
+            })?;
             output.changes = Some(Box::new(changes));
         }
         for (event, output) in events.iter().zip(outputs) {
@@ -101,17 +110,21 @@ impl Answers {
                 continue;
             }
             check(answer, &step.output_value, output.value.as_deref())
-                .map_err(|cause| format!("an output does not have the step's valueFormat: {cause}"))?;
+                .map_err(|cause| Cause::new("an output does not have the step's valueFormat: {}", [cause]))?;
             let changes = output.changes.as_deref();
             match (changes.and_then(|changes| changes.new_key.as_ref()), &step.output_key) {
                 (Some(_), None) => return Err("an output has a new key; give the step a keyFormat".into()),
-                (Some(NewKey::Key(key)), Some(coder)) => check(answer, coder, Some(key))
-                    .map_err(|cause| format!("an output does not have the step's keyFormat: {cause}"))?,
+                (Some(NewKey::Key(key)), Some(coder)) => {
+                    check(answer, coder, Some(key)).map_err(|cause| {
+                        Cause::new("an output does not have the step's keyFormat: {}", [cause])
+                    })?
+                }
                 _ => {}
             }
             let timestamp = changes.and_then(|changes| changes.timestamp);
             if let Some(time) = timestamp.filter(|time| !(0..MAX_TIMESTAMP).contains(time)) {
-                answer.failure = Some(format!("the timestamp {time} is negative or out of range"));
+                answer.failure =
+                    Some(Cause::new("the timestamp {} is negative or out of range", [Cause::private(time)]));
             }
             answer.outputs.push(output);
         }
@@ -120,7 +133,11 @@ impl Answers {
 
     fn add_writes(&mut self, graph: &Graph, step: &Function, writes: Vec<Writes>) -> Result {
         if writes.len() > step.stores.len() {
-            return Err(format!("it writes {} stores, and the step has {}", writes.len(), step.stores.len()));
+            return Err(Cause::public(format_args!(
+                "it writes {} stores, and the step has {}",
+                writes.len(),
+                step.stores.len()
+            )));
         }
         for (position, Writes { events, values }) in writes.into_iter().enumerate() {
             let spec = &graph.stores[step.stores[position]];
@@ -128,7 +145,10 @@ impl Answers {
                 let answer = self.of(*event, "writes")?;
                 if answer.failure.is_none() {
                     check(answer, &spec.value, value.as_deref()).map_err(|cause| {
-                        format!("a value does not have the valueFormat of the store {}: {cause}", spec.name)
+                        Cause::new(
+                            "a value does not have the valueFormat of the store {}: {}",
+                            [Cause::public(&spec.name), cause],
+                        )
                     })?;
                     answer.writes.push((position, value));
                 }
@@ -141,11 +161,13 @@ impl Answers {
 fn items(column: Option<Column>, count: usize, field: &str) -> Result<Vec<Option<Bytes>>> {
     let Column { items, nulls } = column.unwrap_or_default();
     if items.len() != count {
-        return Err(format!("{field} has {} items for {count} events", items.len()));
+        return Err(Cause::public(format_args!("{field} has {} items for {count} events", items.len())));
     }
     let mut items: Vec<_> = items.into_iter().map(Some).collect();
     for null in nulls {
-        *items.get_mut(null as usize).ok_or_else(|| format!("{field} has no item {null} to be null"))? = None;
+        *items
+            .get_mut(null as usize)
+            .ok_or_else(|| Cause::public(format_args!("{field} has no item {null} to be null")))? = None;
     }
     Ok(items)
 }
@@ -154,9 +176,9 @@ fn items(column: Option<Column>, count: usize, field: &str) -> Result<Vec<Option
 fn check(answer: &mut Answer, coder: &Coder, bytes: Option<&[u8]>) -> Result {
     match coder.codec.decode_into(bytes, &Usage::Unused, &mut Value::Null) {
         Err(error) if bytes.is_some_and(|bytes| coder.codec.exceeds_limits(bytes)) => {
-            answer.failure.get_or_insert_with(|| printable(&format!("it gave {error}")));
+            answer.failure.get_or_insert_with(|| Cause::new("it gave {}", [error.into()]));
             Ok(())
         }
-        checked => checked.map_err(|error| error.to_string()),
+        checked => checked.map_err(Cause::from),
     }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Arrival;
 use super::protocol::OutputOverride;
+use crate::Cause;
 use crate::wire::{Reader, put_headers};
 
 const FIRST_BATCH_EVENTS: usize = 16;
@@ -46,7 +47,7 @@ pub(crate) struct Answer {
     pub event: Event,
     /// The state that the function saw, for each store.
     pub before: SmallVec<[Option<Bytes>; 1]>,
-    pub failure: Option<String>,
+    pub failure: Option<Cause>,
     pub writes: SmallVec<[(usize, Option<Bytes>); 1]>,
     /// The lane, the time, and whether the timer is set or cancelled.
     pub timers: Vec<(u8, i64, bool)>,

@@ -11,7 +11,7 @@ use crate::formula::Formula;
 use crate::message::Coder;
 use crate::query::Index;
 use crate::state::{StoreCodec, Timer};
-use crate::{Header, Shape};
+use crate::{Cause, Header, Shape};
 
 #[derive(Debug)]
 pub(crate) struct Graph {
@@ -332,9 +332,9 @@ impl Destination {
     pub fn check_size(&self, payload: usize, headers: &[Header<'_>]) -> Result<usize> {
         let (size, topic, limit) = (Self::framed_size(payload, headers), &self.topic, self.max_bytes);
         if size > limit {
-            return Err(Fault::bad(format!(
+            return Err(Fault::bad(Cause::public(format_args!(
                 "a record of {size} bytes is too large for {topic}, which takes {limit}; raise its max.message.bytes"
-            )));
+            ))));
         }
         Ok(size)
     }

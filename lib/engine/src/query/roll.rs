@@ -11,6 +11,7 @@ use weir_plan::QueryId;
 use weir_plan::report::{Problem, QueryProgress, reason};
 
 use super::{Attached, QueryOrder, QuerySet};
+use crate::Cause;
 use crate::fault::{Fault, Result};
 use crate::program::graph::{Graph, Step};
 use crate::state::{Row, State};
@@ -37,6 +38,8 @@ pub(crate) struct Rolls {
     pub candidates: Vec<usize>,
     /// For the next batch.
     news: Vec<(QueryId, Option<QueryProgress>)>,
+    /// For the next batch: the failures that `news` tells of in part.
+    pub withheld: Vec<(QueryId, String)>,
 }
 
 #[derive(Default)]
@@ -49,7 +52,7 @@ struct Roll {
 struct Entry {
     progress: QueryProgress,
     /// The record that `progress.failure` tells of may still be rolled back.
-    first_failure: Option<String>,
+    first_failure: Option<Cause>,
     standing_changed: bool,
     counts_changed: bool,
 }
@@ -66,10 +69,10 @@ impl Rolls {
         entry.is_none_or(|entry| entry.progress.parked.is_some())
     }
 
-    pub fn fail(&mut self, store: usize, position: usize, cause: String) {
+    pub fn fail(&mut self, store: usize, position: usize, cause: Cause) {
         self.journal.push((store, position, Outcome::Failed));
         if let Some(entry) = self.entry(store, position) {
-            entry.first_failure.get_or_insert_with(|| clipped(cause));
+            entry.first_failure.get_or_insert(cause);
         }
     }
 
@@ -157,6 +160,11 @@ impl Rolls {
         for (store, roll) in &mut self.by_store {
             for (QueryOrder { id, .. }, entry) in roll.attached.orders.iter().zip(&mut roll.entries) {
                 let progress = &entry.progress;
+                if let Some(cause) = entry.first_failure.take_if(|_| progress.failure.is_some())
+                    && entry.standing_changed
+                {
+                    self.withheld.extend(cause.withheld().map(|whole| (*id, whole.to_owned())));
+                }
                 if entry.standing_changed {
                     let standing = serde_json::to_vec(progress).unwrap_or_default();
                     state.write(*store, &key(STANDING, *id), Some(Row::new(0, &standing)));
@@ -186,7 +194,8 @@ impl Entry {
             Outcome::Failed => {
                 progress.failed = progress.failed.saturating_add(1);
                 if progress.failure.is_none() {
-                    (progress.failure, self.standing_changed) = (self.first_failure.clone(), true);
+                    (progress.failure, self.standing_changed) =
+                        (self.first_failure.as_ref().map(|cause| clipped(cause.to_string())), true);
                 }
             }
         }

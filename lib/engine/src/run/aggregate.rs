@@ -6,6 +6,7 @@ use weir_plan::{WindowKind, Windows};
 use super::Run;
 use super::emit::Update;
 use super::fold::Folded;
+use crate::Cause;
 use crate::fault::{Fault, Result, unless_bad};
 use crate::message::{Coder, Message, Window};
 use crate::program::graph::{Aggregate, Node};
@@ -36,10 +37,10 @@ impl Turn<'_> {
     #[cold]
     pub fn blame_result(&self, fault: Box<Fault>) -> Box<Fault> {
         let Fault::Bad { cause, .. } = &*fault else { return fault };
-        Box::new(Fault::Stored(format!(
-            "{}: a stored result cannot take a record that is sound by itself ({cause}), and no onError can make \
+        Box::new(Fault::Stored(Cause::new(
+            "{}: a stored result cannot take a record that is sound by itself ({}), and no onError can make \
              that right; correct the step so that it can, or compute its store again, with a reset of state: Recompute",
-            self.node.place
+            [Cause::public(&self.node.place), cause.clone()],
         )))
     }
 }

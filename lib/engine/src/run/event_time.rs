@@ -5,6 +5,7 @@ use std::ops::Range;
 use weir_crds::pipeline::TimeUnit;
 use weir_plan::expr::Value;
 
+use crate::Cause;
 use crate::fault::{Fault, Result};
 use crate::formula::Formula;
 use crate::message::Message;
@@ -32,10 +33,16 @@ pub(super) fn event_time(read: &Read, message: &Message<'_>, now: i64) -> Result
         formula => (message.timestamp, formula.is_none()),
     };
     if !(0..MAX_TIMESTAMP).contains(&time) {
-        return Err(Fault::bad(format!("the timestamp {time} is negative or out of range")));
+        return Err(Fault::bad(Cause::new(
+            "the timestamp {} is negative or out of range",
+            [Cause::private(time)],
+        )));
     }
     if read.max_ahead.is_some_and(|ahead| time > now.saturating_add(ahead)) {
-        return Err(Fault::bad(format!("the timestamp {time} is further ahead of the clock than maxAhead")));
+        return Err(Fault::bad(Cause::new(
+            "the timestamp {} is further ahead of the clock than maxAhead",
+            [Cause::private(time)],
+        )));
     }
     Ok(EventTime { time, is_own })
 }
@@ -54,7 +61,7 @@ fn from_payload(read: &Read, formula: &Formula, message: &Message<'_>) -> Result
             if unit.is_none() {
                 check_unit(value, &read.timestamp_text)?;
             }
-            value.epoch_millis().map_err(|error| Fault::bad(format!("timestamp: {error}")))?
+            value.epoch_millis().map_err(|error| Box::<Fault>::from(error).within("timestamp"))?
         }
     })
 }
@@ -77,9 +84,10 @@ fn check_unit(value: &Value, expression: &str) -> Result {
     };
     match TELLTALE.iter().find(|(range, ..)| range.contains(&number)) {
         None => Ok(()),
-        Some((_, unit, name)) => Err(Fault::bad(format!(
-            "timestamp: {expression} is {shown}, which looks like {name} and not milliseconds; \
-             set from.timestampUnit: {unit}, or ms if it is meant so"
+        Some((_, unit, name)) => Err(Fault::bad(Cause::new(
+            "timestamp: {} is {}, which looks like {} and not milliseconds; \
+             set from.timestampUnit: {}, or ms if it is meant so",
+            [Cause::public(expression), Cause::private(shown), Cause::public(name), Cause::public(unit)],
         ))),
     }
 }

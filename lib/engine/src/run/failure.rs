@@ -8,13 +8,13 @@ use crate::fault::{Fault, Result};
 use crate::message::Message;
 use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Node, Remedy, Step};
-use crate::{Header, Partition, Record, Shape};
+use crate::{Cause, Header, Partition, Record, Shape};
 
 const MAX_CAUSE_BYTES: usize = 1_000;
 
 /// Gives back a fault that no policy may deal with.
 #[cold]
-fn cause_at(node: &Node, fault: Box<Fault>) -> Result<String> {
+fn cause_at(node: &Node, fault: Box<Fault>) -> Result<Cause> {
     match *fault.at(&node.place) {
         Fault::Bad { cause, .. } => Ok(cause),
         other => Err(Box::new(other)),
@@ -65,13 +65,13 @@ impl Run<'_> {
         fault: Box<Fault>,
     ) -> Result {
         self.remedy(node, row, cause_at(node, fault)?).map_err(|fault| match *fault {
-            Fault::Stop(cause) => Fault::stored_row(&cause),
+            Fault::Stop(cause) => Fault::stored_row(cause),
             _ => fault,
         })
     }
 
     #[cold]
-    fn remedy(&mut self, node: &Node, subject: (&Record<'_>, Shape), cause: String) -> Result {
+    fn remedy(&mut self, node: &Node, subject: (&Record<'_>, Shape), cause: Cause) -> Result {
         let graph = self.graph;
         match &graph.policies[node.policy].on_error {
             Remedy::Stop => return Err(Box::new(Fault::Stop(cause))),
@@ -80,8 +80,11 @@ impl Run<'_> {
         }
         let origin = self.origin;
         self.effects.last_handled = Some(format!(
-            "offset {} of {} partition {}: {cause}",
-            origin.offset, origin.topic, origin.partition
+            "offset {} of {} partition {}: {}",
+            origin.offset,
+            origin.topic,
+            origin.partition,
+            cause.revealed()
         ));
         Ok(())
     }
@@ -115,10 +118,11 @@ impl Run<'_> {
             _ => "its windows have closed",
         };
         self.effects.stats.late += 1;
-        let cause = || format!("{}: the record is late, since {why}", node.place);
+        let cause =
+            || Cause::new("{}: the record is late, since {}", [Cause::public(&node.place), why.into()]);
         let graph = self.graph;
         match &graph.policies[node.policy].on_late {
-            Remedy::Stop => Err(Box::new(Fault::Stop(format!("{}, and onLate is Stop", cause())))),
+            Remedy::Stop => Err(Box::new(Fault::Stop(Cause::new("{}, and onLate is Stop", [cause()])))),
             Remedy::Skip => Ok(()),
             Remedy::DeadLetter(to) => self.dead_letter(to, self.subject, &cause()),
         }
@@ -129,14 +133,15 @@ impl Run<'_> {
         &mut self,
         to: &Destination,
         (record, shape): (&Record<'_>, Shape),
-        cause: &str,
+        cause: &Cause,
     ) -> Result {
         let (partition, offset) = (self.origin.partition.to_string(), self.origin.offset.to_string());
+        let whole_cause = cause.revealed();
         let report = [
             ("weir.error.topic", self.origin.topic),
             ("weir.error.partition", &partition),
             ("weir.error.offset", &offset),
-            ("weir.error.cause", &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)]),
+            ("weir.error.cause", &whole_cause[..whole_cause.floor_char_boundary(MAX_CAUSE_BYTES)]),
         ];
         let report: [Header<'_>; 4] = report.map(|(name, text)| (name.as_bytes(), Some(text.as_bytes())));
         let truncated: Header<'_> = (b"weir.error.truncated", Some(b"true"));
@@ -152,9 +157,9 @@ impl Run<'_> {
             Destination::framed_size(payload, headers) <= to.max_bytes
         });
         let Some((key, value, headers)) = fitting else {
-            return Err(Box::new(Fault::Stop(format!(
-                "{cause}; and {} is too small for a dead letter",
-                to.topic
+            return Err(Box::new(Fault::Stop(Cause::new(
+                "{}; and {} is too small for a dead letter",
+                [cause.clone(), Cause::public(&to.topic)],
             ))));
         };
         // A broker refuses a time that is far from its own, and that may be why the record is here.

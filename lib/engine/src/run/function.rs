@@ -7,7 +7,7 @@ use crate::function::{Answer, Arrival, EVENT_TIME, Emitted, Questions};
 use crate::message::{Datum, Held, Message};
 use crate::program::graph::{Function, Node};
 use crate::state::{Register, Row, UNSET, keys};
-use crate::{Header, Record};
+use crate::{Cause, Header, Record};
 
 const MAX_HOPS: u8 = 100;
 
@@ -52,7 +52,7 @@ impl Run<'_> {
         self.guard_stored(node, (&Record { timestamp, key, ..Record::default() }, spec.shape()), |run| {
             let key = spec.key.decode(key, &node.wanted.key)?;
             run.arrive(node, step, &arrival, key.datum())
-                .map_err(|fault| fault.within(&format!("the timer at {}", due.time)))
+                .map_err(|fault| fault.within(Cause::new("the timer at {}", [Cause::private(due.time)])))
         })
     }
 
@@ -104,7 +104,10 @@ impl Run<'_> {
         key: Datum<'_>,
     ) -> Result {
         if let Some(failure) = &answer.failure {
-            return Err(Fault::bad(format!("function {}: {failure}", step.name)));
+            return Err(Fault::bad(Cause::new(
+                "function {}: {}",
+                [Cause::public(&step.name), failure.clone()],
+            )));
         }
         let Arrival { timestamp, headers, .. } = *arrival;
         let stored_key = arrival.key.unwrap_or_default();
@@ -145,11 +148,11 @@ impl Run<'_> {
             None => Ok(0),
             Some((fired, _)) if fired == lane => Ok(arrival.hops),
             Some(_) if arrival.hops < MAX_HOPS => Ok(arrival.hops + 1),
-            Some(_) => Err(Fault::bad(format!(
+            Some(_) => Err(Fault::bad(Cause::public(format_args!(
                 "function {}: its timers on the two clocks have set each other {MAX_HOPS} times in a row, each at \
                  a time that had passed; set one of them in the future",
                 step.name
-            ))),
+            )))),
         }
     }
 

@@ -35,7 +35,7 @@ use crate::program::graph::{Destination, Graph, Node, Step};
 use crate::query::Rolls;
 use crate::state::values::Origin;
 use crate::state::{Cursor, Row, State};
-use crate::{Header, Outputs, Partition, Record, Shape, Store};
+use crate::{Cause, Header, Outputs, Partition, Record, Shape, Store};
 
 /// What one record may cause. A fan-out beyond these would stall the task or exhaust its memory.
 const MAX_STEPS_PER_RECORD: usize = 2_000_000;
@@ -207,9 +207,9 @@ impl Run<'_> {
     fn spend_step(&mut self) -> Result {
         self.spent.steps += 1;
         if self.spent.steps > MAX_STEPS_PER_RECORD {
-            return Err(Fault::bad(format!(
+            return Err(Fault::bad(Cause::public(format_args!(
                 "one record fans out into more than {MAX_STEPS_PER_RECORD} steps"
-            )));
+            ))));
         }
         Ok(())
     }
@@ -219,23 +219,23 @@ impl Run<'_> {
     #[inline]
     fn admit(&mut self, to: &Destination, timestamp: i64, payload: usize, headers: &[Header<'_>]) -> Result {
         if timestamp.saturating_sub(self.horizon.now) > to.max_ahead {
-            return Err(Fault::bad(format!(
-                "the timestamp {timestamp} is too far ahead of the clock for {}; raise its message.timestamp.after.max.ms",
-                to.topic
+            return Err(Fault::bad(Cause::new(
+                "the timestamp {} is too far ahead of the clock for {}; raise its message.timestamp.after.max.ms",
+                [Cause::private(timestamp), Cause::public(&to.topic)],
             )));
         }
         if self.horizon.now.saturating_sub(timestamp) > to.max_behind {
-            return Err(Fault::bad(format!(
-                "the timestamp {timestamp} is too far behind the clock for {}; raise its message.timestamp.before.max.ms",
-                to.topic
+            return Err(Fault::bad(Cause::new(
+                "the timestamp {} is too far behind the clock for {}; raise its message.timestamp.before.max.ms",
+                [Cause::private(timestamp), Cause::public(&to.topic)],
             )));
         }
         self.spent.bytes += to.check_size(payload, headers)?;
         if self.spent.bytes > MAX_BYTES_PER_RECORD {
-            return Err(Fault::bad(format!(
+            return Err(Fault::bad(Cause::public(format_args!(
                 "one record fans out into more than {} MiB",
                 MAX_BYTES_PER_RECORD >> 20
-            )));
+            ))));
         }
         Ok(())
     }
@@ -250,10 +250,10 @@ impl Run<'_> {
     ) -> Result {
         let Record { timestamp, key, value, headers, .. } = *record;
         if key.is_none() && to.needs_key {
-            return Err(Fault::bad(format!(
+            return Err(Fault::bad(Cause::public(format_args!(
                 "the key is null, and {} is compacted, so it needs one",
                 to.topic
-            )));
+            ))));
         }
         self.admit(to, timestamp, key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len), headers)?;
         self.effects.outputs.push(

@@ -78,7 +78,7 @@ impl Run<'_> {
                 queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause));
             }
             Fault::Bad { cause, .. } if cause.contains(COST_LIMIT_EXCEEDED) => {
-                queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause));
+                queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause.to_string()));
             }
             Fault::Bad { cause, .. } | Fault::Stop(cause) | Fault::Stored(cause) => {
                 queries.fail(store, position, cause)

@@ -37,7 +37,7 @@ impl Run<'_> {
             Work::Swap { .. } => self.swap(scan, key),
         };
         visited.map_err(|fault| match *fault {
-            Fault::Bad { cause, .. } | Fault::Stop(cause) => Fault::stored_row(&cause),
+            Fault::Bad { cause, .. } | Fault::Stop(cause) => Fault::stored_row(cause),
             _ => fault,
         })
     }

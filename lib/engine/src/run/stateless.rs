@@ -11,7 +11,7 @@ use crate::formula::{Formula, apply_or};
 use crate::message::{Coder, Datum, Held, Message};
 use crate::program::graph::{Channel, Map, Node, Write};
 use crate::state::KeyBuf;
-use crate::{Header, Partition, Record, Shape};
+use crate::{Cause, Header, Partition, Record, Shape};
 
 impl Run<'_> {
     #[inline]
@@ -67,7 +67,12 @@ impl Run<'_> {
         let items = match items.value(message)? {
             Value::List(items) => items,
             Value::Null => return Ok(()),
-            other => return Err(Fault::bad(format!("items: expected a list, found {}", other.type_of()))),
+            other => {
+                return Err(Fault::bad(Cause::public(format_args!(
+                    "items: expected a list, found {}",
+                    other.type_of()
+                ))));
+            }
         };
         for item in items.iter() {
             self.spend_step()?;
@@ -215,6 +220,8 @@ pub(super) fn build_headers(headers: &Value) -> Result<Vec<OwnedHeader>> {
         Value::Map(map) => {
             map.iter().map(|(name, value)| Ok((name.as_bytes().to_vec(), bytes(value)?))).collect()
         }
-        other => Err(Fault::bad(format!("headers: expected a map, found {}", other.type_of()))),
+        other => {
+            Err(Fault::bad(Cause::public(format_args!("headers: expected a map, found {}", other.type_of()))))
+        }
     }
 }

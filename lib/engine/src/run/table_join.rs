@@ -5,6 +5,7 @@ use weir_plan::expr::Usage;
 
 use super::Run;
 use super::view::{RowKey, datum, join_rows};
+use crate::Cause;
 use crate::Record;
 use crate::fault::{Result, unless_bad};
 use crate::formula::apply_or;
@@ -34,14 +35,15 @@ impl Run<'_> {
         let right = spec.value.decode(value, usage).or_else(|fault| {
             let row =
                 Record { timestamp: message.timestamp, key: key.as_deref(), value, ..Record::default() };
-            self.blame_stored(node, (&row, spec.shape()), fault.within(&spec.row_name())).map(|()| Held::NULL)
+            self.blame_stored(node, (&row, spec.shape()), fault.within(Cause::public(spec.row_name())))
+                .map(|()| Held::NULL)
         })?;
         if right.datum().is_null() && !join.optional {
             return Ok(());
         }
         let value = join.value.apply(message, &[message.value, right.datum()]);
         let value = value.map_err(|fault| match row {
-            Some(_) => fault.within(&format!("with {}", spec.row_name())),
+            Some(_) => fault.within(Cause::new("with {}", [Cause::public(spec.row_name())])),
             None => fault,
         })?;
         self.forward(node, &message.with_value(value.datum()))

@@ -6,6 +6,7 @@ use weir_plan::expr::{Usage, Value};
 
 use super::Run;
 use super::stateless::{OwnedHeader, build_headers};
+use crate::Cause;
 use crate::fault::{Fault, Result};
 use crate::formula::Formula;
 use crate::message::{Coder, Datum, Held, Message, Window};
@@ -115,7 +116,8 @@ impl<'a> Run<'a> {
         let Some(row) = self.effects.state.store(store).row(key)? else { return Ok(None) };
         let spec = &self.graph.stores[store];
         let decoded = spec.value.decode(Some(row.value()), usage);
-        let value = decoded.map_err(|fault| fault.within(&spec.row_name()))?.datum().value().clone();
+        let value =
+            decoded.map_err(|fault| fault.within(Cause::public(spec.row_name())))?.datum().value().clone();
         Ok(Some(Found { value, timestamp: row.timestamp(), stored: Some((row, &spec.value)) }))
     }
 }

@@ -12,8 +12,8 @@ pub(crate) use cluster::editor::Editor;
 use weir_plan::{SubTopology, TopicRef, TopicRole};
 
 use crate::{
-    Batch, Call, Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task, TaskError,
-    WriteSet,
+    Batch, Call, Cause, Header, MemoryStore, Output, Position, Program, Record, Shape, Store, Task,
+    TaskError, WriteSet,
 };
 
 /// Topics can feed each other in a circle, so a record may never come to rest.
@@ -197,8 +197,15 @@ fn advance(task: &mut Task, caller: &mut Caller, now_ms: i64) -> Result<(), Task
     task.tick(now_ms)?;
     while let Some(call) = task.next_call(now_ms) {
         let reply = caller(&call).inspect_err(|_| task.abandon_call());
-        let taken = reply.and_then(|reply| task.take_reply(reply, now_ms).map_err(|error| error.to_string()));
-        taken.map_err(|cause| TaskError::Function(format!("function {}: {cause}", call.function)))?;
+        let named = |cause| {
+            TaskError::Function(Cause::new("function {}: {}", [Cause::public(&call.function), cause]))
+        };
+        task.take_reply(reply.map_err(|words| named(Cause::private(words)))?, now_ms).map_err(|error| {
+            match error {
+                TaskError::Function(cause) => named(cause),
+                other => other,
+            }
+        })?;
         task.tick(now_ms)?;
     }
     Ok(())
@@ -243,5 +250,5 @@ fn circle(topic: String, partition: u32, offset: i64) -> TaskError {
     let cause = format!(
         "the app, where it caused more than {MAX_HOPS} records; topics may feed each other in a circle"
     );
-    TaskError::Record { topic, partition, offset, cause }
+    TaskError::Record { topic, partition, offset, cause: Cause::public(cause) }
 }

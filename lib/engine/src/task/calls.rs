@@ -6,7 +6,7 @@ use super::{BUFFER_LIMIT, Task};
 use crate::function::{EVENT_TIME, Questions, Tape, WALL_CLOCK};
 use crate::program::graph::Function;
 use crate::state::Register;
-use crate::{Call, Record, TaskError};
+use crate::{Call, Cause, Record, TaskError};
 
 /// Bounds the work of a rehearsal in which few records reach the function.
 const MAX_REHEARSED: usize = 16_384;
@@ -62,7 +62,7 @@ impl Task {
         let answers = questions.answers(&self.graph, step, reply).map_err(|cause| {
             tape.note_failed_call();
             self.effects.calls.pinned.clear();
-            TaskError::Function(format!("its reply is refused: {cause}"))
+            TaskError::Function(Cause::new("its reply is refused: {}", [cause]))
         })?;
         let handled = answers.len();
         tape.extend(answers, asked, now_ms.abs_diff(asked_at) > SLOW_CALL_MS.min(step.timeout_ms / 4));

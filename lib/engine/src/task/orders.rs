@@ -16,7 +16,7 @@ use crate::program::graph::{Graph, Node};
 use crate::program::orders::{Scan, Work};
 use crate::run::is_closed;
 use crate::state::Cursor;
-use crate::{Blob, Record, TaskError};
+use crate::{Blob, Cause, Record, TaskError};
 
 /// For each tick, after which records have their turn again.
 const ROWS_AT_ONCE: usize = if cfg!(test) { 2 } else { 2_048 };
@@ -193,7 +193,7 @@ impl Task {
             let key = self.next_key(scan)?.ok_or_else(|| {
                 let cause = "a recomputation cannot find the row at which it stood, so the store has changed behind \
                              its back; raise spec.reset.sequence, and it starts over";
-                Fault::Stored(format!("{}: {cause}", graph.nodes[scan.node].place))
+                Fault::Stored(Cause::new("{}: {}", [Cause::public(&graph.nodes[scan.node].place), cause.into()]))
             })?;
             if Some(hash(&key)) == self.scanning.next_key {
                 self.effects.cursor.stop_at(&key);

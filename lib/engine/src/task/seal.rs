@@ -27,6 +27,8 @@ pub struct Batch {
     pub queries: Vec<(QueryId, Option<QueryProgress>)>,
     /// The last failure that was skipped or became a dead letter, for the log.
     pub last_handled: Option<String>,
+    /// The whole text of the failures that `queries` gives in part, for the log.
+    pub query_failures: Vec<(QueryId, String)>,
 }
 
 impl Task {
@@ -50,7 +52,7 @@ impl Task {
         let time = self.inputs.iter().flatten().map(|input| input.time).max().unwrap_or(UNSET);
         self.sealed_progress = self.progress();
         let Effects { state, outputs, stats, queries, last_handled, .. } = &mut self.effects;
-        let queries = queries.seal(state);
+        let (queries, query_failures) = (queries.seal(state), std::mem::take(&mut queries.withheld));
         let changes = state.seal(&self.graph.stores, self.partition, time, outputs);
         self.losses = self.losses + Losses { late: stats.late, null_keys: stats.null_keys };
         let saved = Saved::new(&self.graph, state, time, self.sealed_progress.clone(), self.losses);
@@ -68,6 +70,7 @@ impl Task {
             losses: self.losses,
             queries,
             last_handled: last_handled.take(),
+            query_failures,
         }
     }
 
@@ -105,6 +108,7 @@ impl Task {
             losses: self.losses,
             queries: Vec::new(),
             last_handled: None,
+            query_failures: Vec::new(),
         }
     }
 

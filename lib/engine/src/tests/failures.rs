@@ -17,7 +17,18 @@ fn with(field: &str, pipeline: &str) -> String {
 
 fn cause(error: TaskError) -> String {
     let TaskError::Record { cause, .. } = error else { panic!("{error}") };
-    cause
+    cause.to_string()
+}
+
+#[rstest]
+#[case::in_another_unit("1714564987")]
+#[case::negative("-1714564987")]
+#[case::far_ahead("171456498700000")]
+fn a_halt_withholds_the_time_that_a_record_holds(#[case] at: &str) {
+    let pipeline = "[{name: main, from: {topic: in, valueFormat: json, timestamp: value, maxAhead: 1h}, to: {topic: out}}]";
+    let error = Rig::new(program(pipeline)).offer(0, &input("in", "k", at, 1)).unwrap_err();
+    assert!(!format!("{error} {error:?}").contains("1714564987"), "{error}");
+    assert!(error.withheld().unwrap().contains(at), "{error}");
 }
 
 #[test]

@@ -226,7 +226,10 @@ fn the_state_of_an_event_that_the_engine_fails_reaches_no_later_one_of_its_batch
 fn under_stop_the_offset_stays_at_the_failed_record_of_a_batch() {
     let mut rig = Rig::new(program(&app("{action: Stop}", COUNTING)));
     rig.offer_all(&["x", "x", "raise", "x"]);
-    assert!(matches!(rig.serve(), Err(TaskError::Record { offset: 2, .. })));
+    let error = rig.serve().unwrap_err();
+    assert!(matches!(error, TaskError::Record { offset: 2, .. }));
+    assert!(error.to_string().contains("function f: [see the sidecar's log]; correct"), "{error}");
+    assert!(error.withheld().unwrap().contains("function f: it was told to; correct"));
     assert_eq!((rig.commit(), rig.offset(0)), (vec!["k=x:1@0".to_owned(), "k=x:2@1".to_owned()], 2));
 }
 

@@ -215,6 +215,42 @@ fn every_function_gives_its_declared_type_or_an_error_on_any_arguments() {
 }
 
 #[test]
+fn no_error_quotes_the_data_that_it_is_about() {
+    let samples = r#"["hush", "(?P<hush", "%hush\\hush", "\\p{hush}", 7654321, -7654321, 7654321e300, b"hush\xff",
+        ["hush", 7654321], {"hush": "hush"}, null]"#;
+    let Value::List(samples) = compile(samples).eval(&[]).unwrap() else { panic!("not a list") };
+    let names = ["a", "b", "c"];
+    let calls = functions::all().flat_map(|function| {
+        let counts = function.arity.clone().take_while(|count| *count <= names.len());
+        counts.map(move |count| format!("{}({})", function.name, names[..count].join(", ")))
+    });
+    let others = [
+        "a[b]",
+        "a.field",
+        "a + b",
+        "a / b",
+        "a < b",
+        "a in b",
+        "{a: b}",
+        "a ? b : c",
+        "a.all(x, x)",
+        "a.matches(b)",
+        "regex.replace(a, b, c)",
+    ];
+    let mut errors = 0;
+    for source in calls.chain(others.map(String::from)) {
+        let expr = Expr::compile(&source, &names).unwrap();
+        for at in 0..samples.len().pow(3) {
+            let arguments = [0, 1, 2].map(|place| &samples[at / samples.len().pow(place) % samples.len()]);
+            let Err(error) = expr.eval(&arguments).map_err(|error| error.to_string()) else { continue };
+            assert!(!error.contains("hush") && !error.contains("654321"), "{source}: {error}");
+            errors += 1;
+        }
+    }
+    assert!(errors > 10_000, "only {errors} errors");
+}
+
+#[test]
 fn a_large_map_keeps_its_order_and_finds_every_key() {
     let keys = (0..100).rev().chain(0..100).map(|number| Str::new(number.to_string()));
     let map: Map = keys.zip((0..).map(Value::Int)).collect();

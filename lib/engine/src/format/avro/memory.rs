@@ -1,6 +1,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{RegisteredSchema, SchemaRegistry};
+use crate::Cause;
 use crate::format::FormatError;
 
 /// A registry for runs that must leave no trace. Ids count from 1.
@@ -19,7 +20,7 @@ impl MemoryRegistry {
 impl SchemaRegistry for MemoryRegistry {
     fn by_id(&self, id: u32, _subject: &str) -> Result<RegisteredSchema, FormatError> {
         let found = self.schemas().iter().map(|(_, schema)| schema).find(|schema| schema.id == id).cloned();
-        found.ok_or_else(|| FormatError::Invalid(format!("there is no schema {id}")))
+        found.ok_or_else(|| FormatError::Invalid(Cause::new("there is no schema {}", [Cause::private(id)])))
     }
 
     fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError> {

@@ -18,6 +18,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use weir_plan::expr::{Usage, Value};
 
 use super::{FormatError, Part};
+use crate::Cause;
 pub use memory::MemoryRegistry;
 use schema::Schema;
 
@@ -74,7 +75,10 @@ impl Codec {
     pub fn with_schema(&self, text: &str) -> Result<Self, FormatError> {
         Schema::parse(&RegisteredSchema { id: 0, text: text.into(), references: Vec::new() }).map_err(
             |cause| {
-                FormatError::Invalid(format!("the schema for {} is not valid Avro: {cause}", self.subject))
+                FormatError::Invalid(Cause::public(format_args!(
+                    "the schema for {} is not valid Avro: {cause}",
+                    self.subject
+                )))
             },
         )?;
         Ok(Self {
@@ -95,8 +99,9 @@ impl Codec {
         let id = i32::from_be_bytes(*id);
         let id = u32::try_from(id)
             .map_err(|_| FormatError::Invalid("invalid Avro: the schema id is negative".into()))?;
-        read::read(&*self.schema(id)?, datum, usage, into)
-            .map_err(|cause| FormatError::Invalid(format!("invalid Avro for schema {id}: {cause}")))
+        read::read(&*self.schema(id)?, datum, usage, into).map_err(|cause| {
+            FormatError::Invalid(Cause::public(format_args!("invalid Avro for schema {id}: {cause}")))
+        })
     }
 
     pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), FormatError> {
@@ -110,9 +115,9 @@ impl Codec {
         out.push(MAGIC);
         out.extend(schema.id.to_be_bytes());
         write::write(schema, value, out).map_err(|cause| {
-            FormatError::Invalid(format!(
-                "the value does not fit schema {} of {}: {cause}",
-                schema.id, self.subject
+            FormatError::Invalid(Cause::new(
+                "the value does not fit schema {} of {}: {}",
+                [Cause::public(schema.id), Cause::public(&self.subject), cause.into()],
             ))
         })
     }

@@ -105,7 +105,10 @@ fn whatever_damaged_bytes_decode_to_can_be_written() {
 #[case("-1.29", "123456789", "price: the decimal has more digits")]
 fn a_value_that_does_not_fit_names_the_field(#[case] right: &str, #[case] wrong: &str, #[case] cause: &str) {
     let error = encoded(&codec(ORDER), &json(&SMALL.replace(right, wrong))).unwrap_err();
-    assert!(matches!(&error, FormatError::Invalid(message) if message.contains(cause)), "{error}");
+    assert!(matches!(&error, FormatError::Invalid(message) if message.revealed().contains(cause)), "{error}");
+    for data in ["colour", "LOST", "2147483648", "1.295", "123456789"] {
+        assert!(!error.to_string().contains(data), "{error}");
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Writes a value as Java's binary encoder would.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use weir_plan::expr::{MAX_TEXT_BYTES, MAX_VALUE_DEPTH, Map, Str, Value};
 
 use super::decimal;
 use super::schema::{Field, Schema, Shape};
+use crate::Cause;
 
 /// Bounds the search through unions of similar records.
 const MAX_STEPS: usize = 10_000_000;
@@ -25,24 +25,29 @@ pub(super) struct Misfit {
     /// Innermost field first.
     path: Vec<Str>,
     cause: Cow<'static, str>,
+    /// A field that only the value has. Unlike the schema's names, it is data.
+    extra: Option<Str>,
 }
 
 fn misfit(cause: impl Into<Cow<'static, str>>) -> Misfit {
-    Misfit { path: Vec::new(), cause: cause.into() }
+    Misfit { path: Vec::new(), cause: cause.into(), extra: None }
 }
 
 fn expected(wanted: &str, found: &Value) -> Misfit {
     misfit(format!("expected {wanted}, found {}", found.type_of()))
 }
 
-impl fmt::Display for Misfit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path: Vec<&str> = self.path.iter().rev().map(Str::as_str).collect();
-        if path.is_empty() {
-            f.write_str(&self.cause)
-        } else {
-            write!(f, "{}: {}", path.join("."), self.cause)
+impl From<Misfit> for Cause {
+    fn from(Misfit { path, cause, extra }: Misfit) -> Self {
+        let mut cause = Self::public(cause);
+        if let Some(name) = extra {
+            cause = Self::new(
+                "{} {}; drop it with without()",
+                [cause, Self::private(format_args!("{:?}", name.as_str()))],
+            );
         }
+        let path: Vec<&str> = path.iter().rev().map(Str::as_str).collect();
+        if path.is_empty() { cause } else { Self::new("{}: {}", [Self::public(path.join(".")), cause]) }
     }
 }
 
@@ -133,14 +138,9 @@ impl<'a> Writer<'a> {
         if used == map.len() {
             return Ok(());
         }
-        let extra = map
-            .iter()
-            .map(|(name, _)| name.as_str())
-            .find(|name| fields.iter().all(|field| field.name != *name));
-        Err(misfit(format!(
-            "the schema has no field {:?}; drop it with without()",
-            extra.unwrap_or_default()
-        )))
+        let extra =
+            map.iter().map(|(name, _)| name).find(|name| fields.iter().all(|field| field.name != **name));
+        Err(Misfit { extra: extra.cloned(), ..misfit("the schema has no field") })
     }
 
     /// Takes the first branch of the value's own kind that fits, and else the first that it converts to.
