@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use reqwest::blocking::Client;
+use reqwest::{Certificate, blocking::Client};
 use serde_json::Value;
 
 use crate::{Record, eventually};
@@ -13,6 +13,7 @@ const UNAVAILABLE: u16 = 503;
 /// Its paths are what follows `/v1/stores`.
 #[derive(Clone)]
 pub struct StoreClient {
+    scheme: &'static str,
     address: String,
     headers: Vec<(&'static str, String)>,
     http: Client,
@@ -20,13 +21,24 @@ pub struct StoreClient {
 
 impl StoreClient {
     pub fn new(address: &str) -> Result<Self> {
+        Self::with("http", address, None)
+    }
+
+    /// Trusts only this authority, and takes any name that it has signed. Each request shakes hands anew.
+    pub fn over_tls(address: &str, authority: &str) -> Result<Self> {
+        Self::with("https", address, Some(Certificate::from_pem(authority.as_bytes())?))
+    }
+
+    fn with(scheme: &'static str, address: &str, authority: Option<Certificate>) -> Result<Self> {
         let http = Client::builder()
             .no_proxy()
-            .tls_certs_only([])
+            .pool_max_idle_per_host(if authority.is_some() { 0 } else { usize::MAX })
+            .tls_danger_accept_invalid_hostnames(true)
+            .tls_certs_only(authority)
             .connect_timeout(Duration::from_secs(2))
             .timeout(Duration::from_secs(30))
             .build()?;
-        Ok(Self { address: address.to_owned(), headers: Vec::new(), http })
+        Ok(Self { scheme, address: address.to_owned(), headers: Vec::new(), http })
     }
 
     pub fn at(&self, address: &str) -> Self {
@@ -45,7 +57,7 @@ impl StoreClient {
 
     /// One request: its status and its body.
     pub fn ask(&self, path: &str) -> Result<(u16, Value)> {
-        let request = self.http.get(format!("http://{}/v1/stores{path}", self.address));
+        let request = self.http.get(format!("{}://{}/v1/stores{path}", self.scheme, self.address));
         let response = self
             .headers
             .iter()

@@ -32,6 +32,7 @@ mod status;
 mod store;
 mod supervisor;
 mod threads;
+mod tls;
 mod topologies;
 mod worker;
 

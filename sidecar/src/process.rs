@@ -23,6 +23,7 @@ use crate::{
     status::Status,
     store::{FlushPolicy, Stores},
     supervisor,
+    tls::Tls,
     topologies::Topologies,
 };
 
@@ -36,6 +37,7 @@ pub struct Process {
     pub stores: Arc<Stores>,
     pub status: Status,
     pub catalog: Catalog,
+    pub tls: Tls,
     pub metrics: Arc<Metrics>,
     pub functions: Arc<Functions>,
     /// Empty in the `Process` of a named topology.
@@ -91,6 +93,7 @@ impl Process {
             stores: self.stores.clone(),
             status,
             catalog: Catalog::default(),
+            tls: self.tls.clone(),
             metrics: self.metrics.clone(),
             functions: self.functions.clone(),
             topologies: Topologies::default(),
@@ -155,6 +158,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(settings.state_dir.clone())?);
     let process = Arc::new(Process {
         functions: Arc::new(Functions::new(settings.functions.clone())),
+        tls: Tls::new(&settings)?,
         settings,
         application_id,
         ordinal,
@@ -201,8 +205,13 @@ fn serve(process: &Arc<Process>, terminate: Sender<Infallible>) -> anyhow::Resul
     }
     tracing::info!(%address, process_id = %process.status.pod().process_id, "listening");
 
-    runtime.spawn(http::serve(listener, http::routes(process.clone()), process.settings.clone()));
-    let patience = timers.drain_timeout + timers.call_timeout() + timers.transaction_timeout;
+    runtime.spawn(http::serve(
+        listener,
+        http::routes(process),
+        process.tls.acceptor.clone(),
+        process.settings.clone(),
+    ));
+    let patience = timers.longest_shutdown();
     let process = process.clone();
     let wait_for_signal = async move {
         tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
+use weir_crds::app::shutdown::{self, DRAIN_TIMEOUT, KAFKA_TIMEOUT, TRANSACTION_TIMEOUT};
 use weir_kafka::{ClientSettings, Connections, ConnectionsFile, ErrorKind, KafkaError};
 
 use crate::reads::ReadSettings;
@@ -68,10 +69,10 @@ pub struct PodSettings {
 #[command(next_help_heading = "Timers")]
 pub struct Timers {
     /// How long a transaction may take. It should outlast a broker's failover.
-    #[arg(long, env = "WEIR_TRANSACTION_TIMEOUT", default_value = "30s", value_parser = at_least_a_second)]
+    #[arg(long, env = TRANSACTION_TIMEOUT.variable, default_value = TRANSACTION_TIMEOUT.default, value_parser = at_least_a_second)]
     pub transaction_timeout: Duration,
     /// How long any other call to Kafka or the schema registry may take. The transaction timeout caps it.
-    #[arg(long, env = "WEIR_KAFKA_TIMEOUT", default_value = "10s", value_parser = at_least_a_second)]
+    #[arg(long, env = KAFKA_TIMEOUT.variable, default_value = KAFKA_TIMEOUT.default, value_parser = at_least_a_second)]
     kafka_timeout: Duration,
     /// How long a commit may go unanswered, before the operator may finish it in the pod's place.
     #[arg(long, env = "WEIR_COMMIT_DOUBT_DELAY", default_value = "2s", value_parser = positive)]
@@ -126,7 +127,7 @@ pub struct Timers {
     #[arg(long, env = "WEIR_CLEANUP_DELAY", default_value = "10m", value_parser = duration)]
     pub cleanup_delay: Duration,
     /// How long a pod goes on after SIGTERM, so that its tasks can be handed over.
-    #[arg(long, env = "WEIR_DRAIN_TIMEOUT", default_value = "2s", value_parser = duration)]
+    #[arg(long, env = DRAIN_TIMEOUT.variable, default_value = DRAIN_TIMEOUT.default, value_parser = duration)]
     pub drain_timeout: Duration,
     /// How long an HTTP client may take to read an answer, before its connection is closed.
     #[arg(long, env = "WEIR_SEND_TIMEOUT", default_value = "10s", value_parser = positive)]
@@ -139,6 +140,10 @@ pub struct Timers {
 impl Timers {
     pub fn call_timeout(&self) -> Duration {
         self.kafka_timeout.min(self.transaction_timeout)
+    }
+
+    pub fn longest_shutdown(&self) -> Duration {
+        shutdown::longest(self.drain_timeout, self.kafka_timeout, self.transaction_timeout)
     }
 
     /// The wait after this many failures in a row. One failure is retried at once.
@@ -158,7 +163,12 @@ impl Settings {
     pub fn load_connections(&self) -> Result<Connections, KafkaError> {
         let Some(servers) = &self.bootstrap_servers else {
             let missing = || KafkaError::new(ErrorKind::Invalid, "give --bootstrap-servers or --connections");
-            return ConnectionsFile::load(self.connections.as_ref().ok_or_else(missing)?);
+            let connections = ConnectionsFile::load(self.connections.as_ref().ok_or_else(missing)?)?;
+            // The operator has checked a pod's file against its KafkaConnections.
+            if self.file.is_some() {
+                connections.check_cleartext()?;
+            }
+            return Ok(connections);
         };
         let own = ClientSettings::plaintext(servers);
         own.validate()?;

@@ -9,6 +9,7 @@ mod function;
 mod pod;
 mod queryable;
 mod reset;
+pub mod shutdown;
 mod status;
 mod topology;
 
@@ -18,7 +19,7 @@ pub(crate) use function::FUNCTION_NAME;
 pub use function::{Function, PullPolicy};
 use kube::{CustomResource, KubeSchema, ResourceExt};
 pub use pod::{PodSettings, Schemaless, SidecarSettings, Storage};
-pub use queryable::Queryable;
+pub use queryable::{Queryable, QueryableTls};
 pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

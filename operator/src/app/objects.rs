@@ -44,7 +44,10 @@ pub fn stores_service_name(app: &StreamApp) -> String {
 
 /// For readers: one address, that leads to any pod that is ready.
 pub fn stores_service(app: &StreamApp) -> Value {
-    let ports = [json!({"name": "http", "port": 80, "targetPort": HTTP_PORT})];
+    // With port 80 gone, a reader that still speaks plain HTTP never gets to send its token.
+    let has_tls = app.spec.queryable.as_ref().is_some_and(|queryable| queryable.tls.is_some());
+    let (name, port) = if has_tls { ("https", 443) } else { ("http", 80) };
+    let ports = [json!({"name": name, "port": port, "targetPort": HTTP_PORT})];
     let spec = json!({"selector": selector(app)["matchLabels"], "ports": ports});
     owned(app, "v1", "Service", &stores_service_name(app), spec)
 }

@@ -9,7 +9,7 @@ use weir_crds::{
     app::{PodSettings, Schemaless, StreamApp},
 };
 
-use super::functions;
+use super::{functions, grace_period};
 use crate::placement::{HTTP_PORT, digest};
 
 pub const APP_LABEL: &str = "weir.dev/app";
@@ -24,6 +24,8 @@ const STATE_DIR: &str = "/var/lib/weir";
 const CONFIG_DIR: &str = "/etc/weir";
 const TOKEN_DIR: &str = "/run/weir/stores";
 const TOKEN_VOLUME: &str = "weir-stores-token";
+const TLS_DIR: &str = "/run/weir/stores-tls";
+const TLS_VOLUME: &str = "weir-stores-tls";
 const USER: u32 = 65532;
 
 /// What the pod needs from outside the app's spec.
@@ -82,6 +84,7 @@ fn pod_spec(app: &StreamApp, engine: &Engine) -> Value {
         "automountServiceAccountToken": false,
         // A Service whose name starts with "weir" would otherwise set the engine's flags.
         "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": grace_period::seconds(&app.spec),
         "securityContext": over(security, pod.security_context.as_ref().map(|own| &own.0)),
         "imagePullSecrets": followed_by(pull_secrets, &pod.image_pull_secrets),
         "volumes": followed_by(volumes(app, engine), &pod.volumes),
@@ -114,6 +117,7 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         json!({"name": "WEIR_CONNECTIONS", "value": format!("{CONFIG_DIR}/connections.json")}),
         json!({"name": "WEIR_STATE_DIR", "value": STATE_DIR}),
         json!({"name": "WEIR_LISTEN", "value": format!("0.0.0.0:{HTTP_PORT}")}),
+        json!({"name": "WEIR_TERMINATION_LOG", "value": "/dev/termination-log"}),
         field("WEIR_POD_NAME", "metadata.name"),
         field("WEIR_POD_UID", "metadata.uid"),
         json!({"name": "WEIR_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}),
@@ -129,7 +133,7 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
     }
     if let Some(queryable) = &app.spec.queryable {
         // The headless Service names each pod, also while the operator is away. While a pod is gone, a
-        // shorter name such as shop-1.shop would be looked up on the internet, and the token sent there.
+        // shorter name such as shop-1.shop would be looked up on the internet.
         let (name, namespace) = (app.name_any(), app.namespace().unwrap_or_default());
         let peers = format!("{name}-{{ordinal}}.{name}.{namespace}.svc:{HTTP_PORT}");
         env.push(json!({"name": "WEIR_PEERS", "value": peers}));
@@ -138,6 +142,11 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
             mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_DIR, "readOnly": true}));
         } else {
             env.push(json!({"name": "WEIR_STORES_OPEN", "value": queryable.open.to_string()}));
+        }
+        if queryable.tls.is_some() {
+            env.push(json!({"name": "WEIR_STORES_TLS_CERT", "value": format!("{TLS_DIR}/tls.crt")}));
+            env.push(json!({"name": "WEIR_STORES_TLS_KEY", "value": format!("{TLS_DIR}/tls.key")}));
+            mounts.push(json!({"name": TLS_VOLUME, "mountPath": TLS_DIR, "readOnly": true}));
         }
     }
     mounts.extend(app.spec.functions.iter().map(functions::mount));
@@ -157,7 +166,8 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
         "volumeMounts": mounts,
         "readinessProbe": probe("/readyz", 2, 2),
         "livenessProbe": probe("/healthz", 10, 6),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
+        // The log's tail may quote records, and must not reach the pod's status.
+        "terminationMessagePolicy": "File",
         "securityContext": over(restricted(), json!({"readOnlyRootFilesystem": true}).as_object()),
     })
 }
@@ -222,6 +232,11 @@ fn volumes(app: &StreamApp, engine: &Engine) -> Vec<Value> {
         let items = [json!({"key": key, "path": "token"})];
         let source = json!({"secretName": secret, "items": items, "optional": true, "defaultMode": 0o440});
         volumes.push(json!({"name": TOKEN_VOLUME, "secret": source}));
+    }
+    if let Some(tls) = app.spec.queryable.as_ref().and_then(|on| on.tls.as_ref()) {
+        // Nor must a certificate that has not been issued yet.
+        let source = json!({"secretName": tls.secret, "optional": true, "defaultMode": 0o440});
+        volumes.push(json!({"name": TLS_VOLUME, "secret": source}));
     }
     volumes.extend(app.spec.functions.iter().map(functions::volume));
     if app.spec.storage.ephemeral {

@@ -16,16 +16,27 @@ use weir_plan::report::{QueriesReport, SidecarReport, TaskState};
 
 use crate::process::Process;
 
-pub fn routes(process: Arc<Process>) -> Router {
-    Router::new()
+pub struct Routes {
+    /// For TLS, and for what never left the host, as a port-forward.
+    private: Router,
+    /// For plain HTTP from the network.
+    exposed: Router,
+}
+
+pub fn routes(process: &Arc<Process>) -> Routes {
+    // These need no login, so they may hold nothing of a record.
+    let public = Router::new()
         // A restart cures nothing that the engine does not retry by itself, and would set a restore back.
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/v1/tasks", get(tasks))
         .route("/v1/queries", get(queries))
-        .with_state(process.clone())
-        .merge(stores::routes(&process))
+        .with_state(process.clone());
+    let (private, reads) = (public.clone().merge(stores::routes(process)), &process.settings.reads);
+    let needs_tls = reads.are_on() && reads.tls_files().is_some();
+    let exposed = if needs_tls { public.merge(stores::without_tls()) } else { private.clone() };
+    Routes { private, exposed }
 }
 
 async fn ready(State(process): State<Arc<Process>>) -> (StatusCode, String) {

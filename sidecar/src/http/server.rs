@@ -1,7 +1,7 @@
 //! Serves connections within fixed bounds, whatever their clients do.
 //!
 //! Probes share the port with readers. So a new connection is never refused: at the limit, the one
-//! that has been quiet for longest makes room.
+//! that has been quiet for longest makes room. TLS shares it too, and a connection's first byte tells which it is.
 
 use std::{
     io::{self, IoSlice},
@@ -12,9 +12,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use openssl::ssl::{Ssl, SslContext};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -22,12 +22,16 @@ use tokio::{
     task::JoinHandle,
     time::{Sleep, sleep},
 };
+use tokio_openssl::SslStream;
 
+use super::Routes;
 use crate::settings::Settings;
 
 /// For each connection: a request's head, and the kernel's send buffer, which would grow to megabytes.
 const BUFFER_BYTES: u32 = 64 << 10;
 const BACKLOG: u32 = 1024;
+/// The type of TLS's first record. No HTTP method starts with it.
+const HANDSHAKE: u8 = 0x16;
 
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -37,14 +41,12 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub async fn serve(listener: TcpListener, routes: Router, settings: Settings) {
+pub async fn serve(listener: TcpListener, routes: Routes, tls: Option<SslContext>, settings: Settings) {
     let mut open: Vec<(Arc<Mutex<Instant>>, JoinHandle<_>)> = Vec::new();
-    let mut http = http1::Builder::new();
-    // Without `writev` a body would be copied, and give back its share of memory before it is sent.
-    http.max_buf_size(BUFFER_BYTES as usize).writev(true);
+    let routes = Arc::new(routes);
     loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
+        let (stream, from) = match listener.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 sleep(settings.timers.retry_backoff).await;
@@ -61,10 +63,29 @@ pub async fn serve(listener: TcpListener, routes: Router, settings: Settings) {
         let active = Arc::new(Mutex::new(Instant::now()));
         let client =
             Client { stream, active: active.clone(), patience: settings.timers.send_timeout, overdue: None };
-        let connection =
-            http.serve_connection(TokioIo::new(client), TowerToHyperService::new(routes.clone()));
-        open.push((active, tokio::spawn(connection)));
+        open.push((active, tokio::spawn(converse(client, from, routes.clone(), tls.clone()))));
     }
+}
+
+async fn converse(
+    client: Client,
+    from: SocketAddr,
+    routes: Arc<Routes>,
+    tls: Option<SslContext>,
+) -> anyhow::Result<()> {
+    let mut http = http1::Builder::new();
+    // Without `writev` a body would be copied, and give back its share of memory before it is sent.
+    http.max_buf_size(BUFFER_BYTES as usize).writev(true);
+    let mut first = [0];
+    client.stream.peek(&mut first).await?;
+    if let Some(tls) = tls.filter(|_| first == [HANDSHAKE]) {
+        let mut stream = SslStream::new(Ssl::new(&tls)?, client)?;
+        Pin::new(&mut stream).accept().await?;
+        let service = TowerToHyperService::new(routes.private.clone());
+        return Ok(http.serve_connection(TokioIo::new(stream), service).await?);
+    }
+    let routes = if from.ip().to_canonical().is_loopback() { &routes.private } else { &routes.exposed };
+    Ok(http.serve_connection(TokioIo::new(client), TowerToHyperService::new(routes.clone())).await?)
 }
 
 /// A connection that notes when it was last used, and fails if an answer is not taken in time.

@@ -31,13 +31,11 @@ use crate::{
 const KEY: &str = "/v1/stores/{store}/keys/{key}";
 const KEYS: &str = "/v1/stores/{store}/keys";
 const WINDOWS: &str = "/v1/stores/{store}/windows";
+const DOCUMENT: &str = "/v1/openapi.json";
 
 pub fn routes(process: &Arc<Process>) -> Router {
     let Some(reader) = Reader::new(process) else {
-        let off = get(async || {
-            Refusal::new(Reason::NotQueryable, "this pod does not serve its stores; set spec.queryable")
-        });
-        return Router::new().route("/v1/stores", off.clone()).route("/v1/stores/{*rest}", off);
+        return refusing(Reason::NotQueryable, "this pod does not serve its stores; set spec.queryable");
     };
     Router::new()
         .route("/v1/stores", get(list))
@@ -47,8 +45,20 @@ pub fn routes(process: &Arc<Process>) -> Router {
         .route(WINDOWS, get(windows))
         .route("/v1/stores/{store}", get(unknown))
         .route("/v1/stores/{store}/{*rest}", get(unknown))
-        .route("/v1/openapi.json", get(async || Json(document())))
+        .route(DOCUMENT, get(async || Json(document())))
         .with_state(Arc::new(reader))
+}
+
+/// No token is looked at, so the answer does not tell whether it was right.
+pub fn without_tls() -> Router {
+    let message = "the app has queryable.tls, so use https; replace a token that was sent with this request";
+    refusing(Reason::TlsRequired, message).route(DOCUMENT, get(async || Json(document())))
+}
+
+fn refusing(reason: Reason, message: &'static str) -> Router {
+    let refuse = get(move || async move { Refusal::new(reason, message) });
+    let paths = ["/v1/stores", "/v1/stores/", "/v1/stores/{*rest}"];
+    paths.into_iter().fold(Router::new(), |router, path| router.route(path, refuse.clone()))
 }
 
 type Segments<T> = Result<Path<T>, PathRejection>;
@@ -182,6 +192,7 @@ impl IntoResponse for Refusal {
         let (status, hint) = match self.reason {
             Reason::BadRequest | Reason::WrongStoreKind => (StatusCode::BAD_REQUEST, None),
             Reason::Unauthorized => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
+            Reason::TlsRequired => (StatusCode::FORBIDDEN, None),
             Reason::NotQueryable | Reason::StoreNotFound | Reason::KeyNotFound => {
                 (StatusCode::NOT_FOUND, None)
             }

@@ -126,6 +126,7 @@ pub enum Reason {
     BadRequest,
     WrongStoreKind,
     Unauthorized,
+    TlsRequired,
     NotQueryable,
     StoreNotFound,
     KeyNotFound,

@@ -27,12 +27,13 @@ use crate::{facts::Facts, state_dir::Unit, store::StateStore};
 #[derive(Default)]
 pub struct Catalog(Mutex<Contents>);
 
-/// The stores and the assignments outlast a session, so that the pod goes on forwarding.
+/// The stores, assignments and certificates outlast a session, so that the pod goes on forwarding.
 #[derive(Default)]
 struct Contents {
     stores: Option<Vec<Arc<Served>>>,
     topologies: BTreeSet<String>,
     assignments: BTreeMap<TaskId, Assignment>,
+    certificates: BTreeMap<Ordinal, Arc<str>>,
     holdings: BTreeMap<Unit, Holding>,
     tenure: Option<Arc<Tenure>>,
 }
@@ -105,6 +106,14 @@ impl Catalog {
         if contents.assignments != *assignments {
             contents.assignments.clone_from(assignments);
         }
+    }
+
+    pub fn set_certificates(&self, certificates: &BTreeMap<Ordinal, Arc<str>>) {
+        self.0.lock().certificates.clone_from(certificates);
+    }
+
+    pub fn certificate(&self, pod: Ordinal) -> Option<Arc<str>> {
+        self.0.lock().certificates.get(&pod).cloned()
     }
 
     /// It must come before the task's release.

@@ -18,7 +18,7 @@ pub fn selected(params: &Params, codec: &Codec) -> Result<Keys, Refusal> {
     let format = if params.key_encoding.is_some() { Format::Bytes } else { codec.format() };
     let bytes = |name: &str, text: &str| {
         encode(format, codec, text).map_err(|error| match error {
-            FormatError::Invalid(cause) => Refusal::bad_request(format!("{name}: {cause}")),
+            FormatError::Invalid(cause) => Refusal::bad_request(format!("{name}: {}", cause.revealed())),
             FormatError::Unavailable(_) | FormatError::Pending(_) => Refusal::unavailable(error),
         })
     };
@@ -62,7 +62,8 @@ fn signed(from: Option<Vec<u8>>, to: Option<Vec<u8>>) -> Vec<KeyRange> {
 }
 
 fn encode(format: Format, codec: &Codec, text: &str) -> Result<Vec<u8>, FormatError> {
-    let unfit = |what: &str| FormatError::Invalid(format!("it must be {what}"));
+    let unfit =
+        |what: &str| FormatError::Invalid(weir_engine::Cause::public(format_args!("it must be {what}")));
     let value = match format {
         // A JSON key is found by its bytes too, and a prefix of one is not JSON.
         Format::String | Format::Json => return Ok(text.into()),

@@ -1,17 +1,15 @@
 //! Asks another pod for one partition, through the same routes that readers use.
 //!
 //! A pod answers a forwarded request from its own copy or not at all, so none goes round in a circle.
+//! Nothing is sent until the peer has shown, in TLS, the key that it wrote to the control topic.
 
-use std::{
-    net::ToSocketAddrs,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::ToSocketAddrs, sync::Arc, time::Duration};
 
 use axum::http::header::AUTHORIZATION;
+use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
-    Client,
+    Client, Url,
     dns::{Addrs, Name, Resolve, Resolving},
     redirect::Policy,
 };
@@ -24,24 +22,33 @@ use super::{
     memory::Allowance,
     params::{Params, Route},
 };
+use crate::tls::{PEER_NAME, trusting_only};
 
-/// Holds the id of the store's changelog, since an old DNS answer may lead to a pod of another app.
+/// Holds the id of the store's changelog, since the two pods may be on either side of a reset.
 pub const FORWARDED: &str = "weir-forwarded";
 pub const ORDINAL: &str = "{ordinal}";
 
 const IDLE_CONNECTIONS: usize = 8;
 const LOOKUPS: usize = 2;
+const NO_KEY: &str = "it has published no key, and is asked only over TLS; it is starting, or runs an earlier \
+    release and answers for itself until it is replaced";
 
 pub struct Peers {
     template: Option<String>,
     connect_timeout: Duration,
-    /// Made by the first request that needs it.
-    client: OnceLock<reqwest::Result<Client>>,
+    lookups: Arc<Semaphore>,
+    /// Each with the certificate that it trusts, and made by the first request that needs it.
+    clients: Mutex<BTreeMap<Ordinal, (Arc<str>, Client)>>,
 }
 
 impl Peers {
     pub fn new(template: Option<String>, connect_timeout: Duration) -> Self {
-        Self { template, connect_timeout, client: OnceLock::new() }
+        Self {
+            template,
+            connect_timeout,
+            lookups: Arc::new(Semaphore::new(LOOKUPS)),
+            clients: Mutex::default(),
+        }
     }
 
     pub async fn read(
@@ -59,8 +66,13 @@ impl Peers {
             let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
             Refusal::unavailable(format!("{address} does not answer: {cause}"))
         };
-        let client = self.client.get_or_init(|| self.connect()).as_ref().map_err(|error| failed(error))?;
-        let url = format!("http://{address}{}", path(query, piece).map_err(|error| failed(&error))?);
+        let certificate =
+            query.process.catalog.certificate(pod).ok_or_else(|| Refusal::unavailable(NO_KEY))?;
+        let place = Url::parse(&format!("http://{address}")).map_err(|error| failed(&error))?;
+        let client = self.client(pod, certificate, &place).map_err(|error| failed(&error))?;
+        let port = place.port_or_known_default().unwrap_or_default();
+        let url =
+            format!("https://{PEER_NAME}:{port}{}", path(query, piece).map_err(|error| failed(&error))?);
         let mut request = client.get(url).header(FORWARDED, query.fingerprint());
         if let Some(token) = &query.call.authorization {
             request = request.header(AUTHORIZATION, token);
@@ -87,31 +99,39 @@ impl Peers {
         })
     }
 
-    fn connect(&self) -> reqwest::Result<Client> {
-        let builder = Client::builder()
-            .no_proxy()
+    fn client(&self, pod: Ordinal, certificate: Arc<str>, address: &Url) -> reqwest::Result<Client> {
+        let mut clients = self.clients.lock();
+        if let Some((_, client)) = clients.get(&pod).filter(|(pinned, _)| *pinned == certificate) {
+            return Ok(client.clone());
+        }
+        let host = address.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let builder = trusting_only(&certificate)?
             .redirect(Policy::none())
-            // It speaks no TLS, and the system's roots would take megabytes.
-            .tls_certs_only([])
-            .dns_resolver(FewAtOnce(Arc::new(Semaphore::new(LOOKUPS))))
+            .dns_resolver(PeerResolver { host, turns: self.lookups.clone() })
             .connect_timeout(self.connect_timeout)
             .pool_max_idle_per_host(IDLE_CONNECTIONS);
         // A kept connection may lead to a pod that has gone without a word.
         #[cfg(target_os = "linux")]
         let builder = builder.tcp_user_timeout(self.connect_timeout);
-        builder.build()
+        let client = builder.build()?;
+        clients.insert(pod, (certificate, client.clone()));
+        Ok(client)
     }
 }
 
-/// A lookup cannot be called off. With DNS down, every retry would otherwise leave a thread behind.
-struct FewAtOnce(Arc<Semaphore>);
+/// Finds one pod, which its client calls `PEER_NAME`.
+struct PeerResolver {
+    host: String,
+    /// A lookup cannot be called off. With DNS down, every retry would otherwise leave a thread behind.
+    turns: Arc<Semaphore>,
+}
 
-impl Resolve for FewAtOnce {
-    fn resolve(&self, name: Name) -> Resolving {
-        let turns = self.0.clone();
+impl Resolve for PeerResolver {
+    fn resolve(&self, _: Name) -> Resolving {
+        let (host, turns) = (self.host.clone(), self.turns.clone());
         Box::pin(async move {
             let turn = turns.acquire_owned().await;
-            let found = spawn_blocking(move || (name.as_str(), 0).to_socket_addrs().inspect(|_| drop(turn)));
+            let found = spawn_blocking(move || (host.as_str(), 0).to_socket_addrs().inspect(|_| drop(turn)));
             Ok(Box::new(found.await??) as Addrs)
         })
     }

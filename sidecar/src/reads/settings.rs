@@ -1,11 +1,14 @@
 //! The flags that turn store queries on.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use weir_crds::app::Queryable;
 
 use super::{access, peers::ORDINAL};
-use crate::settings::positive;
+use crate::{settings::positive, tls};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Store queries")]
@@ -16,6 +19,13 @@ pub struct ReadSettings {
     /// Serve the stores to anybody, unless a token file is given.
     #[arg(long, env = "WEIR_STORES_OPEN")]
     pub stores_open: bool,
+    /// Serve readers over TLS with this certificate chain, in PEM, and refuse plain reads from other hosts.
+    /// It is read again as it rotates.
+    #[arg(long, env = "WEIR_STORES_TLS_CERT", value_name = "FILE", requires = "stores_tls_key")]
+    stores_tls_cert: Option<PathBuf>,
+    /// The certificate's key, in PEM.
+    #[arg(long, env = "WEIR_STORES_TLS_KEY", value_name = "FILE", requires = "stores_tls_cert")]
+    stores_tls_key: Option<PathBuf>,
     /// How long a read may wait for a copy that can answer it.
     #[arg(long, env = "WEIR_STORES_TIMEOUT", default_value = "5s", value_parser = positive)]
     pub stores_timeout: Duration,
@@ -29,12 +39,24 @@ impl ReadSettings {
         self.stores_open || self.stores_token_file.is_some()
     }
 
+    /// The readers' certificate and its key.
+    pub fn tls_files(&self) -> Option<(&Path, &Path)> {
+        self.stores_tls_cert.as_deref().zip(self.stores_tls_key.as_deref())
+    }
+
     /// For `run -f`, which has no Secrets. A flag goes before the manifest.
     pub fn follow(&mut self, queryable: Option<&Queryable>) -> anyhow::Result<()> {
         if let Some(file) = &self.stores_token_file {
             access::load(file)?;
         }
-        let Some(Queryable { token_secret, open }) = queryable else { return Ok(()) };
+        if let Some((cert, key)) = self.tls_files() {
+            tls::check(cert, key)?;
+        }
+        let Some(Queryable { token_secret, open, tls }) = queryable else { return Ok(()) };
+        anyhow::ensure!(
+            tls.is_none() || self.tls_files().is_some(),
+            "spec.queryable.tls: there are no Secrets here; give --stores-tls-cert FILE and --stores-tls-key FILE"
+        );
         anyhow::ensure!(
             token_secret.is_some() != *open,
             "spec.queryable: give either tokenSecret or open: true"

@@ -5,6 +5,7 @@
 //! clock. A commit that reported an error may have succeeded, and a task may have left and come back.
 
 mod blame;
+mod certificate;
 mod crew;
 mod housekeeping;
 mod lifecycle;

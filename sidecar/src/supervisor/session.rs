@@ -17,6 +17,7 @@ use weir_plan::{
 
 use super::{
     End, Event, Memory,
+    certificate::Announcement,
     crew::Crew,
     queries::Queries,
     slot::Slot,
@@ -103,6 +104,7 @@ pub(super) struct Session<'a> {
     pub tickets: u64,
     /// Writes releases, which are not part of a transaction.
     pub releaser: Option<Producer>,
+    pub announced: Option<Announcement>,
     pub max_batch_bytes: usize,
     /// When the last survey began, and whether it has answered.
     pub surveyed: (Instant, bool),
@@ -140,6 +142,7 @@ impl<'a> Session<'a> {
             basis_number: 0,
             tickets: 0,
             releaser: None,
+            announced: None,
             surveyed: (now, true),
             purged: now,
             tidied: None,
@@ -168,6 +171,7 @@ impl<'a> Session<'a> {
 
     fn serve(&mut self) -> Result<std::convert::Infallible, End> {
         self.open_catalog();
+        self.announce_certificate()?;
         self.announce_basis();
         self.follow_topologies();
         let described = self.description(self.control.clone())()?;
@@ -189,6 +193,7 @@ impl<'a> Session<'a> {
             }
             self.reconcile()?;
             self.publish_places();
+            self.announce_certificate()?;
             self.keep_house()?;
             // Only an operator could take the tasks off our hands.
             let awaits_revocation =
@@ -285,6 +290,7 @@ impl<'a> Session<'a> {
 
     fn take_control(&mut self, Described { control, plan, queries }: Described) -> Result<(), End> {
         self.control = control;
+        self.process.catalog.set_certificates(&self.control.certificates);
         self.obey_control(plan)?;
         self.follow_queries(queries)
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use weir_e2e::{Record, cluster::Sandbox, eventually};
+use weir_e2e::{Record, cluster::Sandbox, eventually, secured::Authority, stores::StoreClient};
 
 use super::{Plugin, says};
 
@@ -93,6 +93,47 @@ fn stores_are_read_by_key_by_range_and_by_window() -> Result<()> {
     eventually("the stores' names", || {
         let names = plugin.completions("get -n $NAME app t")?;
         ensure!(names == ["totals", ":4"], "{names:?}");
+        Ok(())
+    })
+}
+
+#[test]
+fn with_tls_the_network_gets_no_plain_read_and_get_still_works() -> Result<()> {
+    let sandbox = Sandbox::new("get-tls")?;
+    let (plugin, input) = (Plugin::new(&sandbox.name)?, format!("{}-in", sandbox.name));
+    sandbox.kafka.create_topic(&input, 2, &[])?;
+    sandbox.kafka.produce(&input, (0..20).map(|number| Record::new(format!("k{number}"), "")))?;
+    let authority = Authority::create()?;
+    let pair = authority.issue("app-stores", None)?;
+    let data = json!({"tls.crt": pair.cert, "tls.key": pair.key});
+    sandbox.apply(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}, "stringData": data}),
+    )?;
+    let _operator = sandbox.operator(&[])?;
+    sandbox.apply_yaml(&APP.replace("key: tokens}}", "key: tokens}, tls: {secret: tls}}"))?;
+    sandbox.await_object("streamapp", "app", |app| {
+        ensure!(app.condition("Balanced")?["status"] == "True", "its status is {}", app["status"]);
+        app.ensure_ready()
+    })?;
+    sandbox.kafka.await_consumed(&sandbox.name, &input)?;
+
+    let pods = sandbox.pods_of("app")?;
+    assert_eq!(pods.len(), 2);
+    for pod in pods {
+        let address = format!("{}:8080", pod.ip()?);
+        let plain = StoreClient::new(&address)?.with_token("new");
+        assert_eq!(plain.expect("/totals/keys/k0", 403)?["reason"], "TlsRequired");
+        let secure = StoreClient::over_tls(&address, &authority.own.cert)?;
+        secure.expect("/totals/keys/k0", 401)?;
+        for number in 0..20 {
+            secure.with_token("new").await_value(&format!("/totals/keys/k{number}"), &json!(1))?;
+        }
+    }
+    let service = sandbox.get("service", "app-stores")?;
+    assert_eq!(Vec::from_iter(service.items("/spec/ports").map(|port| &port["port"])), [&json!(443)]);
+    eventually("a value", || {
+        let value = plugin.text("get app totals k0")?;
+        ensure!(value == "1\n", "it is {value:?}");
         Ok(())
     })
 }

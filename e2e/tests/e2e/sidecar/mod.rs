@@ -20,4 +20,5 @@ mod standing;
 mod status;
 mod store_moves;
 mod store_reads;
+mod store_tls;
 mod volume;

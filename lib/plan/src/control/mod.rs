@@ -1,6 +1,6 @@
-//! The control topic: every order that reaches a sidecar, and the one answer that comes back.
+//! The control topic: every order that reaches a sidecar, and what a sidecar writes back.
 //!
-//! The operator writes it in transactions. Pods write only plain `Release` records.
+//! The operator writes it in transactions. Pods write only plain `Release` and `Certificate` records.
 
 mod duty;
 mod record;
@@ -9,6 +9,6 @@ mod state;
 pub use duty::{Duty, Standing, duty, standing};
 pub use record::{
     Assignment, ControlError, ControlRecord, Deployment, FORMAT_VERSION, Grant, GrantNumber, Owner,
-    PinnedTopic, PodRecord, QueryRecord, ResetRecord, SavedOffset, TaskCount,
+    PinnedTopic, PodCertificate, PodRecord, QueryRecord, ResetRecord, SavedOffset, TaskCount,
 };
 pub use state::ControlState;

@@ -47,6 +47,16 @@ pub enum ControlRecord {
     QueryRemoved(QueryId),
     /// Ends each transaction that changes the queries, with a higher number than the last.
     QueryRevision(u64),
+    /// It stands beside the envelope's record; see `ControlRecord::encode`.
+    #[serde(skip)]
+    Certificate(PodCertificate),
+}
+
+/// What an ordinal's process shows its peers in TLS. The pod writes it itself, so its login to Kafka vouches for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodCertificate {
+    pub ordinal: Ordinal,
+    pub pem: String,
 }
 
 /// Who writes this control topic.
@@ -186,6 +196,8 @@ pub struct QueryRecord {
 struct Envelope<R> {
     version: u32,
     record: R,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    certificate: Option<PodCertificate>,
 }
 
 impl ControlRecord {
@@ -202,6 +214,7 @@ impl ControlRecord {
             Self::Query(query) => format!("query/{}", query.id),
             Self::QueryRemoved(id) => format!("query/{id}"),
             Self::QueryRevision(_) => "query-revision".to_owned(),
+            Self::Certificate(certificate) => format!("certificate/{}", certificate.ordinal),
         }
     }
 
@@ -215,7 +228,14 @@ impl ControlRecord {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>, ControlError> {
-        Ok(serde_json::to_vec(&Envelope { version: FORMAT_VERSION, record: self })?)
+        // Version 1 stops a reader at a kind of record that it does not know, and a rollout has such readers
+        // running. So a certificate comes with the release of a task that no app has.
+        let nothing = Self::Release { task: TaskId::new(0, u32::MAX), grant: GrantNumber(0) };
+        let (record, certificate) = match self {
+            Self::Certificate(certificate) => (&nothing, Some(certificate.clone())),
+            record => (record, None),
+        };
+        Ok(serde_json::to_vec(&Envelope { version: FORMAT_VERSION, record, certificate })?)
     }
 
     pub fn decode(value: &[u8]) -> Result<Self, ControlError> {
@@ -223,7 +243,10 @@ impl ControlRecord {
         if envelope.version > FORMAT_VERSION {
             return Err(ControlError::NewerFormat(envelope.version));
         }
-        Ok(serde_json::from_str(envelope.record.get())?)
+        match envelope.certificate {
+            Some(certificate) => Ok(Self::Certificate(certificate)),
+            None => Ok(serde_json::from_str(envelope.record.get())?),
+        }
     }
 }
 
@@ -239,6 +262,18 @@ mod tests {
         assert_eq!(record.key(), "release/0_3");
         assert_eq!(record.encode().unwrap(), bytes);
         assert_eq!(ControlRecord::decode(bytes).unwrap(), record);
+    }
+
+    #[test]
+    fn a_certificate_is_a_release_of_no_task_to_a_reader_that_knows_none() {
+        let record = ControlRecord::Certificate(PodCertificate { ordinal: Ordinal(2), pem: "PEM".into() });
+        let bytes = concat!(
+            r#"{"version":1,"record":{"release":{"task":{"subtopology":0,"partition":4294967295},"grant":0}},"#,
+            r#""certificate":{"ordinal":2,"pem":"PEM"}}"#
+        );
+        assert_eq!(record.key(), "certificate/2");
+        assert_eq!(record.encode().unwrap(), bytes.as_bytes());
+        assert_eq!(ControlRecord::decode(bytes.as_bytes()).unwrap(), record);
     }
 
     #[test]

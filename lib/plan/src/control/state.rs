@@ -21,6 +21,8 @@ pub struct ControlState {
     /// Shared, since the state is copied for every record that a reader sees.
     pub queries: Arc<BTreeMap<QueryId, Arc<QueryRecord>>>,
     pub query_revision: u64,
+    /// In PEM. Only the pods of a queryable app have one.
+    pub certificates: BTreeMap<Ordinal, Arc<str>>,
 }
 
 impl ControlState {
@@ -45,6 +47,9 @@ impl ControlState {
             }
             ControlRecord::QueryRemoved(id) => drop(Arc::make_mut(&mut self.queries).remove(&id)),
             ControlRecord::QueryRevision(revision) => self.query_revision = revision,
+            ControlRecord::Certificate(certificate) => {
+                self.certificates.insert(certificate.ordinal, certificate.pem.into());
+            }
         }
     }
 }
