@@ -7,6 +7,7 @@ use std::time::Duration;
 use weir_crds::reaper::OrphanKind;
 use weir_plan::TopicId;
 
+use super::orphans::Candidate;
 use crate::ledger::{Breaker, DeletionState, LedgerState, Trip};
 
 const BREAKER_MEMORY_MS: u64 = 24 * 3_600_000;
@@ -44,10 +45,10 @@ pub fn is_inferred(kind: OrphanKind) -> bool {
     matches!(kind, OrphanKind::Abandoned | OrphanKind::Unmanaged)
 }
 
-pub fn holds(trip: Trip, kind: OrphanKind) -> bool {
+pub fn holds(trip: Trip, candidate: &Candidate) -> bool {
     match trip {
-        Trip::TooManyDeletions => is_inferred(kind),
-        Trip::LedgerRestored => kind != OrphanKind::Cleared,
+        Trip::TooManyDeletions => is_inferred(candidate.kind),
+        Trip::LedgerRestored => !candidate.goes_at_once(),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::ledger::Trip;
 
 pub const IN_USE: &str = "InUse";
 pub const NAMED_BY_PLAN: &str = "NamedByPlan";
+pub const HAS_RECORDS: &str = "HasRecords";
 const USERS_SHOWN: usize = 8;
 const TO_DELETE: &str = "to delete it, add its id to spec.reaper.delete";
 
@@ -67,8 +68,7 @@ pub fn breaker(trip: Trip, token: &str) -> (&'static str, String) {
 /// `None` for a topic that is not known to be an orphan.
 pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<Orphan> {
     let Judged { candidate, watch, verdict } = judged;
-    let tripped =
-        *verdict != Verdict::Ordered && trip.is_some_and(|trip| brakes::holds(trip, candidate.kind));
+    let tripped = *verdict != Verdict::Ordered && trip.is_some_and(|trip| brakes::holds(trip, candidate));
     let (reason, mut message) = match verdict {
         Verdict::Unlisted(_) => return None,
         Verdict::Held(hold) => held(hold),
@@ -83,11 +83,13 @@ pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<
         Verdict::Waiting(_) => {
             let period =
                 weir_crds::Duration::from_millis(verdict::periods(candidate, spec).0.as_millis() as u64);
+            let remedy = match candidate.kind {
+                OrphanKind::Cleared => "set its resource's deletionPolicy to Retain",
+                _ => "apply a resource for it",
+            };
             (
                 "Grace",
-                format!(
-                    "it goes once it has been watched for {period} and is unused; to keep it, apply a resource for it"
-                ),
+                format!("it goes once it has been watched for {period} and is unused; to keep it, {remedy}"),
             )
         }
         Verdict::Due | Verdict::Ordered if spec.paused => {
@@ -106,8 +108,12 @@ pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<
         let more = if users.len() > USERS_SHOWN { ", and more" } else { "" };
         message += &format!(". Kafka shows {}{more}", shown.join(", "));
     }
+    if reason == HAS_RECORDS && users.is_empty() {
+        message += ". Kafka names no writer: it remembers only idempotent producers, and shows them only to a login \
+                    with Read on the topic";
+    }
     if resurrected {
-        message += ". A client asked for this name after its deletion: restart producers that still know it, and set \
+        message += ". If a stale client brought this name back, restart producers that still know it, and set \
                     allow.auto.create.topics=false on consumers";
     }
     Some(Orphan {
@@ -138,6 +144,12 @@ fn held(hold: &Hold) -> (&'static str, String) {
         Hold::NotAutoCreated => (
             "NotAutoCreated",
             format!("its partitions or config show that someone made it on purpose; {TO_DELETE}"),
+        ),
+        Hold::HasRecords => (
+            HAS_RECORDS,
+            format!(
+                "someone has written to it, so it may be theirs; to own it, apply a resource with spec.adopt; {TO_DELETE}"
+            ),
         ),
         Hold::KeepsReturning => (
             "KeepsReturning",

@@ -63,6 +63,11 @@ impl Candidate {
         self.claim.as_ref().map(|(claim, _)| &claim.owner)
     }
 
+    /// An app's internal topic that its reset has cleared. The reset has stopped its writers, and waits for it.
+    pub fn goes_at_once(&self) -> bool {
+        self.kind == OrphanKind::Cleared && self.claim.as_ref().is_some_and(|(claim, _)| !claim.when_unused)
+    }
+
     /// Changes whenever this installation records anything new about its claim.
     pub fn basis(&self) -> Option<i64> {
         self.claim.as_ref().map(|(_, offset)| *offset)

@@ -13,7 +13,7 @@ use weir_crds::condition;
 use weir_crds::connection::KafkaConnection;
 use weir_crds::reaper::{Orphan, OrphanKind, REAPING, ReaperStatus};
 
-use super::explain::{self, Halt, IN_USE, NAMED_BY_PLAN};
+use super::explain::{self, HAS_RECORDS, Halt, IN_USE, NAMED_BY_PLAN};
 use super::round::Outcome;
 use crate::context::{Context, MANAGER};
 use crate::topic::{Site, patch_of};
@@ -184,7 +184,7 @@ impl<'a> Reporter<'a> {
             let mut told = before.filter(|told| told.reason == *reason).unwrap_or_else(|| {
                 if matches!(
                     reason.as_str(),
-                    IN_USE | "DeletionDisabled" | "DeletionFailed" | "KeepsReturning"
+                    IN_USE | HAS_RECORDS | "DeletionDisabled" | "DeletionFailed" | "KeepsReturning"
                 ) {
                     events.warning(object, reason, note());
                 }

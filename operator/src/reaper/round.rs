@@ -134,7 +134,7 @@ fn act(world: &mut impl World, inputs: &Inputs, orphans: &mut [Judged], held: us
 
     let may_go = |orphan: &Judged| match orphan.verdict {
         Verdict::Ordered => true,
-        Verdict::Due => breaker.as_ref().is_none_or(|(trip, _)| !brakes::holds(*trip, orphan.candidate.kind)),
+        Verdict::Due => breaker.as_ref().is_none_or(|(trip, _)| !brakes::holds(*trip, &orphan.candidate)),
         _ => false,
     };
     let mut queue: Vec<_> = orphans.iter().filter(|orphan| !spec.paused && may_go(orphan)).collect();

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use rstest::rstest;
 use serde_json::json;
-use weir_crds::reaper::OrphanKind::{self, Abandoned, Released, Resurrected, Retained, Unmanaged};
+use weir_crds::reaper::OrphanKind::{self, Abandoned, Cleared, Released, Resurrected, Retained, Unmanaged};
 use weir_plan::TopicId;
 
 use super::brakes::{self, Load};
 use super::orphans::{self, Candidate};
 use super::verdict::{Hold, Rules, Verdict, verdict};
 use super::watch::{Sample, Watch};
-use crate::ledger::{Deletion, DeletionState, Entry, LedgerState, Record, Trip};
+use crate::ledger::{Claim, Deletion, DeletionState, Entry, LedgerState, Record, Trip};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR_MS: i64 = 3_600_000;
@@ -44,13 +44,19 @@ fn judge(ledger: &LedgerState, kind: OrphanKind, returns: u32, minutes: u32) -> 
     let mut watch = Watch::new(&candidate);
     watch.observe(Sample { looks_auto_created: true, ..Default::default() });
     watch.advance(MINUTE * minutes);
+    verdict_on(&candidate, &watch, ledger, &[])
+}
+
+fn verdict_on(candidate: &Candidate, watch: &Watch, ledger: &LedgerState, delete: &[TopicId]) -> Verdict {
+    let delete: Vec<_> = delete.iter().map(ToString::to_string).collect();
     let unmanaged = json!({"mode": "Delete", "match": [".*"], "idleFor": "2h"});
-    let spec =
-        serde_json::from_value(json!({"grace": "10m", "abandonedGrace": "1h", "unmanaged": unmanaged}))
-            .unwrap();
+    let spec = serde_json::from_value(
+        json!({"grace": "10m", "abandonedGrace": "1h", "unmanaged": unmanaged, "delete": delete}),
+    )
+    .unwrap();
     let rules =
         Rules { spec: &spec, cluster_uid: "here", keep_list: &HashSet::new(), planned: &HashMap::new() };
-    verdict(&candidate, &watch, ledger, &rules)
+    verdict(candidate, watch, ledger, &rules)
 }
 
 #[rstest]
@@ -69,6 +75,46 @@ fn each_kind_of_orphan_waits_its_own_time(
     #[case] want: Verdict,
 ) {
     assert_eq!(judge(&LedgerState::new("me"), kind, returns, minutes), want);
+}
+
+#[test]
+fn a_resurrected_topic_that_has_held_a_record_goes_only_on_request() {
+    let candidate =
+        Candidate { id: id(1), topic: "topic".to_owned(), kind: Resurrected, claim: None, returns: 1 };
+    let (mut watch, ledger) = (Watch::new(&candidate), LedgerState::new("me"));
+    watch.observe(Sample { looks_auto_created: true, written: true, ..Default::default() });
+    watch.advance(MINUTE * 10_000);
+    assert_eq!(verdict_on(&candidate, &watch, &ledger, &[]), Verdict::Held(Hold::HasRecords));
+    assert_eq!(verdict_on(&candidate, &watch, &ledger, &[id(1)]), Verdict::Ordered);
+}
+
+#[rstest]
+#[case::an_apps_own_topic_goes_at_once(false, true, Verdict::Ordered)]
+#[case::another_waits_while_it_is_read(true, true, Verdict::Waiting(MINUTE * 10))]
+#[case::and_goes_once_it_is_unused(true, false, Verdict::Due)]
+fn a_wipe_waits_unless_the_topic_is_internal(
+    #[case] when_unused: bool,
+    #[case] has_live_reader: bool,
+    #[case] want: Verdict,
+) {
+    let claim = json!({
+        "topicId": id(1), "topic": "topic", "state": "Cleared", "policy": "Delete", "connection": "default",
+        "owner": {"namespace": "shop", "name": "topic", "uid": "1"}, "clusterUid": "here",
+    });
+    let claim = Claim { when_unused, ..serde_json::from_value(claim).unwrap() };
+    let candidate = Candidate {
+        id: id(1),
+        topic: "topic".to_owned(),
+        kind: Cleared,
+        claim: Some((claim, 0)),
+        returns: 0,
+    };
+    let mut watch = Watch::new(&candidate);
+    watch.observe(Sample::default());
+    watch.advance(MINUTE * 10);
+    watch.observe(Sample { has_live_reader, ..Default::default() });
+    assert_eq!(verdict_on(&candidate, &watch, &LedgerState::new("me"), &[]), want);
+    assert_eq!(brakes::holds(Trip::LedgerRestored, &candidate), when_unused);
 }
 
 #[test]

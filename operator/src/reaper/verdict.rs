@@ -46,6 +46,7 @@ pub enum Hold {
     OtherCluster,
     Retained,
     NotAutoCreated,
+    HasRecords,
     KeepsReturning,
     Compacted,
     ReportOnly,
@@ -60,7 +61,7 @@ impl Verdict {
 pub fn verdict(candidate: &Candidate, watch: &Watch, ledger: &LedgerState, rules: &Rules) -> Verdict {
     let Candidate { id, topic, kind, .. } = candidate;
     let foreign = candidate.unreleased_claim().is_some_and(|claim| claim.cluster_uid != rules.cluster_uid);
-    let ordered = *kind == OrphanKind::Cleared || rules.spec.delete.contains(&id.to_string());
+    let ordered = candidate.goes_at_once() || rules.spec.delete.contains(&id.to_string());
     // An empty or stale cache must not make orphans.
     if candidate.unreleased_claim().is_some() && !foreign && !watch.owner_gone {
         return Verdict::Unlisted(None);
@@ -119,6 +120,8 @@ fn hold_by_looks(candidate: &Candidate, watch: &Watch, spec: &ReaperSpec) -> Opt
     match candidate.kind {
         // Another team may have made a topic of the same name on purpose.
         OrphanKind::Resurrected if !sample.looks_auto_created => Some(Hold::NotAutoCreated),
+        // Nothing tells such a topic with the broker's defaults from one that a stale producer brought back.
+        OrphanKind::Resurrected if sample.written => Some(Hold::HasRecords),
         OrphanKind::Resurrected if candidate.returns > MAX_RETURNS => Some(Hold::KeepsReturning),
         OrphanKind::Unmanaged if sample.compacted => Some(Hold::Compacted),
         OrphanKind::Unmanaged if reports_only => Some(Hold::ReportOnly),

@@ -18,6 +18,8 @@ pub struct Sample {
     pub users: Vec<String>,
     /// It has the broker's default number of partitions, and no config of its own.
     pub looks_auto_created: bool,
+    /// It has held a record, even if retention has removed that since.
+    pub written: bool,
     pub compacted: bool,
 }
 

@@ -1,12 +1,16 @@
 //! Retained, resurrected and unmanaged topics, and a person's overrides.
 
+mod share_groups;
+
+use std::time::Duration;
+
 use anyhow::Result;
 use kafka_protocol::{
     messages::{MetadataRequest, TopicName, metadata_request::MetadataRequestTopic},
     protocol::StrBytes,
 };
 use serde_json::json;
-use weir_e2e::{Record, wait_until};
+use weir_e2e::{Record, holds_for, wait_until};
 
 use super::scene::{Scene, assert_says, deletable};
 
@@ -55,6 +59,40 @@ fn a_topic_that_keeps_coming_back_is_reported_and_deleted_ever_more_slowly() -> 
     assert_says(&report, "allow.auto.create.topics=false");
     assert!(!report.contains(&first), "{report}");
     scene.await_topics(0)
+}
+
+#[test]
+fn another_teams_topic_of_a_deleted_name_is_listed_with_its_writer_and_goes_only_on_request() -> Result<()> {
+    let scene = Scene::new("namesake")?;
+    let _operator = scene.start()?;
+    for name in ["written", "expired"] {
+        scene.filled(name, deletable()).and(scene.remove(name))?;
+    }
+    scene.await_topics(0)?;
+
+    // Until they are written, the topics look auto-created.
+    scene.configure(json!({"reaper": {"paused": true}})).and(scene.reaping("Paused"))?;
+    let written = scene.kafka.create_topic(&scene.topic("written"), 1, &[])?.id;
+    let expired = scene.kafka.create_topic(&scene.topic("expired"), 1, &[])?.id;
+    let writer = scene.kafka.transactional_writer(&scene.topic("billing"), Duration::from_secs(30))?;
+    writer.begin()?;
+    writer.send(&scene.topic("written"), &Record::new("key", "value"))?;
+    writer.commit()?;
+    scene.fill("expired")?;
+    scene.kafka.delete_records(&scene.topic("expired"), 0, 1)?;
+    scene.configure(json!({"reaper": {"paused": false}})).and(scene.reaping("Running"))?;
+
+    holds_for(Duration::from_secs(4), "the other team's topics", || {
+        scene.ensure_intact("written", &written).and(scene.ensure_intact("expired", &expired))
+    })?;
+    scene.orphan("expired", "Resurrected", "HasRecords")?;
+    let orphan = scene.orphan("written", "Resurrected", "HasRecords")?;
+    assert_says(orphan.text("/message"), "producer id");
+    assert_says(orphan.text("/message"), &format!("transactional id {:?}", scene.topic("billing")));
+    assert_says(&scene.connection_event("HasRecords")?, "someone has written to it");
+
+    scene.configure(json!({"reaper": {"delete": [written]}}))?;
+    scene.await_topics(1).and(scene.ensure_intact("expired", &expired))
 }
 
 #[test]

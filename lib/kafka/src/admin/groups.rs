@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, DeleteGroupsRequest, DescribeGroupsRequest, GroupId, ListGroupsRequest,
 };
@@ -15,22 +16,24 @@ use crate::wire::{Address, check, text};
 
 /// A group that only commits offsets has no protocol.
 const READING_PROTOCOLS: [&str; 3] = ["", "consumer", "streams"];
-const IDLE_STATES: [&str; 2] = ["Empty", "Dead"];
+pub(super) const IDLE_STATES: [&str; 2] = ["Empty", "Dead"];
 
 impl Admin {
-    /// The groups of readers that this login may describe. Fails if any broker does not answer.
+    /// The consumer groups that this login may describe. Fails if any broker does not answer.
     pub fn list_groups(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
+        let groups = self.all_groups()?.into_iter();
+        let readers = groups.filter(|group| READING_PROTOCOLS.contains(&group.protocol_type.as_str()));
+        Ok(readers.map(|group| group.group_id.to_string()).collect())
+    }
+
+    pub(super) fn all_groups(&self) -> Result<Vec<ListedGroup>> {
+        let mut groups = Vec::new();
         for broker in self.describe_cluster()?.brokers {
             let response = self.ask_broker(&broker, 4, &ListGroupsRequest::default())?;
             check(response.error_code, None).map_err(|error| error.context("listing groups"))?;
-            let readers = response
-                .groups
-                .iter()
-                .filter(|group| READING_PROTOCOLS.contains(&group.protocol_type.as_str()));
-            names.extend(readers.map(|group| group.group_id.to_string()));
+            groups.extend(response.groups);
         }
-        Ok(names)
+        Ok(groups)
     }
 
     pub fn describe_groups(&self, groups: &[impl AsRef<str>]) -> Result<Each<String, GroupDescription>> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{
-    DescribeLogDirsRequest, DescribeProducersRequest, ListPartitionReassignmentsRequest, TopicName,
+    DescribeLogDirsRequest, DescribeProducersRequest, ListPartitionReassignmentsRequest,
+    ListTransactionsRequest, ProducerId, TopicName,
 };
 use kafka_protocol::protocol::Request;
 
@@ -99,6 +100,24 @@ impl Admin {
             }
             Ok(answers)
         })
+    }
+
+    /// The transactional id of each of these producers that has one which this login may describe.
+    pub fn transactional_ids(&self, producers: &BTreeSet<i64>) -> Result<BTreeMap<i64, String>> {
+        let mut ids = BTreeMap::new();
+        // To Kafka, an empty filter means all.
+        if producers.is_empty() {
+            return Ok(ids);
+        }
+        let request = ListTransactionsRequest::default()
+            .with_producer_id_filters(producers.iter().copied().map(ProducerId).collect());
+        for broker in self.describe_cluster()?.brokers {
+            let response = self.ask_broker(&broker, 0, &request)?;
+            check(response.error_code, None)?;
+            let states = response.transaction_states.iter();
+            ids.extend(states.map(|state| (state.producer_id.0, state.transactional_id.to_string())));
+        }
+        Ok(ids)
     }
 
     /// The topics that have a partition on its way to other brokers.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Buf;
 use kafka_protocol::messages::{
     consumer_group_describe_response as consumer, describe_groups_response as classic,
+    share_group_describe_response as share,
 };
 
 use crate::partition::TopicPartition;
@@ -45,6 +46,24 @@ impl GroupDescription {
     }
 
     pub(super) fn of_consumer(group: &consumer::DescribedGroup) -> Self {
+        let members = group.members.iter().map(|member| {
+            let assignment = member.assignment.topic_partitions.iter().flat_map(|topic| {
+                topic
+                    .partitions
+                    .iter()
+                    .map(|index| TopicPartition::new(topic.topic_name.as_str(), index.cast_unsigned()))
+            });
+            GroupMember {
+                client_id: member.client_id.to_string(),
+                host: member.client_host.to_string(),
+                assignment: assignment.collect(),
+                subscription: member.subscribed_topic_names.iter().map(|topic| topic.to_string()).collect(),
+            }
+        });
+        Self { rebalancing: false, members: members.collect() }
+    }
+
+    pub(super) fn of_share(group: &share::DescribedGroup) -> Self {
         let members = group.members.iter().map(|member| {
             let assignment = member.assignment.topic_partitions.iter().flat_map(|topic| {
                 topic

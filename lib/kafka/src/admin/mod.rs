@@ -16,6 +16,7 @@ mod inspection;
 mod integration;
 mod members;
 mod offsets;
+mod share_groups;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use self::coordinator::CommittedOffset;
 pub use self::inspection::ProducerState;
 pub use self::members::{GroupDescription, GroupMember};
 pub use self::offsets::OffsetSpec;
+pub use self::share_groups::ShareGroup;
 pub use self::topics::{Broker, Cluster, NewTopic, PartitionInfo, TopicDescription};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::settings::ClientSettings;

@@ -79,9 +79,9 @@ impl Connection {
         if !self.versions.iter().any(serves) {
             let name =
                 ApiKey::try_from(R::KEY).map_or_else(|()| R::KEY.to_string(), |key| format!("{key:?}"));
-            return Err(KafkaError::new(
-                ErrorKind::Other,
-                format!("the broker does not serve {name} version {version}"),
+            return Err(KafkaError::from_code(
+                Code::UnsupportedVersion,
+                &format!("the broker does not serve {name} version {version}"),
             ));
         }
         self.exchange(version, request, deadline)

@@ -1,6 +1,7 @@
 //! Runs the real reaper and the real ownership rules through seeded histories: two installations, crashes, stale
-//! lists, late requests, stale clients and strangers, all on a few topic names.
+//! lists, late requests, stale clients, strangers and a second namespace, all on a few topic names.
 
+mod neighbour;
 mod universe;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,6 +14,7 @@ use serde_json::json;
 use weir_crds::reaper::{OrphanKind, ReaperSpec};
 use weir_plan::TopicId;
 
+use self::neighbour::Reached;
 use self::universe::{CONNECTION, GRACE_MS, SETTLE_MS, UNMANAGED, Universe};
 use super::orphans::{self, Candidate, Wanted};
 use super::round::{Inputs, Reaper, World};
@@ -82,7 +84,7 @@ impl World for Simulated<'_> {
 
     fn is_wanted(&mut self, owner: &Owner, topic: &str) -> Result<bool> {
         self.interleave()?;
-        let resource = self.universe.installations[self.me].resources.get(&owner.name);
+        let resource = self.universe.installations[self.me].resources.get(&owner.to_string());
         Ok(resource.is_some_and(|resource| {
             resource.metadata.deletion_timestamp.is_none() && resource.topic_name() == topic
         }))
@@ -135,8 +137,7 @@ fn run_round(universe: &mut Universe, me: usize, leader: &mut Leader, spec: &Rea
 }
 
 /// `WEIR_SIMULATION_SEEDS` sets the number of histories. The universe itself checks each deletion.
-#[test]
-fn the_reaper_never_deletes_a_topic_that_is_claimed_retained_in_use_or_someone_elses() {
+fn run_histories(has_neighbour: bool) -> (BTreeMap<OrphanKind, usize>, Reached) {
     let seeds = std::env::var("WEIR_SIMULATION_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
     let grace = format!("{GRACE_MS}ms");
     let unmanaged = json!({"mode": "Delete", "match": [UNMANAGED], "idleFor": grace});
@@ -144,8 +145,9 @@ fn the_reaper_never_deletes_a_topic_that_is_claimed_retained_in_use_or_someone_e
         serde_json::from_value(json!({"grace": grace, "abandonedGrace": grace, "unmanaged": unmanaged}))
             .unwrap();
     let mut deleted = BTreeMap::<OrphanKind, usize>::new();
+    let mut reached = Reached::default();
     for seed in 0..seeds {
-        let (mut universe, mut leaders) = (Universe::new(seed), <[Leader; 2]>::default());
+        let (mut universe, mut leaders) = (Universe::new(seed, has_neighbour), <[Leader; 2]>::default());
         for _ in 0..300 {
             universe.step();
             universe.advance(GRACE_MS / 2);
@@ -154,9 +156,25 @@ fn the_reaper_never_deletes_a_topic_that_is_claimed_retained_in_use_or_someone_e
                 *deleted.entry(kind).or_default() += 1;
             }
         }
+        reached.unguarded_topics += universe.reached.unguarded_topics;
+        reached.topics_of_its_own += universe.reached.topics_of_its_own;
     }
+    eprintln!("{deleted:?}");
+    (deleted, reached)
+}
+
+#[test]
+fn the_reaper_never_deletes_a_topic_that_is_claimed_retained_in_use_or_someone_elses() {
+    let (deleted, _) = run_histories(false);
     // A reaper that deletes nothing would be safe too.
     let kinds: Vec<_> = OrphanKind::ALL.into_iter().filter(|kind| *kind != OrphanKind::Retained).collect();
     assert!(deleted.keys().eq(&kinds), "{deleted:?}");
-    eprintln!("{deleted:?}");
+}
+
+#[test]
+fn a_second_namespace_never_loses_a_record_of_the_first_or_changes_its_settings() {
+    let (deleted, reached) = run_histories(true);
+    let kinds = [OrphanKind::Cleared, OrphanKind::Released, OrphanKind::Abandoned];
+    assert!(kinds.iter().all(|kind| deleted.contains_key(kind)), "{deleted:?}");
+    assert!(reached.unguarded_topics > 0 && reached.topics_of_its_own > 0, "{reached:?}");
 }
