@@ -330,3 +330,50 @@ tests:
             exp_annotations:
               summary: "A topic on default is due for deletion, and still in use."
               runbook_url: docs/operations.md#orphans
+
+  - name: a lost volume that stays without proof
+    interval: 1m
+    input_series:
+      - {series: 'weir_app_status{namespace="shop", app="stuck", reason="VolumeKept"}', values: 1x9}
+      - {series: 'weir_app_status{namespace="shop", app="proven", reason="VolumeKept"}', values: 1x2 stale}
+      - {series: 'weir_app_status{namespace="shop", app="proven", reason="Running"}', values: _x3 1x6}
+    alert_rule_test:
+      - {alertname: WeirVolumeKept, eval_time: 4m, exp_alerts: []}
+      - alertname: WeirVolumeKept
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, app: stuck}
+            exp_annotations:
+              summary: "A volume of shop/stuck is on a lost node, and may hold the only good copy."
+              runbook_url: docs/operations.md#apps
+
+  - name: many nodes that stay down
+    interval: 1m
+    input_series:
+      - {series: 'weir_force_deletion_stopped{pod="leader"}', values: 0 1x12 0x3}
+    alert_rule_test:
+      - {alertname: WeirManyNodesDown, eval_time: 10m, exp_alerts: []}
+      - alertname: WeirManyNodesDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: So many nodes are down that the operator replaces none of their pods.
+              runbook_url: docs/operations.md#apps
+      - {alertname: WeirManyNodesDown, eval_time: 15m, exp_alerts: []}
+
+  - name: a topic that was lost, until that is acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'weir_topics_with_lost_records{connection="default"}', values: 0 0 1 1 0}
+      - {series: 'weir_topics_with_lost_records{connection="whole"}', values: 0x4}
+    alert_rule_test:
+      - {alertname: WeirTopicRecordsLost, eval_time: 1m, exp_alerts: []}
+      - alertname: WeirTopicRecordsLost
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, connection: default}
+            exp_annotations:
+              summary: "A topic on default was lost and replaced. kubectl weir status -A names it."
+              runbook_url: docs/topics.md#a-lost-topic
+      - {alertname: WeirTopicRecordsLost, eval_time: 4m, exp_alerts: []}

@@ -102,6 +102,13 @@ groups:
         annotations:
           summary: "The volume of {{ $labels.namespace }}/{{ $labels.pod }} is almost full. Raise storage.size."
           runbook_url: docs/operations.md#tasks
+      - alert: WeirVolumeKept
+        expr: max by (namespace, app) (weir_app_status{reason="VolumeKept"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A volume of {{ $labels.namespace }}/{{ $labels.app }} is on a lost node, and may hold the only good copy."
+          runbook_url: docs/operations.md#apps
       - alert: WeirQueriesNotReady
         expr: sum by (namespace, app, reason) (weir_app_queries{reason!~"Running|Starting|CreatingTopics|Deleting"}) > 0
         for: 15m
@@ -119,6 +126,13 @@ groups:
         annotations:
           summary: No replica of the operator leads. Apps keep processing, but no task moves.
           runbook_url: docs/operations.md#finding-the-reason
+      - alert: WeirManyNodesDown
+        expr: max(weir_force_deletion_stopped) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: So many nodes are down that the operator replaces none of their pods.
+          runbook_url: docs/operations.md#apps
       - alert: WeirReconcilesFailing
         expr: >-
           sum by (controller) (rate(weir_operator_reconciles_total{controller=~"app|query", result="error"}[5m]))
@@ -144,6 +158,12 @@ groups:
         annotations:
           summary: "Topics on {{ $labels.connection }} are not as declared."
           runbook_url: docs/operations.md#topics
+      - alert: WeirTopicRecordsLost
+        expr: max by (connection) (weir_topics_with_lost_records) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A topic on {{ $labels.connection }} was lost and replaced. kubectl weir status -A names it."
+          runbook_url: docs/topics.md#a-lost-topic
       - alert: WeirTopicsNotDurable
         expr: >-
           max by (connection) (weir_topics_not_durable{reason!~"LoweredBySpec|TooFewBrokers"}) > 0

@@ -26,6 +26,10 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch]
+# Which nodes reach the volume of a pod that cannot be scheduled.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get]
 {{- end }}
 
 {{- /* In each namespace that holds apps or topics. It reads no Secret there. */ -}}

@@ -37,6 +37,7 @@ const NOT_REASONS: &[&str] = &[
     "True",
     "Unknown",
     "Upgraded",
+    "VolumesReleased",
     "VolumesSized",
 ];
 

@@ -31,6 +31,7 @@ use super::{
     Apps, objects,
     observe::{Seen, of_app},
     plan::{Plan, SetDeletion},
+    rollout::Why,
     status::{self, Refusals},
     template::APP_LABEL,
 };
@@ -219,7 +220,10 @@ impl Applier<'_> {
         {
             let deletion = (pod.facts.uid.clone(), why.grace_seconds());
             let params = DeleteParams { grace_period_seconds: why.grace_seconds(), ..Default::default() };
+            let has_turn =
+                || self.apps.brake.lock().take_turn(&self.apps.context.settings.app, Instant::now());
             if !self.memory.deleted_pods.contains(&deletion)
+                && (*why != Why::NodeLost || has_turn())
                 && self.delete::<Pod>(&pod.name, Some(pod.facts.uid.clone()), params).await?
             {
                 self.memory.deleted_pods.insert(deletion);

@@ -4,12 +4,16 @@
 //! orders and reads its outlook, and never waits for it.
 
 mod apply;
+mod brake;
 mod drivers;
 mod functions;
+mod grace_period;
 mod leftovers;
 mod metrics;
+mod nodes;
 mod objects;
 mod observe;
+mod outage;
 mod plan;
 mod pods;
 mod rollout;
@@ -17,13 +21,17 @@ mod settings;
 mod status;
 mod template;
 mod topologies;
+mod volumes;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures::{StreamExt, TryStreamExt, channel::mpsc, stream};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{Node, PersistentVolumeClaim, Pod, Service},
+    core::v1::{Node, NodeSelector, PersistentVolumeClaim, Pod, Service},
     policy::v1::PodDisruptionBudget,
 };
 use kube::runtime::{
@@ -32,11 +40,13 @@ use kube::runtime::{
     reflector::{ObjectRef, Store},
 };
 use parking_lot::Mutex;
+use prometheus::PullingGauge;
 use weir_crds::{app::StreamApp, condition, topic::ManagedTopic};
 
 pub use self::settings::Settings;
 use self::{
     apply::Applier,
+    brake::Brake,
     drivers::{Drivers, owner},
     metrics::StatusGauges,
     template::APP_LABEL,
@@ -66,6 +76,9 @@ struct Apps {
     drivers: Drivers,
     /// Those that were let into an upgrade, until the cache shows their new image.
     admitted: Mutex<HashSet<ObjectRef<StatefulSet>>>,
+    brake: Mutex<Brake>,
+    /// By the UID of a claim whose pod was unscheduled, the nodes that reach its volume.
+    affinities: Mutex<HashMap<String, Option<NodeSelector>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,6 +121,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         installation: context.installation.clone(),
         http: reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()?,
         events: context.events.clone(),
+        connections: context.connections.clone(),
+        internal_topics: context.internal_topics.clone(),
         metrics: PlacementMetrics::new(&context.metrics)?,
         changed,
         query_changed,
@@ -122,7 +137,15 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         caches: caches.clone(),
         drivers,
         admitted: Mutex::default(),
+        brake: Mutex::default(),
+        affinities: Mutex::default(),
     });
+    let for_gauge = apps.clone();
+    context.metrics.register(PullingGauge::new(
+        "weir_force_deletion_stopped",
+        "1 while too many nodes are down for a pod or a volume to be given up",
+        Box::new(move || f64::from(for_gauge.outage().is_some())),
+    )?)?;
     let (for_apps, for_pods, for_grants, for_plans) =
         (apps.clone(), apps.clone(), apps.clone(), apps.clone());
     context.inspect.register("apps", move || for_grants.drivers.inspect());
@@ -194,8 +217,13 @@ async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
     let seen = apps.observe(app.clone()).await?;
     let plan = plan::plan(&seen, &settings.app);
 
+    // To the driver, a spare is one more replica.
+    let mut placed = app.clone();
+    if plan.replicas > app.spec.replicas {
+        Arc::make_mut(&mut placed).spec.replicas = plan.replicas;
+    }
     apps.drivers.order(Orders {
-        app: app.clone(),
+        app: placed,
         kafka: kafka.map_err(observe::blocker),
         topics: seen.topics.clone(),
         queries: apps.caches.queries.of_app(&app),

@@ -39,6 +39,8 @@ pub struct Seen {
     pub policy: DeletionPolicy,
     /// It was deleted with `--cascade=orphan`, which asks to leave its pods running.
     pub orphans: bool,
+    /// Why nothing of a lost node is given up now. Absent if the app has nothing on one.
+    pub outage: Option<Blocker>,
     pub set: Option<Arc<StatefulSet>>,
     pub pods: BTreeMap<Ordinal, PodSeen>,
     pub claims: BTreeMap<Ordinal, Arc<PersistentVolumeClaim>>,
@@ -95,13 +97,17 @@ impl Apps {
         let for_pods = leftovers::restore(&app, &outlook, set.as_deref());
         let pods = by_ordinal(&caches.pods, &app, &name).into_iter();
         let min_ready = self.context.settings.app.min_ready;
+        let mut pods: BTreeMap<_, _> =
+            pods.map(|(ordinal, pod)| (ordinal, PodSeen::new(&pod, &caches.nodes, min_ready, now))).collect();
+        let claims = by_ordinal(&caches.claims, &app, &format!("{STATE_VOLUME}-{name}"));
+        self.mark_lost_volumes(&mut pods, &claims, now).await;
+        let hit = pods.values().any(|pod| pod.node_lost_for.is_some() || pod.volume_lost);
         Ok(Seen {
+            outage: hit.then(|| self.outage()).flatten(),
             upgrade_queued: held_image.is_some(),
             engine: self.engine(&for_pods, &outlook, held_image).map_err(blocker),
-            pods: pods
-                .map(|(ordinal, pod)| (ordinal, PodSeen::new(&pod, &caches.nodes, min_ready, now)))
-                .collect(),
-            claims: by_ordinal(&caches.claims, &app, &format!("{STATE_VOLUME}-{name}")),
+            pods,
+            claims,
             topics: of_app(&caches.topics, &app).into_iter().map(|topic| (topic.name_any(), topic)).collect(),
             app,
             now,

@@ -16,6 +16,7 @@ use super::{
     rollout::{Fleet, Rollout, Why},
     settings::Settings,
     template::{REVISION, pod_template},
+    volumes,
 };
 use crate::placement::control_topic;
 
@@ -25,6 +26,8 @@ pub struct Plan {
     pub finalizer: bool,
     pub topics: BTreeMap<String, ManagedTopicSpec>,
     pub delete_topics: Vec<String>,
+    /// The pods that should take tasks, a spare included.
+    pub replicas: u32,
     /// With it come the Service and the disruption budget.
     pub set: Option<Value>,
     pub delete_set: Option<SetDeletion>,
@@ -33,6 +36,8 @@ pub struct Plan {
     pub rollout: Rollout,
     pub grow_claims: Vec<(Ordinal, Size)>,
     pub delete_claims: Vec<Ordinal>,
+    /// Why a volume that no pod can use stays.
+    pub kept_volume: Option<Blocker>,
     /// A fault of the spec that the driver cannot see.
     pub blocker: Option<Blocker>,
     /// The app goes, though its offsets could not be saved, or its group not deleted.
@@ -52,6 +57,7 @@ pub fn plan(seen: &Seen, settings: &Settings) -> Plan {
     let mut plan = Plan {
         topics: standing.map(|(name, topic)| (name.clone(), topic.spec.clone())).collect(),
         finalizer: !seen.orphans,
+        replicas: volumes::replicas_with_spare(seen),
         ..Default::default()
     };
     if !seen.is_deleted() {
@@ -104,7 +110,8 @@ fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
         Err(blocker) => plan.blocker = plan.blocker.take().or(Some(blocker.clone())),
         Ok(engine) if informed || set.is_some() && plan_is_known => {
             let (template, revision) = pod_template(app, engine);
-            plan.set = Some(objects::stateful_set(app, template, set_replicas(seen, informed), set));
+            plan.set =
+                Some(objects::stateful_set(app, template, set_replicas(seen, plan.replicas, informed), set));
             plan.revision = Some(revision);
         }
         Ok(_) => {}
@@ -122,11 +129,15 @@ fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     let fleet = Fleet {
         pods: &seen.pods,
         outlook: &seen.outlook,
-        replicas: seen.replicas(),
+        replicas: plan.replicas,
         revision: taken_up,
         lost_node_timeout: settings.lost_node_timeout,
+        dispensable: seen.claims.keys().copied().filter(|it| volumes::proof(seen, *it).is_ok()).collect(),
     };
     plan.rollout = fleet.rollout();
+    if seen.outage.is_some() {
+        plan.rollout.delete.retain(|_, why| !matches!(why, Why::NodeLost | Why::VolumeLost));
+    }
 }
 
 fn has_revision(set: &StatefulSet, revision: &str) -> bool {
@@ -139,8 +150,7 @@ fn has_revision(set: &StatefulSet, revision: &str) -> bool {
 }
 
 /// A pod that leaves stays until it has handed its tasks over, unless nobody is left to take them.
-fn set_replicas(seen: &Seen, informed: bool) -> u32 {
-    let wanted = seen.replicas();
+fn set_replicas(seen: &Seen, wanted: u32, informed: bool) -> u32 {
     if wanted == 0 {
         return 0;
     }
@@ -157,10 +167,7 @@ fn has_tasks(seen: &Seen, ordinal: Ordinal) -> bool {
 }
 
 fn plan_claims(seen: &Seen, plan: &mut Plan) {
-    let tasks = seen.outlook.tasks;
-    // Until every task runs somewhere else, the volume of a pod that left may be the only good copy.
-    let all_run = seen.outlook.may_start && seen.outlook_is_current() && tasks.running == tasks.total;
-    let kept = seen.set.as_deref().map_or(u32::MAX, objects::replicas).max(seen.app.spec.replicas);
+    let kept = seen.set.as_deref().map_or(u32::MAX, objects::replicas).max(plan.replicas);
     let size = objects::wanted_claim(&seen.app).map(|claim| claim.size);
     for (ordinal, claim) in
         seen.claims.iter().filter(|(_, claim)| claim.metadata.deletion_timestamp.is_none())
@@ -168,7 +175,11 @@ fn plan_claims(seen: &Seen, plan: &mut Plan) {
         let left = ordinal.0 >= kept && seen.replicas() > 0 && !seen.pods.contains_key(ordinal);
         let bound = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"));
         let requested = claim.spec.as_ref().map(|spec| ClaimShape::of(spec).size);
-        if left && all_run || plan.rollout.delete.get(ordinal) == Some(&Why::VolumeLost) {
+        if left || seen.pods.get(ordinal).is_some_and(|pod| pod.volume_lost) {
+            plan.kept_volume = plan.kept_volume.take().or_else(|| volumes::kept(seen, *ordinal));
+        }
+        let proven = || volumes::proof(seen, *ordinal).is_ok();
+        if left && proven() || plan.rollout.delete.get(ordinal) == Some(&Why::VolumeLost) {
             plan.delete_claims.push(*ordinal);
         } else if let Some(size) = size.filter(|size| bound && requested < Some(*size)) {
             plan.grow_claims.push((*ordinal, size));

@@ -13,7 +13,10 @@ use kube::{
 };
 use weir_plan::Ordinal;
 
-use super::template::{ENGINE, REVISION};
+use super::{
+    nodes::down_for,
+    template::{ENGINE, REVISION},
+};
 use crate::{events::clip, placement::PodFacts};
 
 /// After running this long, a container restarts at once.
@@ -34,8 +37,10 @@ pub struct PodSeen {
     pub crash: Option<Crash>,
     /// How long its node has been silent or gone.
     pub node_lost_for: Option<Duration>,
-    /// How long it has found no node that reaches its volume.
-    pub stuck_on_volume_for: Option<Duration>,
+    /// How long the scheduler has found no node for it.
+    pub unscheduled_for: Option<Duration>,
+    /// It has long been unscheduled, and every node that reaches its volume is lost.
+    pub volume_lost: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,13 +98,14 @@ impl PodSeen {
             own_containers_work: containers().next().is_some() && own_containers.all(has_run),
             trouble: unscheduled.map(unschedulable).or_else(|| containers().find_map(trouble)),
             crash: containers().find(|container| container.name == ENGINE).and_then(crash),
+            // Kubernetes itself removes the pods of a node that was deleted.
             node_lost_for: facts
                 .node
                 .as_ref()
-                .and_then(|node| lost_for(nodes.get(&ObjectRef::new(node))?.as_ref(), now)),
-            stuck_on_volume_for: unscheduled
-                .filter(|scheduled| blames_volume(scheduled))
+                .and_then(|node| down_for(nodes.get(&ObjectRef::new(node))?.as_ref(), now)),
+            unscheduled_for: unscheduled
                 .and_then(|scheduled| Some(age(scheduled.last_transition_time.as_ref()?, now))),
+            volume_lost: false,
             facts,
         }
     }
@@ -137,17 +143,4 @@ fn crash(engine: &ContainerStatus) -> Option<Crash> {
     let ran_for = age(exit.started_at.as_ref()?, exit.finished_at.as_ref()?.0);
     let killed = exit.exit_code == SIGKILL_EXIT && exit.reason.as_deref() != Some("OOMKilled");
     (backs_off || ran_for < BACK_OFF_RESET).then_some(Crash { killed, ran_for })
-}
-
-/// Kubernetes itself removes the pods of a node that was deleted.
-fn lost_for(node: &Node, now: Timestamp) -> Option<Duration> {
-    let ready =
-        node.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")?;
-    ready.last_transition_time.as_ref().filter(|_| ready.status != "True").map(|since| age(since, now))
-}
-
-/// The scheduler says so only in words, which changed in Kubernetes 1.33.
-fn blames_volume(scheduled: &PodCondition) -> bool {
-    let message = scheduled.message.as_deref().unwrap_or_default();
-    message.contains("volume node affinity conflict") || message.contains("PersistentVolume's node affinity")
 }

@@ -1,6 +1,9 @@
 //! Which pods have to go, and when. No I/O.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use weir_plan::Ordinal;
 
@@ -39,7 +42,9 @@ impl Why {
             Self::Killed => "its engine was healthy until it stopped, and kubelet would delay the restart",
             Self::Retired => "it is retired, and may not commit",
             Self::NodeLost => "its node is lost",
-            Self::VolumeLost => "no node can reach its volume, so it gets a new one",
+            Self::VolumeLost => {
+                "its volume is on a lost node and every task runs elsewhere, so it gets a new one"
+            }
         }
     }
 
@@ -61,6 +66,8 @@ pub struct Fleet<'a> {
     /// The revision that a new pod would have; absent until the StatefulSet has taken it up.
     pub revision: Option<&'a str>,
     pub lost_node_timeout: Duration,
+    /// The pods whose volumes are proven to hold nothing that is needed.
+    pub dispensable: BTreeSet<Ordinal>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -117,18 +124,15 @@ impl Fleet<'_> {
     }
 
     fn stuck(&self, ordinal: Ordinal, pod: &PodSeen) -> Option<Why> {
-        let too_long = |time: Option<Duration>| time.is_some_and(|time| time >= self.lost_node_timeout);
-        if too_long(pod.node_lost_for) {
+        if pod.node_lost_for >= Some(self.lost_node_timeout) {
             return Some(Why::NodeLost);
         }
         let engine = self.engine(ordinal).filter(|_| !pod.facts.terminating)?;
-        // While anything is halted, that volume may hold the only good copy of the state.
-        let changelogs_are_sound = self.outlook.blocker.is_none() && self.outlook.tasks.halted == 0;
         let was_healthy =
             pod.crash.is_some_and(|crash| crash.killed && engine.was_ready || crash.ran_for >= HEALTHY_RUN);
         if engine.retired {
             Some(Why::Retired)
-        } else if too_long(pod.stuck_on_volume_for) && changelogs_are_sound {
+        } else if pod.volume_lost && self.dispensable.contains(&ordinal) {
             Some(Why::VolumeLost)
         } else if was_healthy
             && !engine.works
@@ -194,6 +198,7 @@ mod tests {
                 replicas,
                 revision: Some("new"),
                 lost_node_timeout,
+                dispensable: BTreeSet::new(),
             }
             .rollout()
         }
@@ -246,18 +251,6 @@ mod tests {
         let case = Case::new(&["old", "new"]).broken(1).with(0, |pod, engine| {
             (pod.crash, engine.works) = (Some(Crash { killed: true, ran_for: HEALTHY_RUN }), false);
         });
-        assert_eq!(case.rollout(), Rollout::default());
-    }
-
-    #[test]
-    fn an_unreachable_volume_is_given_up_unless_a_task_is_halted() {
-        let stuck = |seconds| {
-            Case::new(&["new"]).with(0, |pod, _| pod.stuck_on_volume_for = Some(Duration::from_secs(seconds)))
-        };
-        assert_eq!(stuck(299).rollout(), Rollout::default());
-        let mut case = stuck(300);
-        assert_eq!(case.rollout().delete, [(Ordinal(0), Why::VolumeLost)].into());
-        case.outlook.tasks.halted = 1;
         assert_eq!(case.rollout(), Rollout::default());
     }
 }

@@ -19,6 +19,7 @@ use crate::stalled;
 
 const BALANCED: &str = "Balanced";
 const VOLUMES_SIZED: &str = "VolumesSized";
+const VOLUMES_RELEASED: &str = "VolumesReleased";
 const UPGRADED: &str = "Upgraded";
 
 /// Reasons that an app passes through when nothing is wrong.
@@ -78,7 +79,11 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
         topics: used_topics(seen).unwrap_or_else(|| previous.topics.clone()),
         // It never falls, though the topologies that the last reset did not cover know a lower one.
         reset_sequence: outlook.reset_sequence.filter(|sequence| *sequence > 0).max(previous.reset_sequence),
-        peak_replicas: previous.peak_replicas.max(if outlook.may_start { app.spec.replicas } else { 0 }),
+        peak_replicas: previous.peak_replicas.max(if outlook.may_start {
+            app.spec.replicas.max(plan.replicas)
+        } else {
+            0
+        }),
     };
     let mut set = |kind: &str, good: &str, verdict: Option<Result<(), Blocker>>| {
         let Some(verdict) = verdict else { return condition::remove(&mut status.conditions, kind) };
@@ -90,6 +95,7 @@ pub fn status(seen: &Seen, plan: &Plan, refusals: &Refusals, previous: &StreamAp
     set(READY, "Running", Some(readiness(seen, plan, refusals)));
     set(BALANCED, "Balanced", (outlook.may_start && seen.replicas() > 0).then(|| balance(seen)));
     set(VOLUMES_SIZED, "Sized", objects::wanted_claim(app).map(|claim| volumes(seen, claim.size, refusals)));
+    set(VOLUMES_RELEASED, "", plan.kept_volume.clone().map(Err));
     set(DURABLE, "Replicated", durability(seen));
     set(UPGRADED, "", seen.upgrade_queued.then_some(Err(queued)));
     stalled::follow_ready(&mut status.conditions, seen.now);
@@ -144,10 +150,14 @@ fn readiness(seen: &Seen, plan: &Plan, refusals: &Refusals) -> Result<(), Blocke
         let reason = if seen.app.spec.suspend { "Suspended" } else { "ScaledToZero" };
         return not(reason, "nothing is processed; topics, offsets and volumes are kept");
     }
+    seen.outage.clone().map_or(Ok(()), Err)?;
     pod_faults(seen)?;
     if let Some(problem) = outlook.problems.first() {
         let task = problem.task.as_ref().map(|task| format!("task {task} on ")).unwrap_or_default();
         return not(&problem.reason, format!("{task}pod {}: {}", problem.pod, problem.message));
+    }
+    if let Some(kept) = plan.kept_volume.as_ref().filter(|_| seen.pods.values().any(|pod| pod.volume_lost)) {
+        return Err(kept.clone());
     }
     if let Some(edit) = &outlook.edit {
         // Each of its steps restarts tasks for a moment. Only a pod that stays away is worth naming.
@@ -168,7 +178,7 @@ fn readiness(seen: &Seen, plan: &Plan, refusals: &Refusals) -> Result<(), Blocke
 }
 
 fn pod_faults(seen: &Seen) -> Result<(), Blocker> {
-    for (ordinal, pod) in seen.pods.iter().filter(|(_, pod)| !pod.facts.terminating) {
+    for (ordinal, pod) in seen.pods.iter().filter(|(_, pod)| !pod.facts.terminating && !pod.volume_lost) {
         if let Some(trouble) = &pod.trouble {
             return not("PodFailing", format!("pod {}: {trouble}", pod.name));
         }

@@ -1,8 +1,8 @@
 mod edits;
+mod volumes;
 
 use std::{sync::Arc, time::Duration};
 
-use clap::Parser;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -17,12 +17,6 @@ use crate::{
     app::{pods::PodSeen, status::status, template::Engine},
     placement::{Outlook, PodOutlook},
 };
-
-#[derive(Parser)]
-struct Defaults {
-    #[command(flatten)]
-    settings: Settings,
-}
 
 /// Three pods with a task and a volume each, and a spec with these fields.
 fn seen(fields: Value) -> Seen {
@@ -50,6 +44,7 @@ fn seen(fields: Value) -> Seen {
         engine: Ok(Engine::default()),
         upgrade_queued: false,
         orphans: false,
+        outage: None,
         set: Some(Arc::new(serde_json::from_value(set).unwrap())),
         pods: ordinals().map(|ordinal| (ordinal, PodSeen::default())).collect(),
         claims: ordinals().map(|ordinal| (ordinal, Arc::default())).collect(),
@@ -59,7 +54,7 @@ fn seen(fields: Value) -> Seen {
 
 impl Seen {
     fn plan(&self) -> Plan {
-        plan(self, &Defaults::parse_from([""]).settings)
+        plan(self, &Settings::defaults())
     }
 
     fn set_replicas(&self) -> Value {
@@ -72,6 +67,7 @@ impl Seen {
 
     fn shrink_to(&mut self, replicas: u32) {
         self.pods.retain(|ordinal, _| ordinal.0 < replicas);
+        self.driver().pods.retain(|ordinal, _| ordinal.0 < replicas);
         let set = objects::stateful_set(&self.app, json!({}), replicas, None);
         self.set = Some(Arc::new(serde_json::from_value(set).unwrap()));
     }
