@@ -16,6 +16,7 @@ use crate::{
     metrics::Metrics,
     scope::{Scope, Watchable},
     settings::Settings,
+    topic::InternalTopics,
 };
 
 /// The field manager of server-side applies, and the reporter of events.
@@ -52,6 +53,7 @@ pub struct Context {
     pub events: Events,
     pub metrics: Metrics,
     pub inspect: Inspect,
+    pub internal_topics: Arc<InternalTopics>,
 }
 
 impl Context {
@@ -69,6 +71,7 @@ impl Context {
             events: Events::new(client.clone(), settings.pod_name.clone()),
             metrics: Metrics::new()?,
             inspect: Inspect::default(),
+            internal_topics: Arc::default(),
             client,
             settings,
         }))

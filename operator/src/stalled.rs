@@ -6,7 +6,7 @@ const STALLED: &str = "Stalled";
 
 /// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
 /// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 30] = [
+const NEEDS_A_PERSON: [&str; 31] = [
     "ApplicationIdTaken",
     "BadRecord",
     "BadStoredValue",
@@ -37,6 +37,7 @@ const NEEDS_A_PERSON: [&str; 30] = [
     "TopicExists",
     "TopicLost",
     "UnsafeEdit",
+    "WouldDropRecords",
 ];
 
 /// Call it after setting `Ready`. By convention `Stalled` is absent unless it is true.

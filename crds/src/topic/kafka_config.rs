@@ -55,6 +55,10 @@ pub fn declared_config(spec: &ManagedTopicSpec) -> Result<BTreeMap<String, Strin
             return Err(message);
         }
     }
+    // The broker's limit by size would otherwise cut "forever" short.
+    if retention.time == Some(Limit::Forever) {
+        config.entry("retention.bytes".to_owned()).or_insert_with(|| "-1".to_owned());
+    }
     Ok(config)
 }
 

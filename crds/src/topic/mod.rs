@@ -1,5 +1,6 @@
 //! `ManagedTopic`: one Kafka topic, its settings, and what becomes of it when the resource goes.
 
+mod drops;
 mod kafka_config;
 mod limit;
 mod status;
@@ -10,6 +11,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::drops::{KEEPING_KEYS, drops};
 pub use self::kafka_config::declared_config;
 pub use self::limit::Limit;
 pub use self::status::{Drift, Effective, EffectivePair, Forecast, ManagedTopicStatus};
@@ -19,6 +21,12 @@ use crate::{DeletionPolicy, Duration, Scalar, Size, condition};
 pub const OWNED: &str = "Owned";
 /// The condition that is false while segments roll too late for the retention to hold.
 pub const RETENTION_EFFECTIVE: &str = "RetentionEffective";
+/// The condition that stands from the replacement of a lost topic until a person acknowledges the loss.
+pub const RECORDS_LOST: &str = "RecordsLost";
+/// Set to the id of the topic that took a lost one's place, ends the condition `RecordsLost`.
+pub const ACKNOWLEDGE_LOSS_ANNOTATION: &str = "weir.dev/acknowledge-loss";
+/// Set to a topic's id, lets it be adopted with settings by which the broker drops some of its records.
+pub const DROP_RECORDS_ANNOTATION: &str = "weir.dev/drop-records";
 /// Holds a resource under `Delete` until the ledger has its release.
 pub const FINALIZER: &str = "weir.dev/release";
 /// Set to `true`, lets a deleted resource go although Kafka cannot be told.
@@ -81,7 +89,8 @@ pub struct ManagedTopicSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 100))]
     pub config: BTreeMap<String, Scalar>,
-    /// Whether to take over a topic of this name that Weir did not make for this resource.
+    /// Whether to take over a topic of this name that Weir did not make for this resource. One that another
+    /// namespace has owned also needs an entry in the connection's handovers.
     #[serde(default)]
     pub adopt: bool,
     /// What deleting this resource does to the topic: Retain (the default) leaves it in place, Delete
@@ -92,8 +101,9 @@ pub struct ManagedTopicSpec {
     /// topics such as changelogs, where an empty one would pass for the real one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub create_once: bool,
-    /// Raising this number deletes the topic with all its records, without a grace period and whatever the
-    /// deletionPolicy, and makes it anew. A StreamApp does so for a Clear reset. It defaults to 0.
+    /// Raising this number deletes the topic with all its records once it is unused, and makes it anew. That
+    /// needs deletionPolicy Delete. A StreamApp's internal topics go at once and under either policy, which is how
+    /// a Clear reset empties them. It defaults to 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incarnation: Option<u64>,
 }
@@ -104,7 +114,7 @@ pub struct Retention {
     /// How long records are kept, such as 7d, or forever. By default the broker's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Limit<Duration>>,
-    /// How much each partition keeps, such as 10Gi, or forever. By default the broker's.
+    /// How much each partition keeps, such as 10Gi, or forever. By default the broker's, or forever if time is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<Limit<Size>>,
 }

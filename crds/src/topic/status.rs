@@ -15,6 +15,7 @@ pub struct ManagedTopicStatus {
     /// Ready: the topic is as declared. Owned: it exists and belongs to this resource.
     /// RetentionEffective: segments roll soon enough for the retention to hold.
     /// Durable: the loss of one broker loses no acknowledged record.
+    /// RecordsLost: the topic was lost and replaced, and nobody has acknowledged that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

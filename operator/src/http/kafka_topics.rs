@@ -8,6 +8,7 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use weir_crds::topic::KEEPING_KEYS;
 use weir_kafka::{
     Admin, TopicDescription,
     admin::{ConfigSource, Configs},
@@ -16,7 +17,11 @@ use weir_kafka::{
 use super::{Refusal, ask_kafka};
 use crate::context::Context;
 
-type Overrides = BTreeMap<String, String>;
+struct Settings {
+    overrides: BTreeMap<String, String>,
+    /// Those in force that decide what is kept, wherever they are set.
+    keeping: BTreeMap<&'static str, String>,
+}
 
 #[derive(Deserialize)]
 pub struct Selection {
@@ -41,7 +46,7 @@ fn describe(admin: &Admin, selection: &Selection) -> weir_kafka::Result<Value> {
     let described = admin.describe_topics(&names)?;
     let present: Vec<_> =
         described.iter().filter(|(_, topic)| matches!(topic, Ok(Some(_)))).map(|(name, _)| name).collect();
-    let mut configs = admin.describe_topic_configs_with(&present, overrides)?;
+    let mut configs = admin.describe_topic_configs_with(&present, settings)?;
     let rows = described.into_iter().filter_map(|(name, topic)| {
         let mut row = match topic.transpose()? {
             Ok(topic) => row(&topic, configs.remove(&name)?),
@@ -53,12 +58,14 @@ fn describe(admin: &Admin, selection: &Selection) -> weir_kafka::Result<Value> {
     Ok(rows.collect())
 }
 
-fn overrides(configs: Configs) -> Overrides {
+fn settings(configs: Configs) -> Settings {
+    let keeping =
+        KEEPING_KEYS.into_iter().filter_map(|key| Some((key, configs.get(key)?.value.clone()?))).collect();
     let own = configs.into_iter().filter(|(_, entry)| entry.source == ConfigSource::Topic);
-    own.filter_map(|(key, entry)| Some((key, entry.value?))).collect()
+    Settings { overrides: own.filter_map(|(key, entry)| Some((key, entry.value?))).collect(), keeping }
 }
 
-fn row(topic: &TopicDescription, config: weir_kafka::Result<Overrides>) -> Value {
+fn row(topic: &TopicDescription, config: weir_kafka::Result<Settings>) -> Value {
     let mut row = json!({
         "id": topic.id,
         "partitions": topic.partition_count(),
@@ -66,7 +73,10 @@ fn row(topic: &TopicDescription, config: weir_kafka::Result<Overrides>) -> Value
         "replicationFactor": topic.partitions.iter().map(|partition| partition.replicas.len()).min(),
     });
     match config {
-        Ok(config) => row["config"] = json!(config),
+        Ok(settings) => {
+            row["config"] = json!(settings.overrides);
+            row["keeping"] = json!(settings.keeping);
+        }
         Err(error) => row["error"] = error.to_string().into(),
     }
     row

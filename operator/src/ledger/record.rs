@@ -111,6 +111,9 @@ pub struct Claim {
     pub unproven: bool,
     #[serde(default)]
     pub incarnation: u64,
+    /// Of a `Cleared` claim: the topic goes only once it is unused, as a released one does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub when_unused: bool,
     /// The config keys that Weir has set, and resets once they are no longer declared.
     #[serde(default)]
     pub keys: BTreeSet<String>,

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use weir_plan::TopicId;
 
-use super::record::{Breaker, Claim, ClaimState, Deletion, DeletionState, Entry, Intent, Record};
+use super::record::{Breaker, Claim, ClaimState, Deletion, DeletionState, Entry, Intent, Owner, Record};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored<T> {
@@ -144,6 +144,12 @@ impl LedgerState {
     pub fn holder(&self, topic_id: TopicId) -> Option<&Stored<Claim>> {
         let live = self.claims(topic_id).filter(|claim| claim.record.state == ClaimState::Claimed);
         live.min_by_key(|claim| claim.since())
+    }
+
+    /// Whoever holds the topic, or else gave it up last in any installation, or else set out to make it.
+    pub fn last_owner(&self, topic_id: TopicId, topic: &str) -> Option<&Owner> {
+        let claim = self.holder(topic_id).or_else(|| self.claims(topic_id).max_by_key(|claim| claim.offset));
+        claim.map(|claim| &claim.record.owner).or(self.intent(topic).map(|intent| &intent.owner))
     }
 
     /// Another installation's record that keeps this one from treating the topic as its own. What the other

@@ -15,7 +15,7 @@ use weir_kafka::deploy::{Blocker, Host, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
 
 use super::{orders::Orders, versions::Versions};
-use crate::events::Events;
+use crate::{events::Events, topic::InternalTopics};
 
 const TOPIC_LOST: &str = "TopicLost";
 
@@ -26,6 +26,7 @@ pub type WantedTopic = (String, ManagedTopicSpec);
 pub struct TopicHost<'a> {
     pub orders: &'a Orders,
     pub events: &'a Events,
+    pub internal_topics: &'a InternalTopics,
     pub versions: &'a Versions<'a>,
     /// Filled as far as the attempt gets.
     pub wanted: BTreeMap<String, ManagedTopicSpec>,
@@ -55,7 +56,15 @@ impl Host for TopicHost<'_> {
         let mut awaited = Vec::new();
         for (planned, partitions) in topics {
             let (name, mut spec) = internal_topic(&self.orders.app, planned, *partitions);
-            spec.incarnation = incarnation(self.orders.topics.get(&name).map(AsRef::as_ref), clear);
+            let existing = self.orders.topics.get(&name).map(AsRef::as_ref);
+            // A user may have made a resource of this name for another topic.
+            let is_genuine = |it: &&ManagedTopic| {
+                it.topic_name() == planned.topic.name && it.spec.connection == spec.connection
+            };
+            if let Some(genuine) = existing.filter(is_genuine) {
+                self.internal_topics.insert(genuine);
+            }
+            spec.incarnation = incarnation(existing, clear);
             self.wanted.insert(name.clone(), spec.clone());
             spec.incarnation = spec.incarnation.max(clear);
             awaited.push((planned.topic.name.clone(), (name, spec)));
@@ -149,8 +158,11 @@ pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTo
     Err(match existing.and_then(current) {
         Some(refusal) if refusal.reason == TOPIC_LOST => lost(topic),
         Some(refusal) => {
-            let hint =
-                if refusal.message.contains("adopt") { " (for an app, internalTopics.adopt)" } else { "" };
+            let hint = if refusal.message.contains("spec.adopt") {
+                " (for an app, internalTopics.adopt)"
+            } else {
+                ""
+            };
             Blocker::new(
                 refusal.reason,
                 format!("topic {topic}, ManagedTopic {name}: {}{hint}", refusal.message),

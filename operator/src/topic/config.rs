@@ -78,6 +78,12 @@ mod tests {
         assert_eq!(declare(spec), Ok(want));
     }
 
+    #[test]
+    fn forever_is_not_cut_short_by_the_brokers_limit_by_size() {
+        let want = config(&[("retention.ms", "-1"), ("retention.bytes", "-1")]);
+        assert_eq!(declare(json!({"retention": {"time": "forever"}})), Ok(want));
+    }
+
     #[rstest]
     #[case(json!({"config": {"log.retention.hours": 1}}), "use retention.ms")]
     #[case(json!({"config": {"log.cleanup.policy": "compact"}}), "use cleanup.policy")]

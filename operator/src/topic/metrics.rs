@@ -2,6 +2,7 @@
 
 use prometheus::{IntCounterVec, IntGaugeVec, opts};
 use weir_crds::condition::{self, DURABLE};
+use weir_crds::topic::RECORDS_LOST;
 use weir_kafka::deploy::durability::Reason;
 
 use super::Site;
@@ -11,6 +12,7 @@ use crate::metrics::Metrics;
 pub struct TopicMetrics {
     topics: IntGaugeVec,
     not_durable: IntGaugeVec,
+    lost: IntGaugeVec,
     checks: IntCounterVec,
     changes: IntCounterVec,
 }
@@ -20,11 +22,14 @@ impl TopicMetrics {
         let topics = opts!("weir_topics", "ManagedTopics, by whether they are Ready");
         let not_durable =
             opts!("weir_topics_not_durable", "ManagedTopics and the ledger, by why they are not Durable");
+        let lost =
+            opts!("weir_topics_with_lost_records", "ManagedTopics with a loss that is not acknowledged");
         let checks = opts!("weir_topic_checks_total", "Times that a ManagedTopic was compared with Kafka");
         let changes = opts!("weir_topic_changes_total", "Changes to topics, by the reason of their event");
         Ok(Self {
             topics: metrics.register(IntGaugeVec::new(topics, &["connection", "ready"])?)?,
             not_durable: metrics.register(IntGaugeVec::new(not_durable, &["connection", "reason"])?)?,
+            lost: metrics.register(IntGaugeVec::new(lost, &["connection"])?)?,
             checks: metrics.register(IntCounterVec::new(checks, &["connection"])?)?,
             changes: metrics.register(IntCounterVec::new(changes, &["connection", "change"])?)?,
         })
@@ -37,6 +42,8 @@ impl TopicMetrics {
             self.topics.with_label_values(&[site.connection.as_str(), label]).set(count as i64);
         }
         let statuses = resources.iter().filter_map(|resource| resource.status.as_ref());
+        let lost = statuses.clone().filter(|status| condition::is_true(&status.conditions, RECORDS_LOST));
+        self.lost.with_label_values(&[&site.connection]).set(lost.count() as i64);
         let durable: Vec<_> =
             statuses.filter_map(|status| condition::find(&status.conditions, DURABLE)).collect();
         for reason in Reason::ALL {
@@ -56,6 +63,7 @@ impl TopicMetrics {
     }
 
     pub fn forget(&self, connection: &str) {
+        let _ = self.lost.remove_label_values(&[connection]);
         for label in ["true", "false"] {
             let _ = self.topics.remove_label_values(&[connection, label]);
         }

@@ -5,11 +5,13 @@
 //! a few requests to Kafka.
 
 mod apply;
-mod config;
+pub mod config;
 pub mod crd;
 mod disk;
 mod durability;
 mod forecast;
+mod internal;
+mod loss;
 mod metrics;
 mod observe;
 pub mod ownership;
@@ -37,8 +39,11 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use weir_crds::app::{StreamApp, UsedTopic};
-use weir_crds::topic::{ManagedTopic, SKIP_RELEASE_ANNOTATION};
+use weir_crds::topic::{
+    ACKNOWLEDGE_LOSS_ANNOTATION, DROP_RECORDS_ANNOTATION, ManagedTopic, SKIP_RELEASE_ANNOTATION,
+};
 
+pub use self::internal::InternalTopics;
 use self::metrics::TopicMetrics;
 pub use self::observe::partitions_of;
 pub use self::queue::Signal;
@@ -51,6 +56,9 @@ use crate::reaper::{self, Reports};
 use crate::scope::{Watch, reference};
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
+/// Those by which a person tells this controller something.
+const ANNOTATIONS: [&str; 3] =
+    [ACKNOWLEDGE_LOSS_ANNOTATION, DROP_RECORDS_ANNOTATION, SKIP_RELEASE_ANNOTATION];
 
 /// What the two threads of one connection share.
 pub struct Site {
@@ -171,7 +179,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 /// Labels, and the copy of the manifest that kubectl leaves in an annotation, would be a third of the cache.
 fn trim(resource: &mut ManagedTopic) {
     resource.metadata.labels = None;
-    resource.metadata.annotations.take_if(|annotations| !annotations.contains_key(SKIP_RELEASE_ANNOTATION));
+    let is_read = |key: &String| ANNOTATIONS.contains(&key.as_str());
+    resource.metadata.annotations.take_if(|annotations| !annotations.keys().any(is_read));
 }
 
 impl Dispatcher {
@@ -179,6 +188,9 @@ impl Dispatcher {
         let key = reference(resource);
         let gone =
             self.resources.get(&key).is_none_or(|current| current.metadata.uid != resource.metadata.uid);
+        if gone {
+            self.context.internal_topics.remove(resource);
+        }
         let site = self.site(&resource.spec.connection);
         site.tell(Signal::Changed(key));
         if gone {

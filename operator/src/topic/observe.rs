@@ -72,6 +72,12 @@ pub fn was_never_written(admin: &Admin, topic: &str, seen: &Seen) -> Result<bool
     Ok(admin.list_offsets(&partitions, OffsetSpec::HighWatermark)?.values().all(|end| *end == 0))
 }
 
+pub fn is_empty(admin: &Admin, topic: &str, seen: &Seen) -> Result<bool> {
+    let partitions: Vec<_> = partitions_of(topic, seen.partitions()).collect();
+    let starts = admin.list_offsets(&partitions, OffsetSpec::Start)?;
+    Ok(starts == admin.list_offsets(&partitions, OffsetSpec::HighWatermark)?)
+}
+
 /// The topics that the ledger gives to this installation and connection, as far as they exist.
 pub fn usage(site: &Site, admin: &Admin) -> Result<Usage> {
     let (ids, names): (HashSet<_>, Vec<_>) = site.ledger.read(|ledger| {

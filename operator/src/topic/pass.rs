@@ -1,12 +1,13 @@
 //! Takes a batch of resources through observe, plan and apply, until Kafka shows what was asked of it.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use weir_crds::topic::{Drift, ManagedTopic};
+use weir_crds::topic::{Drift, ManagedTopic, drops};
 use weir_kafka::Result;
 use weir_kafka::deploy::durability::Review;
 
@@ -14,7 +15,7 @@ use super::apply::{Applier, Change};
 use super::config::{self, Config};
 use super::disk::Disk;
 use super::observe::{self, Seen};
-use super::ownership::{self, Found, Ownership, World};
+use super::ownership::{self, Found, Ownership, Terms, World};
 use super::problem::{Problem, Reason};
 use super::queue::Key;
 use super::worker::Memory;
@@ -125,6 +126,15 @@ struct Pass<'a> {
     connection: &'a Connection,
     stateful_readers: HashMap<String, String>,
     reassigning: Option<BTreeSet<String>>,
+    /// By topic name, the resources that have owned a topic.
+    incumbents: OnceCell<HashMap<String, Owner>>,
+}
+
+/// What a resource would find in a topic that it takes over.
+#[derive(Default)]
+struct Contents {
+    untouched: bool,
+    drops: Option<String>,
 }
 
 /// Leaves a finding in each item. An error concerns all those that are not settled.
@@ -144,8 +154,13 @@ pub fn reconcile(site: &Site, connection: &Connection, items: &mut [Item]) -> Re
     }
     site.ledger.record(connection, |_| Vec::new())?;
     let broker = connection.admin.broker_defaults(&connection.cluster)?;
-    let mut pass =
-        Pass { site, connection, stateful_readers: site.planned(|topic| topic.stateful), reassigning: None };
+    let mut pass = Pass {
+        site,
+        connection,
+        stateful_readers: site.planned(|topic| topic.stateful),
+        reassigning: None,
+        incumbents: OnceCell::new(),
+    };
     let mut applier = Applier::new(site, connection, &broker);
     for pause in PAUSES_MS {
         let open: Vec<_> = items.iter_mut().filter(|item| !item.settled).collect();
@@ -170,9 +185,7 @@ impl Pass<'_> {
         for item in items {
             match topics.get(item.resource.topic_name()) {
                 Some(Ok(None)) if item.attempts.created => {}
-                Some(Ok(seen)) => {
-                    undecided.push((self.is_untouched(item, seen.as_ref())?, item, seen.as_ref()))
-                }
+                Some(Ok(seen)) => undecided.push((self.contents(item, seen.as_ref())?, item, seen.as_ref())),
                 Some(Err(error)) if error.is_not_found() => {}
                 Some(Err(error)) => item.settle(Finding::Unknown(error.clone().into())),
                 None => {}
@@ -181,14 +194,14 @@ impl Pass<'_> {
         let (mut changes, mut creating) = (Vec::new(), HashSet::new());
         for _ in 0..CLAIM_STEPS {
             let (mut records, mut claiming) = (Vec::new(), HashSet::new());
-            for (untouched, item, seen) in std::mem::take(&mut undecided) {
+            for (contents, item, seen) in std::mem::take(&mut undecided) {
                 // A younger resource of the same topic waits to see how the older one fares.
                 let name = item.resource.topic_name().to_owned();
                 if claiming.contains(&name) {
-                    undecided.push((untouched, item, seen));
+                    undecided.push((contents, item, seen));
                     continue;
                 }
-                match (self.site.ledger.read(|ledger| self.decide(item, seen, untouched, ledger))?, seen) {
+                match (self.site.ledger.read(|ledger| self.decide(item, seen, &contents, ledger))?, seen) {
                     (Ownership::Refused(problem), _) => item.settle(Finding::NotOwned(problem)),
                     (Ownership::Create, _) if creating.insert(name.clone()) => {
                         changes.push((item, Change::Create))
@@ -196,7 +209,7 @@ impl Pass<'_> {
                     (Ownership::Record(claim), _) => {
                         claiming.insert(name);
                         records.push(*claim);
-                        undecided.push((untouched, item, seen));
+                        undecided.push((contents, item, seen));
                     }
                     (Ownership::Owned(claim), Some(seen)) => {
                         let change = self.compare(item, seen, *claim);
@@ -208,13 +221,43 @@ impl Pass<'_> {
             if records.is_empty() {
                 break;
             }
-            let cleared = records.iter().any(|claim| claim.state == ClaimState::Cleared);
+            let cleared = self.site.ledger.read(|ledger| {
+                let was = |claim: &Claim| ledger.own_claim(claim.topic_id).map(|own| own.record.state);
+                records
+                    .iter()
+                    .any(|claim| [Some(claim.state), was(claim)].contains(&Some(ClaimState::Cleared)))
+            })?;
             self.site.ledger.record(self.connection, |_| records.into_iter().map(Record::Claim).collect())?;
             if cleared {
                 let _ = self.site.to_reaper.send(reaper::Signal::Look);
             }
         }
         Ok(changes)
+    }
+
+    fn contents(&self, item: &Item, seen: Option<&Seen>) -> Result<Contents> {
+        let Some(found) = seen else { return Ok(Contents::default()) };
+        let (untouched, name) = (self.is_untouched(item, seen)?, item.resource.topic_name());
+        let drops = drops(&found.effective, &item.declared);
+        // A topic whose offsets cannot be read may well hold records.
+        let is_at_risk = !untouched
+            && !drops.is_empty()
+            && !observe::is_empty(&self.connection.admin, name, found).unwrap_or(false);
+        Ok(Contents { untouched, drops: is_at_risk.then(|| drops.join("; ")) })
+    }
+
+    /// The ledger knows topics by id, so it says nothing of a name whose topic is lost or is being replaced.
+    fn incumbent(&self, resource: &ManagedTopic) -> Option<&Owner> {
+        let has_owned =
+            |it: &ManagedTopic| it.status.as_ref().is_some_and(|status| status.topic_id.is_some());
+        if has_owned(resource) {
+            return None;
+        }
+        let incumbents = self.incumbents.get_or_init(|| {
+            let owners = self.site.own_resources().into_iter().filter(|it| has_owned(it));
+            owners.map(|it| (it.topic_name().to_owned(), Owner::of(&it))).collect()
+        });
+        incumbents.get(resource.topic_name()).filter(|owner| !owner.has_name_of(&Owner::of(resource)))
     }
 
     /// It matters only for a topic that is found under an intent.
@@ -233,9 +276,20 @@ impl Pass<'_> {
         }
     }
 
-    fn decide(&self, item: &Item, seen: Option<&Seen>, untouched: bool, ledger: &LedgerState) -> Ownership {
+    fn decide(
+        &self,
+        item: &Item,
+        seen: Option<&Seen>,
+        contents: &Contents,
+        ledger: &LedgerState,
+    ) -> Ownership {
+        let (resource, rules, untouched) =
+            (&*item.resource, &self.connection.object.spec, contents.untouched);
+        let me = Owner::of(resource);
         let keys = seen.map(|seen| {
-            let recorded = ledger.own_claim(seen.id).map(|claim| &claim.record.keys);
+            // What an earlier owner set stays: a reset to the broker's retention could drop records.
+            let own = ledger.own_claim(seen.id).filter(|claim| claim.record.owner.has_name_of(&me));
+            let recorded = own.map(|claim| &claim.record.keys);
             config::managed_keys(&item.declared, recorded, &seen.overrides)
         });
         let found = seen.zip(keys.as_ref()).map(|(seen, keys)| Found { id: seen.id, untouched, keys });
@@ -244,7 +298,14 @@ impl Pass<'_> {
             resource.is_some_and(|resource| resource.metadata.uid.as_ref() == Some(&owner.uid))
         };
         let (cluster_uid, now) = (&self.site.context.cluster_uid, Timestamp::now().as_millisecond());
-        ownership::decide(&item.resource, found, &World { ledger, cluster_uid, now, exists: &exists })
+        let terms = Terms {
+            is_internal: self.site.context.internal_topics.contains(resource),
+            is_reserved: shape::is_reserved(rules, &me.namespace, resource.topic_name()),
+            is_handed_over: rules.hands_over(&me.namespace, resource.topic_name()),
+            incumbent: self.incumbent(resource),
+            drops: contents.drops.as_deref(),
+        };
+        ownership::decide(resource, found, &World { ledger, cluster_uid, now, exists: &exists, terms })
     }
 
     /// Compares an owned topic with its spec. What Weir will not do becomes a problem, and the rest a change.
@@ -254,6 +315,7 @@ impl Pass<'_> {
         let (now, resync) = (Instant::now(), self.site.settings().topic_resync);
         let (mut problems, mut waiting, mut grow_to, mut alter) = (Vec::new(), false, None, Vec::new());
 
+        problems.extend(ownership::refused_incarnation(&resource, &claim));
         let reader = self.stateful_readers.get(name).map(String::as_str);
         match (shape::growth(spec, seen.partitions(), reader), &item.attempts.growth) {
             (Ok(None), _) => {}

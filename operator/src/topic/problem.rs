@@ -14,6 +14,7 @@ pub enum Reason {
     CreationRefused,
     FewerPartitions,
     GrowthRefused,
+    IncarnationRefused,
     InvalidSpec,
     LimitExceeded,
     NameNotAllowed,
@@ -26,6 +27,7 @@ pub enum Reason {
     StatefulReader,
     TopicExists,
     TopicLost,
+    WouldDropRecords,
 }
 
 impl Reason {
@@ -47,6 +49,7 @@ impl Reason {
                 BeingDeleted
                     | Conflict
                     | ConnectionUnavailable
+                    | IncarnationRefused
                     | NotAuthorized
                     | NotEnoughBrokers
                     | ReleaseBlocked

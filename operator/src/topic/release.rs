@@ -56,12 +56,14 @@ fn record(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<()
         items.iter().filter_map(|item| Some((item.resource.uid()?, item.resource.clone()))).collect();
     let mut states = HashMap::new();
     site.ledger.record(connection, |ledger| {
-        let live =
-            ledger.own_claims().map(|claim| &claim.record).filter(|claim| claim.state == ClaimState::Claimed);
+        // A wipe that still waits ends here, and the policy decides.
+        let claims = ledger.own_claims().map(|claim| &claim.record);
+        let live = claims.filter(|claim| claim.state == ClaimState::Claimed || claim.when_unused);
         let released = live.filter_map(|claim| {
             let resource = leaving.get(&claim.owner.uid)?;
-            let allowed =
-                shape::check_name(&connection.object.spec, &claim.owner.namespace, &claim.topic).is_ok();
+            let (rules, namespace) = (&connection.object.spec, &claim.owner.namespace);
+            let allowed = shape::check_name(rules, namespace, &claim.topic).is_ok()
+                && !shape::is_reserved(rules, namespace, &claim.topic);
             let claim = ownership::release(resource, claim, allowed && !definition.being_deleted);
             states.insert(claim.owner.uid.clone(), claim.state);
             Some(Record::Claim(claim))

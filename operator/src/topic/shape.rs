@@ -40,6 +40,14 @@ pub fn check_name(connection: &KafkaConnectionSpec, namespace: &str, topic: &str
     ))
 }
 
+/// Such names are by custom those of a cluster's services, as `_schemas` is. A rule that allows every name does not
+/// cover them.
+pub fn is_reserved(connection: &KafkaConnectionSpec, namespace: &str, topic: &str) -> bool {
+    let rules = connection.namespaces.iter().flatten().filter(|rule| rule.name == namespace);
+    let mut prefixes = rules.flat_map(|rule| &rule.prefixes);
+    topic.starts_with('_') && !prefixes.any(|prefix| prefix.starts_with('_') && topic.starts_with(prefix))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shape {
     pub partitions: u32,

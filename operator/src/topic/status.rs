@@ -5,8 +5,8 @@ use weir_crds::DeletionPolicy;
 use weir_crds::condition::{self, DURABLE, READY};
 use weir_crds::topic::{Forecast, ManagedTopic, ManagedTopicStatus, OWNED, RETENTION_EFFECTIVE};
 
-use super::forecast;
 use super::pass::{Finding, Owned};
+use super::{forecast, loss};
 use crate::stalled;
 
 pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> ManagedTopicStatus {
@@ -65,7 +65,10 @@ pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> Man
     }
     stalled::follow_ready(&mut conditions, now);
     let topic_name = Some(resource.topic_name().to_owned());
-    ManagedTopicStatus { observed_generation: generation, conditions, topic_name, ..details }
+    let mut status =
+        ManagedTopicStatus { observed_generation: generation, conditions, topic_name, ..details };
+    loss::follow(resource, &mut status, now);
+    status
 }
 
 fn details(owned: &Owned, old: ManagedTopicStatus) -> ManagedTopicStatus {

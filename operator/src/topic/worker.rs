@@ -15,7 +15,7 @@ use super::metrics::TopicMetrics;
 use super::pass::{Finding, Item};
 use super::queue::{Key, Queue, Signal};
 use super::repairs::Repairs;
-use super::{Site, disk, durability, in_time, pass, release, write};
+use super::{ANNOTATIONS, Site, disk, durability, in_time, pass, release, write};
 use crate::scope::reference;
 
 /// Bounds both the memory that a pass takes and the wait of a change that comes during one.
@@ -39,7 +39,7 @@ struct Trigger {
     uid: Option<String>,
     generation: Option<i64>,
     deleting: bool,
-    skips_release: bool,
+    annotations: [Option<String>; ANNOTATIONS.len()],
 }
 
 impl Trigger {
@@ -48,7 +48,7 @@ impl Trigger {
             uid: resource.uid(),
             generation: resource.metadata.generation,
             deleting: resource.metadata.deletion_timestamp.is_some(),
-            skips_release: super::release::is_skipped(resource),
+            annotations: ANNOTATIONS.map(|key| resource.annotations().get(key).cloned()),
         }
     }
 }

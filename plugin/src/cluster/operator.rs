@@ -26,6 +26,8 @@ pub struct KafkaTopic {
     pub partitions: Option<u32>,
     pub replication_factor: Option<u32>,
     pub config: BTreeMap<String, String>,
+    /// The retention and cleanup policy in force, be they the topic's or the broker's.
+    pub keeping: BTreeMap<String, String>,
     /// Why the rest may be missing.
     pub error: Option<String>,
 }

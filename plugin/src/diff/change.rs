@@ -27,6 +27,7 @@ pub enum Fate {
     Skipped,
     Discarded,
     Deleted,
+    Dropped,
 }
 
 #[derive(Debug, Serialize)]
@@ -49,7 +50,7 @@ pub fn change(action: Action, kind: &'static str, name: impl ToString, effect: i
 
 impl Change {
     pub fn with(mut self, fate: Fate) -> Self {
-        self.loses_data |= matches!(fate, Fate::Skipped | Fate::Discarded | Fate::Deleted);
+        self.loses_data |= matches!(fate, Fate::Skipped | Fate::Discarded | Fate::Deleted | Fate::Dropped);
         self.fates.push(fate);
         self
     }

@@ -9,6 +9,7 @@ use weir_plan::{AppNames, Orders, Plan, PlannedTopic, StartAt, StorePlan, SubTop
 
 use super::{
     change::{Action, Change, Fate, change},
+    drops,
     foresee::{self, Facts, Part, Refusal},
     records,
 };
@@ -25,6 +26,7 @@ pub fn changes(app: &StreamApp, facts: &Facts) -> Result<Vec<Change>, Refusal> {
         both.records(),
         both.stores(),
         both.topics(),
+        both.drops(),
     ]
     .into_iter()
     .flatten()
@@ -239,6 +241,22 @@ impl Comparison<'_> {
             Some(if is_deleted { change.with(Fate::Deleted) } else { change })
         });
         changed.collect()
+    }
+
+    fn drops(&self) -> Vec<Change> {
+        let pairs = paired(self.old_plans().flat_map(own_topics), self.new_plans().flat_map(own_topics));
+        let lines = pairs.filter_map(|(topic, before, after)| {
+            let before =
+                before.and_then(|(_, old)| Some(drops::declared_by(self.facts.live.as_ref()?, old?)));
+            // Another cluster is not asked, so there the last declaration has to do.
+            let present = match topic.connection {
+                None => self.facts.keeping.get(&topic.name),
+                Some(_) => before.as_ref(),
+            };
+            let after = drops::declared_by(self.app, after?.1?);
+            drops::line(&topic_label(&topic), present?, &before.clone().unwrap_or_default(), &after)
+        });
+        lines.collect()
     }
 
     fn creation(&self, plan: &Plan, topic: &TopicRef, planned: Option<&PlannedTopic>) -> String {

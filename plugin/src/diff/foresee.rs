@@ -27,6 +27,8 @@ pub struct Facts {
     /// Of the topics that exist on the app's connection.
     pub partitions: BTreeMap<String, u32>,
     pub ids: BTreeMap<String, TopicId>,
+    /// The retention and cleanup policy in force.
+    pub keeping: BTreeMap<String, super::drops::Config>,
     /// By application id, for the topologies that run.
     pub figures: BTreeMap<String, Figures>,
     /// The `ManagedTopic`s in the same file, with their partitions.

@@ -2,6 +2,8 @@
 
 mod change;
 mod compare;
+mod declared;
+mod drops;
 mod figures;
 mod foresee;
 mod moves;
@@ -15,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use kube::{ResourceExt, api::PostParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use weir_crds::{app::StreamApp, connection::KafkaConnection, topic::ManagedTopic};
+use weir_crds::{app::StreamApp, connection::KafkaConnection};
 use weir_plan::AppNames;
 
 use self::{
@@ -53,8 +55,21 @@ struct Diff {
     refusal: Option<Refusal>,
 }
 
+/// Of a manifest that has no app.
+#[derive(Debug, Serialize)]
+struct TopicsDiff {
+    changes: Vec<Change>,
+}
+
 pub async fn run(flags: &Flags, args: &Args) -> Result<ExitCode> {
     let file = File::read(&args.filename)?;
+    let topics = declared::read(&file)?;
+    if !topics.is_empty() && file.objects("StreamApp")?.is_empty() {
+        let changes = declared::losses(&flags.connect().await?, &topics).await?;
+        let diff = TopicsDiff { changes };
+        args.output.format.print(&diff, topics_text)?;
+        return Ok((u8::from(!diff.changes.is_empty()) * DIFFERS).into());
+    }
     let written = file.app()?;
     let name = cli::resource_name(&written.name_any()).context("metadata.name")?;
     let mut cluster = flags.connect().await?;
@@ -72,7 +87,14 @@ pub async fn run(flags: &Flags, args: &Args) -> Result<ExitCode> {
         Some(refusal) => Err(refusal),
         None => compare::changes(&app, &facts(&cluster, &app, live.clone(), &file).await?),
     };
-    let (refusal, changes) = (foreseen.as_ref().err().cloned(), foreseen.unwrap_or_default());
+    let (refusal, mut changes) = (foreseen.as_ref().err().cloned(), foreseen.unwrap_or_default());
+    if refusal.is_none() {
+        // They may be another operator's, which is no reason to say nothing about the app.
+        match declared::losses(&cluster, &topics).await {
+            Ok(losses) => changes.extend(losses),
+            Err(error) => output::warn(format_args!("the manifest's topics are not compared: {error:#}")),
+        }
+    }
     let diff = Diff { namespace: cluster.namespace, name, exists: live.is_some(), changes, refusal };
     args.output.format.print(&diff, text)?;
     Ok(if diff.refusal.is_some() { FAILURE } else { u8::from(differs(&diff)) * DIFFERS }.into())
@@ -127,12 +149,13 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
         None => Vec::new(),
     };
     let connection = cli::resource_name(&app.spec.connection).context("spec.connection")?;
-    let (mut partitions, mut ids) = (BTreeMap::new(), BTreeMap::new());
+    let (mut partitions, mut ids, mut keeping) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     for topic in operator.topics(&connection, &foresee::topic_names(app)).await? {
         let count = topic
             .partitions
             .with_context(|| format!("{}: {}", topic.name, topic.error.unwrap_or_default()))?;
         ids.extend(topic.id.map(|id| (topic.name.clone(), id)));
+        keeping.insert(topic.name.clone(), topic.keeping);
         partitions.insert(topic.name, count);
     }
     let mut figures = BTreeMap::new();
@@ -147,14 +170,31 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
     let readable = cluster.connection(&connection).await.ok();
     let default_partitions = readable.map(|KafkaConnection { spec, .. }| spec.topic_defaults.partitions);
     let mut declared = BTreeMap::new();
-    for topic in file.objects("ManagedTopic")? {
-        let topic: ManagedTopic = serde_json::from_value(topic).context("a ManagedTopic in the manifest")?;
+    for topic in declared::read(file)? {
         declared.extend(
             (topic.spec.connection == connection)
                 .then(|| (topic.topic_name().to_owned(), topic.spec.partitions)),
         );
     }
-    Ok(Facts { live, deployments, partitions, ids, figures, declared, default_partitions })
+    Ok(Facts { live, deployments, partitions, ids, keeping, figures, declared, default_partitions })
+}
+
+fn row(change: &Change) -> [String; 3] {
+    let sign = match change.action {
+        Action::Add => '+',
+        Action::Change => '~',
+        Action::Remove => '-',
+        Action::Clear => '!',
+        Action::Keep => '=',
+    };
+    [format!("{sign} {}", change.kind), change.name.clone(), change.effect.clone()]
+}
+
+fn topics_text(diff: &TopicsDiff) -> String {
+    if diff.changes.is_empty() {
+        return "No records are dropped.\n".to_owned();
+    }
+    table([""; 3], diff.changes.iter().map(row))
 }
 
 fn text(diff: &Diff) -> String {
@@ -162,22 +202,12 @@ fn text(diff: &Diff) -> String {
     if let Some(Refusal { reason, message }) = &diff.refusal {
         return format!("{app} would be refused: {reason}: {}\n", plain(message));
     }
-    let row = |change: &Change| {
-        let sign = match change.action {
-            Action::Add => '+',
-            Action::Change => '~',
-            Action::Remove => '-',
-            Action::Clear => '!',
-            Action::Keep => '=',
-        };
-        [format!("{sign} {}", change.kind), change.name.clone(), change.effect.clone()]
-    };
-    let names = |is_deleted: bool| {
-        let lost =
-            diff.changes.iter().filter(|it| it.loses_data && it.fates.contains(&Fate::Deleted) == is_deleted);
+    let names = |fates: &[Fate]| {
+        let lost = diff.changes.iter().filter(|it| it.fates.iter().any(|fate| fates.contains(fate)));
         lost.map(|change| change.name.as_str()).collect::<Vec<_>>().join(", ")
     };
-    let (deleted, lost) = (names(true), names(false));
+    let (deleted, lost) = (names(&[Fate::Deleted]), names(&[Fate::Skipped, Fate::Discarded]));
+    let dropped = names(&[Fate::Dropped]);
     let mut verdict = match (differs(diff), diff.exists, deleted.is_empty()) {
         (false, ..) => format!("Nothing changes for the pipelines, topics or state of {app}.\n"),
         (_, false, true) => format!("{app} is a new app.\n"),
@@ -185,6 +215,7 @@ fn text(diff: &Diff) -> String {
         (_, _, false) => format!("This deletes the records of {deleted}.\n"),
     };
     verdict.extend((!lost.is_empty()).then(|| format!("This loses records that wait in {lost}.\n")));
+    verdict.extend((!dropped.is_empty()).then(|| format!("The broker would drop records of {dropped}.\n")));
     let shown = diff.changes.iter().filter(|change| differs(diff) || change.kind != "store");
     paragraphs([table([""; 3], shown.map(row)), verdict])
 }

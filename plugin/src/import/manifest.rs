@@ -108,10 +108,12 @@ pub fn managed_topic(source: &Source, target: &Target) -> Result<Value> {
     );
     let mut config = source.config.clone();
     config.retain(|key, _| !PASSING_KEYS.contains(&key.as_str()));
-    let retention = Retention {
-        time: take(&mut config, "retention.ms", |number| limit(number, Duration::from_millis)),
-        size: take(&mut config, "retention.bytes", |number| limit(number, Size::from_bytes)),
-    };
+    let size = take(&mut config, "retention.bytes", |number| limit(number, Size::from_bytes));
+    // Alone, `time: forever` would lift the broker's limit by size as well.
+    let time = take(&mut config, "retention.ms", |number| {
+        limit(number, Duration::from_millis).filter(|time| *time != Limit::Forever || size.is_some())
+    });
+    let retention = Retention { time, size };
     let roll = Roll {
         time: take(&mut config, "segment.ms", |number| amount(number).map(Duration::from_millis)),
         size: take(&mut config, "segment.bytes", |number| amount(number).map(Size::from_bytes)),

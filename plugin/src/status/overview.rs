@@ -14,7 +14,7 @@ use weir_crds::{
     connection::KafkaConnection,
     query::StreamQuery,
     reaper::REAPING,
-    topic::ManagedTopic,
+    topic::{ManagedTopic, RECORDS_LOST},
 };
 
 use crate::cluster::{APP_LABEL, Cluster, is_refusal};
@@ -98,9 +98,11 @@ impl AppSummary {
 fn faults(kind: &str, object: &DynamicObject) -> Option<NotReady> {
     let Readiness { ready, reason, message } = readiness(object);
     let reaper = conditions(&object.data["status"]["reaper"]);
-    let (reason, message) = match condition::find(&reaper, REAPING) {
+    let own = conditions(&object.data["status"]);
+    let (reason, message) = match (condition::find(&own, RECORDS_LOST), condition::find(&reaper, REAPING)) {
         _ if ready != Some(true) => (reason, message),
-        Some(held) if held.status == "False" => {
+        (Some(lost), _) => (RECORDS_LOST.to_owned(), lost.message.clone()),
+        (_, Some(held)) if held.status == "False" => {
             (held.reason.clone(), format!("the reaper: {}", held.message))
         }
         _ => return None,

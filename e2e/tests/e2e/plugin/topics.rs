@@ -174,3 +174,27 @@ fn orphans_are_listed_kept_deleted_and_let_past_the_breaker() -> Result<()> {
     assert_eq!(await_topics(1)?, [name(2)]);
     Ok(())
 }
+
+#[test]
+fn diff_shows_a_retention_that_is_shorter_than_the_one_in_force() -> Result<()> {
+    let sandbox = Sandbox::new("diff-drops")?;
+    let (plugin, operator) = (Plugin::new(&sandbox.name)?, sandbox.operator(&[])?);
+    let topic = format!("{}-orders", sandbox.name);
+    sandbox.kafka.create_topic(&topic, 1, &[("retention.ms", "2592000000")])?;
+    sandbox.await_ready("kafkaconnection", &sandbox.name)?;
+    let diff = |time: &str| {
+        let spec =
+            json!({"connection": "$NAME", "topicName": topic, "adopt": true, "retention": {"time": time}});
+        let manifest = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "ManagedTopic", "metadata": {"name": "a"}, "spec": spec});
+        plugin.run(
+            &format!("diff -f - --operator-address {}", operator.inspect_address()),
+            &manifest.to_string(),
+        )
+    };
+    says(
+        &diff("1h")?.exits(1)?.out,
+        &["! topic $NAME-orders drops records: retention.ms goes from 30d to 1h"],
+    )?;
+    says(&diff("60d")?.exits(0)?.out, &["No records are dropped"])?;
+    sandbox.kafka.delete_topic(&topic)
+}

@@ -13,7 +13,7 @@ use weir_e2e::{Record, broker::Broker, eventually, java::with_kafka_jars, proces
 use super::scene::{Scene, TOPIC, assert_says, deletable};
 
 #[test]
-fn stale_java_clients_are_named_and_their_topics_go_when_they_stop() -> Result<()> {
+fn stale_java_clients_are_named_and_only_the_topic_without_records_goes_by_itself() -> Result<()> {
     let scene = Scene::new("story")?;
     scene.configure(json!({"reaper": {"grace": "2s"}}))?;
     let _operator = scene.start()?;
@@ -28,13 +28,16 @@ fn stale_java_clients_are_named_and_their_topics_go_when_they_stop() -> Result<(
     java.arg(repository().join("e2e/twin/StaleClients.java"));
     java.args([scene.kafka.bootstrap(), &scene.topic("group"), &scene.topic("q17"), &scene.topic("q42")]);
     let mut clients = Process::spawn("stale-clients", &mut java)?;
-    assert_says(scene.orphan("q17", "Resurrected", "InUse")?.text("/message"), "producer id");
+    let written = scene.orphan("q17", "Resurrected", "HasRecords")?;
+    assert_says(written.text("/message"), "producer id");
     let read = scene.orphan("q42", "Resurrected", "InUse")?;
     assert_says(read.text("/message"), "client \"stale-consumer\" on host /");
     assert_says(read.text("/message"), &scene.topic("group"));
     scene.topics_stay(4)?;
 
     clients.kill()?;
+    scene.await_topics(3).and(scene.topics_stay(3))?;
+    scene.configure(json!({"reaper": {"delete": [written["topicId"]]}}))?;
     scene.await_topics(2)?;
     scene.ensure_intact("managed", &managed).and(scene.ensure_intact("foreign", &foreign))
 }

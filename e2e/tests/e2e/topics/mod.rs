@@ -2,6 +2,7 @@
 
 mod brakes;
 mod brokers_jvm;
+mod custody;
 mod deletion;
 mod durability_jvm;
 mod odd_brokers;

@@ -37,7 +37,7 @@ fn a_foreign_topic_is_untouched_until_it_is_adopted() -> Result<()> {
 }
 
 #[test]
-fn the_older_claim_wins_and_the_younger_takes_over_when_it_goes() -> Result<()> {
+fn the_older_claim_wins_and_the_younger_may_adopt_when_it_goes() -> Result<()> {
     let scene = Scene::new("conflict")?;
     let _operator = scene.start()?;
     let id = scene.filled("a", deletable())?;
@@ -49,6 +49,8 @@ fn the_older_claim_wins_and_the_younger_takes_over_when_it_goes() -> Result<()> 
     scene.declare("b", rival)?;
     scene.refused("b", "Conflict")?;
     scene.remove("a")?;
+    assert_says(&scene.refused("b", "TopicExists")?, "spec.adopt");
+    scene.edit("b", json!({"adopt": true}))?;
     assert_eq!(scene.ready("b")?, id);
     scene.topics_stay(1)?;
     scene.ensure_intact("a", &id)
@@ -117,16 +119,16 @@ fn a_lost_topic_is_made_again_unless_it_is_made_once() -> Result<()> {
 }
 
 #[test]
-fn raising_the_incarnation_replaces_the_topic_at_once_and_applying_it_does_not() -> Result<()> {
+fn raising_the_incarnation_replaces_the_topic_and_applying_it_does_not() -> Result<()> {
     let scene = Scene::new("clear")?;
-    scene.configure(json!({"reaper": {"grace": "1h", "interval": "1h"}}))?;
+    scene.configure(json!({"reaper": {"interval": "1h"}}))?;
     let _operator = scene.operator(&[])?;
     let first = scene.filled("a", json!({"partitions": 3, "createOnce": true}))?;
     scene.remove("a")?;
     scene.declare("a", json!({"partitions": 3, "createOnce": true, "incarnation": 4}))?;
     assert_eq!(scene.ready("a")?, first);
 
-    scene.edit("a", json!({"partitions": 2, "incarnation": 5}))?;
+    scene.edit("a", json!({"partitions": 2, "incarnation": 5, "deletionPolicy": "Delete"}))?;
     assert_ne!(scene.ready("a")?, first);
     assert_eq!(scene.kafka.end_offsets(&scene.topic("a"))?, [0, 0]);
     Ok(())

@@ -2,11 +2,17 @@
 //!
 //! The ledger has no compare-and-set, so a claim is written first and judged afterwards: the caller records
 //! what this returns, reads the ledger to its end, and asks again.
+//!
+//! Invariant: a topic changes owner only by the new owner's `adopt`, and namespace only by a handover as well.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 
-use weir_crds::topic::{ManagedTopic, OWNED};
-use weir_crds::{DeletionPolicy, condition};
+use kube::ResourceExt;
+use weir_crds::DeletionPolicy;
+use weir_crds::topic::{DROP_RECORDS_ANNOTATION, ManagedTopic};
 use weir_plan::TopicId;
 
 use super::problem::{Problem, Reason};
@@ -21,6 +27,22 @@ pub struct World<'a> {
     pub now: i64,
     /// Whether this very resource, by its UID, is still there.
     pub exists: &'a dyn Fn(&Owner) -> bool,
+    pub terms: Terms<'a>,
+}
+
+/// What is known about one resource, apart from the ledger.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    /// It is an app's changelog or repartition topic.
+    pub is_internal: bool,
+    /// Its topic's name is reserved. It may keep a topic that it has, but neither get nor delete one.
+    pub is_reserved: bool,
+    /// The connection's administrator lets it adopt the topic from another namespace.
+    pub is_handed_over: bool,
+    /// Another resource that has owned a topic of this name, and is still there.
+    pub incumbent: Option<&'a Owner>,
+    /// How its settings would make the broker drop records that the topic holds.
+    pub drops: Option<&'a str>,
 }
 
 /// The topic that bears the resource's name.
@@ -43,7 +65,8 @@ pub enum Ownership {
 
 pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> Ownership {
     let Some(found) = found else {
-        return lost(resource).map_or(Ownership::Create, Ownership::Refused);
+        let problem = lost(resource).or_else(|| bar_to_newcomer(resource, &world.terms));
+        return problem.map_or(Ownership::Create, Ownership::Refused);
     };
     let (ledger, me) = (world.ledger, Owner::of(resource));
     let own = ledger.own_claim(found.id).map(|claim| &claim.record);
@@ -66,21 +89,12 @@ pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> O
         );
         return refused(Reason::Conflict, message);
     }
-    if own.is_some_and(|own| own.state == ClaimState::Cleared) {
-        let message = "spec.incarnation was raised, so the reaper deletes the topic first; \
-                       if this lasts, see status.reaper of the KafkaConnection";
-        return refused(Reason::Recreating, message);
-    }
-
     let claim = match own {
-        Some(own) if own.state == ClaimState::Claimed && own.owner == me => {
-            let cleared = resource.spec.incarnation.unwrap_or(0) > own.incarnation;
-            Claim {
-                state: if cleared { ClaimState::Cleared } else { ClaimState::Claimed },
-                incarnation: own.incarnation,
-                since: own.since,
-                ..new_claim(resource, found, own.unproven, world)
-            }
+        Some(own) if own.state == ClaimState::Cleared && !(own.when_unused && own.owner.has_name_of(&me)) => {
+            return Ownership::Refused(recreating(own));
+        }
+        Some(own) if matches!(own.state, ClaimState::Claimed | ClaimState::Cleared) && own.owner == me => {
+            renewed(resource, found, own, world)
         }
         _ => match take(resource, found, own, world) {
             Ok(claim) => claim,
@@ -89,6 +103,9 @@ pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> O
     };
     if own != Some(&claim) {
         return Ownership::Record(Box::new(claim));
+    }
+    if claim.state == ClaimState::Cleared {
+        return Ownership::Refused(recreating(&claim));
     }
     // A reaper that read the ledger before this claim was in it may still send its request.
     if let Some(deleting) = ledger.deletion(found.id, DeletionState::Deleting) {
@@ -99,6 +116,51 @@ pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> O
         return refused(Reason::BeingDeleted, message);
     }
     Ownership::Owned(Box::new(claim))
+}
+
+/// The owner's claim as its spec now has it. A wipe that still waits is called off when the spec no longer asks.
+fn renewed(resource: &ManagedTopic, found: Found, own: &Claim, world: &World) -> Claim {
+    let claim = Claim {
+        incarnation: own.incarnation,
+        since: own.since,
+        ..new_claim(resource, found, own.unproven, world)
+    };
+    let is_internal = world.terms.is_internal;
+    if is_raised(resource, own) && (is_internal || claim.policy == DeletionPolicy::Delete) {
+        Claim { state: ClaimState::Cleared, when_unused: !is_internal, ..claim }
+    } else {
+        claim
+    }
+}
+
+fn is_raised(resource: &ManagedTopic, claim: &Claim) -> bool {
+    resource.spec.incarnation.unwrap_or(0) > claim.incarnation
+}
+
+/// Why the topic of a claim that stands is not replaced, although the spec asks for that.
+pub fn refused_incarnation(resource: &ManagedTopic, claim: &Claim) -> Option<Problem> {
+    let remedy = match resource.spec.deletion_policy {
+        DeletionPolicy::Retain => "set spec.deletionPolicy to Delete",
+        DeletionPolicy::Delete if claim.unproven => "set spec.adopt",
+        DeletionPolicy::Delete => "have its reserved name allowed in spec.namespaces of the KafkaConnection",
+    };
+    is_raised(resource, claim).then(|| {
+        let message = format!(
+            "spec.incarnation was raised, but the topic is retained; put it back to {}, or {remedy} to delete \
+             the topic with its records",
+            claim.incarnation
+        );
+        Problem::new(Reason::IncarnationRefused, message)
+    })
+}
+
+fn recreating(claim: &Claim) -> Problem {
+    let when = if claim.when_unused { "once it has been unused for the grace period" } else { "first" };
+    let message = format!(
+        "spec.incarnation was raised, so the reaper deletes the topic {when}; if this lasts, see status.reaper of \
+         the KafkaConnection"
+    );
+    Problem::new(Reason::Recreating, message)
 }
 
 /// The claim of a resource that does not hold the topic yet, if it has a right to one.
@@ -122,23 +184,28 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
         since: live.and_then(|live| live.since),
         ..new_claim(resource, found, unproven, world)
     };
-    if resource.spec.adopt {
-        return Ok(claim(false));
-    }
     let unrivalled = world.ledger.rival(found.id).is_none();
     let intent = world.ledger.intent(resource.topic_name());
     let ours = own.filter(|_| live.is_some() || unrivalled);
-    if let Some(ours) = ours {
-        let next_in_line = waits_in_conflict(resource) && ours.cluster_uid == world.cluster_uid;
-        if ours.owner.has_name_of(&me) || next_in_line {
-            return Ok(claim(ours.unproven));
-        }
-    } else if unrivalled && status_id(resource) == Some(found.id) {
+    if let Some(ours) = ours.filter(|ours| ours.owner.has_name_of(&me)) {
+        return Ok(claim(ours.unproven));
+    }
+    let is_unclaimed = ours.is_none() && unrivalled;
+    if is_unclaimed && status_id(resource) == Some(found.id) {
         // The ledger was lost, and the status still knows.
         return Ok(claim(false));
-    } else if unrivalled && intent.is_some_and(|intent| intent.owner.has_name_of(&me)) {
-        // An intent shows that Weir meant to make the topic, not that it did. Someone else may have been
-        // quicker, and records that are there already would be theirs.
+    }
+    if let Some(problem) = bar_to_newcomer(resource, &world.terms) {
+        return Err(problem);
+    }
+    if let Some(last) = world.ledger.last_owner(found.id, resource.topic_name()) {
+        check_handover(resource, last, world.terms.is_handed_over)?;
+    }
+    // An intent shows that Weir meant to make the topic, not that it did. Someone else may have been
+    // quicker, and records that are there already would be theirs.
+    let is_intended = is_unclaimed && intent.is_some_and(|intent| intent.owner.has_name_of(&me));
+    if resource.spec.adopt || is_intended {
+        check_drops(resource, found.id, world.terms.drops)?;
         return Ok(claim(!found.untouched));
     }
     let whose = match (ours, status_id(resource)) {
@@ -153,6 +220,43 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
     Err(Problem::new(Reason::TopicExists, message))
 }
 
+/// What keeps a resource that has never had a topic from getting one, even if nobody claims it.
+fn bar_to_newcomer(resource: &ManagedTopic, terms: &Terms) -> Option<Problem> {
+    if status_id(resource).is_some() {
+        return None;
+    }
+    if terms.is_reserved {
+        let message = "names that start with _ are reserved; choose another, or have the KafkaConnection's \
+                       spec.namespaces give this namespace a prefix that starts with _";
+        return Some(Problem::new(Reason::NameNotAllowed, message));
+    }
+    terms.incumbent.map(conflict)
+}
+
+fn check_handover(resource: &ManagedTopic, last: &Owner, is_handed_over: bool) -> Result<(), Problem> {
+    let (to, topic) = (resource.namespace().unwrap_or_default(), resource.topic_name());
+    if last.namespace == to || is_handed_over {
+        return Ok(());
+    }
+    let message = format!(
+        "the topic was last owned by {last}, and stays with that namespace; choose another name, or have \
+         {{to: {to}, prefixes: [{topic}]}} added to spec.handovers of the KafkaConnection and set spec.adopt"
+    );
+    Err(Problem::new(Reason::TopicExists, message))
+}
+
+fn check_drops(resource: &ManagedTopic, id: TopicId, drops: Option<&str>) -> Result<(), Problem> {
+    let is_confirmed = resource.annotations().get(DROP_RECORDS_ANNOTATION) == Some(&id.to_string());
+    let Some(drops) = drops.filter(|_| !is_confirmed) else { return Ok(()) };
+    let message = format!(
+        "taking the topic over would drop records that it holds: {drops}. Declare what it has now, or confirm: \
+         kubectl annotate managedtopic {} -n {} --overwrite {DROP_RECORDS_ANNOTATION}={id}",
+        resource.name_any(),
+        resource.namespace().unwrap_or_default()
+    );
+    Err(Problem::new(Reason::WouldDropRecords, message))
+}
+
 fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, world: &World) -> Claim {
     let unproven = unproven && !resource.spec.adopt;
     Claim {
@@ -162,10 +266,15 @@ fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, world: &Worl
         owner: Owner::of(resource),
         connection: resource.spec.connection.clone(),
         cluster_uid: world.cluster_uid.to_owned(),
-        policy: if unproven { DeletionPolicy::Retain } else { resource.spec.deletion_policy },
+        policy: if unproven || world.terms.is_reserved {
+            DeletionPolicy::Retain
+        } else {
+            resource.spec.deletion_policy
+        },
         unproven,
         // Only raising the number on a live resource deletes. Applying a manifest never does.
         incarnation: resource.spec.incarnation.unwrap_or(0),
+        when_unused: false,
         keys: found.keys.clone(),
         since: None,
     }
@@ -176,14 +285,26 @@ fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, world: &Worl
 pub fn release(resource: &ManagedTopic, claim: &Claim, may_delete: bool) -> Claim {
     let proven = !claim.unproven || resource.spec.adopt;
     if may_delete && proven && resource.spec.deletion_policy == DeletionPolicy::Delete {
-        Claim { state: ClaimState::Released, policy: DeletionPolicy::Delete, ..claim.clone() }
+        Claim {
+            state: ClaimState::Released,
+            policy: DeletionPolicy::Delete,
+            when_unused: false,
+            ..claim.clone()
+        }
     } else {
-        Claim { state: ClaimState::Retained, policy: DeletionPolicy::Retain, ..claim.clone() }
+        Claim {
+            state: ClaimState::Retained,
+            policy: DeletionPolicy::Retain,
+            when_unused: false,
+            ..claim.clone()
+        }
     }
 }
 
 fn conflict(holder: &Owner) -> Problem {
-    let message = format!("the topic belongs to {holder}; this resource takes over when that one is deleted");
+    let message = format!(
+        "the topic belongs to {holder}; choose another name, or delete that resource and set spec.adopt"
+    );
     Problem::new(Reason::Conflict, message)
 }
 
@@ -201,11 +322,6 @@ fn lost(resource: &ManagedTopic) -> Option<Problem> {
 
 fn status_id(resource: &ManagedTopic) -> Option<TopicId> {
     resource.status.as_ref()?.topic_id.as_ref()?.parse().ok()
-}
-
-fn waits_in_conflict(resource: &ManagedTopic) -> bool {
-    let owned = resource.status.as_ref().and_then(|status| condition::find(&status.conditions, OWNED));
-    owned.is_some_and(|owned| owned.reason == Reason::Conflict.name())
 }
 
 fn refused(reason: Reason, message: impl Into<String>) -> Ownership {
