@@ -11,6 +11,8 @@ use crate::pipeline::{CreateTopic, Expression, FlatMap, Format, Map};
 
 /// The condition that says that readers may subscribe to the query's topic.
 pub const TOPIC_READY: &str = "TopicReady";
+/// The condition that is false once the query has missed or skipped a record, until it is edited.
+pub const COMPLETE: &str = "Complete";
 /// Holds a query until no pod writes its topic any longer.
 pub const FINALIZER: &str = "weir.dev/stop-writers";
 
@@ -119,7 +121,8 @@ pub struct StreamQueryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// TopicReady: readers may subscribe. Ready: every task of the pipeline runs this spec.
+    /// TopicReady: readers may subscribe. Ready: every task of the pipeline runs this spec. Complete: no
+    /// record has been missed or skipped since this spec started.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -9,7 +9,7 @@ use crate::SecretKeyRef;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Auth {
-    /// SASL PLAIN. Without tls on the connection, the password crosses the network in the clear.
+    /// SASL PLAIN. It needs tls or allowCleartextPasswords on the connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plain: Option<PasswordAuth>,
     /// SASL SCRAM-SHA-256.

@@ -1,6 +1,7 @@
 //! `KafkaConnection`: how to reach one Kafka cluster, and what Weir may do there.
 
 mod auth;
+mod tenants;
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ pub use auth::{Auth, MutualTls, OAuth, PasswordAuth};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use tenants::{Access, Handover, NamespaceRule};
 
 use crate::condition::Condition;
 use crate::reaper::{ReaperSpec, ReaperStatus};
@@ -57,6 +59,10 @@ pub struct KafkaConnectionSpec {
         "[has(self.plain), has(self.scramSha256), has(self.scramSha512), has(self.oauth)].filter(x, x).size() <= 1"
     ).message("set at most one of plain, scramSha256, scramSha512 and oauth"))]
     pub auth: Option<Auth>,
+    /// Lets the operator and apps send a password, a client secret or a token without TLS: by plain or oauth
+    /// without tls, or to a registry or a token endpoint at an http:// URL. Otherwise such a login is refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_cleartext_passwords: bool,
     /// The registry of the apps that read or write Avro.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema_registry: Option<SchemaRegistry>,
@@ -64,9 +70,14 @@ pub struct KafkaConnectionSpec {
     /// guarantee are allowed; the Ready condition lists them when it refuses one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub client_config: BTreeMap<String, Scalar>,
-    /// Which namespaces may own which topic names. Without it, any namespace may own any name.
+    /// Which namespaces may own, read and write which topics, and use which application ids. Without it,
+    /// any namespace may use any name that is not reserved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Vec<NamespaceRule>>,
+    /// Lets a namespace adopt what is not its own: a topic or an app that another namespace has given up, or
+    /// the application id of a Kafka Streams application. Remove an entry once it has served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handovers: Vec<Handover>,
     /// Budgets. A topic that would exceed one is not created or grown.
     #[serde(default)]
     pub limits: Limits,
@@ -97,16 +108,6 @@ pub struct SchemaRegistry {
     /// Defaults to the system's roots.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca: Option<SecretKeyRef>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NamespaceRule {
-    /// The namespace.
-    pub name: String,
-    /// It may own the topics whose names start with one of these. Without any, it may own every name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub prefixes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -44,6 +44,9 @@ impl Pods {
     }
 
     fn deploy_weir(&mut self, app: &App<'_>, standbys: usize) -> Result<()> {
+        // The group has been seeded with offsets.
+        let handover = json!({"to": self.sandbox.name, "prefixes": [format!("{}-", app.id())]});
+        self.sandbox.apply_connection(&json!({"handovers": [handover]}))?;
         self.operator = Some(self.sandbox.operator(&[])?);
         let mut manifest = app.manifest();
         manifest["spec"]["replicas"] = self.replicas.into();

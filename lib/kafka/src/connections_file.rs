@@ -25,6 +25,16 @@ pub struct Connections {
     pub others: BTreeMap<String, ClientSettings>,
 }
 
+impl Connections {
+    /// For a file that a person wrote.
+    pub fn check_cleartext(&self) -> Result<()> {
+        self.own.check_cleartext().map_err(|error| error.context("own"))?;
+        self.others.iter().try_for_each(|(name, other)| {
+            other.check_cleartext().map_err(|error| error.context(format_args!("others.{name}")))
+        })
+    }
+}
+
 impl ConnectionsFile {
     /// Reads the file and the secrets that it points to; a relative path starts beside the file.
     /// After a rotation, the result differs from the last one.

@@ -64,6 +64,9 @@ pub struct ClientSettings<S = Secret> {
     /// The user's librdkafka keys, from `TUNING_KEYS`.
     #[serde(rename = "clientConfig", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tuning: BTreeMap<String, String>,
+    /// Never written: the operator checks a pod's settings before it gives them out.
+    #[serde(default, skip_serializing)]
+    pub allow_cleartext_passwords: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,7 +179,29 @@ impl<S> ClientSettings<S> {
             sasl,
             schema_registry,
             tuning: self.tuning,
+            allow_cleartext_passwords: self.allow_cleartext_passwords,
         })
+    }
+
+    /// Refuses a login that anyone on the network could read and use, unless that is allowed.
+    pub fn check_cleartext(&self) -> Result<()> {
+        let registry = self.schema_registry.as_ref().filter(|registry| !is_https(&registry.url));
+        let exposure = match (&self.sasl, &self.tls) {
+            _ if self.allow_cleartext_passwords => return Ok(()),
+            (Some(Sasl::Plain(_)), None) => "plain would send its password in the clear; set tls",
+            (Some(Sasl::Oauth(_)), None) => "oauth would send its token in the clear; set tls",
+            (Some(Sasl::Oauth(oauth)), _) if !is_https(&oauth.token_url) => {
+                "oauth would send its client secret in the clear; use an https:// tokenUrl"
+            }
+            _ if registry.is_some_and(|registry| registry.login.is_some() || registry.url.contains('@')) => {
+                "the schema registry's password would be sent in the clear; use an https:// url"
+            }
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "{exposure}, or set allowCleartextPasswords on the connection (see \"Passwords\" under Upgrading in CHANGELOG.md)"
+        );
+        Err(KafkaError::new(ErrorKind::Invalid, message))
     }
 }
 
@@ -184,7 +209,14 @@ impl ClientSettings {
     /// No TLS and no login. `bootstrap` is `host:port`, or several with commas between.
     pub fn plaintext(bootstrap: &str) -> Self {
         let bootstrap_servers = bootstrap.split(',').map(|server| server.trim().to_owned()).collect();
-        Self { bootstrap_servers, tls: None, sasl: None, schema_registry: None, tuning: BTreeMap::new() }
+        Self {
+            bootstrap_servers,
+            tls: None,
+            sasl: None,
+            schema_registry: None,
+            tuning: BTreeMap::new(),
+            allow_cleartext_passwords: false,
+        }
     }
 
     /// What every client starts from. It holds the secrets, so never log it.
@@ -269,6 +301,20 @@ impl ClientSettings {
     }
 }
 
+pub fn is_https(url: &str) -> bool {
+    url.split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("https"))
+}
+
+/// For messages: without a login or a query, which may hold a secret.
+pub fn public_url(url: &str) -> String {
+    let Some(mut url) = reqwest::Url::parse(url).ok().filter(reqwest::Url::has_host) else {
+        return "(an invalid URL)".to_owned();
+    };
+    let _ = (url.set_username(""), url.set_password(None));
+    url.set_query(None);
+    url.as_str().trim_end_matches('/').to_owned()
+}
+
 /// The certificates in `pem` and nothing else, or `None` if it has none.
 pub fn public_certificates(pem: &str) -> Option<String> {
     let certificates = X509::stack_from_pem(pem.as_bytes()).ok()?;
@@ -287,6 +333,7 @@ pub(crate) fn split_address(address: &str) -> Option<(&str, u16)> {
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
+    use serde_json::{Value, from_value, json};
 
     use super::*;
 
@@ -305,6 +352,41 @@ mod tests {
         let settings = tuned(key, value);
         assert!(settings.validate().unwrap_err().to_string().contains(key));
         assert_ne!(settings.client_config("test").get(key), Some(value));
+    }
+
+    fn login() -> Value {
+        json!({"username": "u", "password": "p"})
+    }
+
+    fn oauth(url: &str) -> Value {
+        json!({"oauth": {"tokenUrl": url, "clientId": "u", "clientSecret": "p"}})
+    }
+
+    #[rstest]
+    #[case::plain(json!({"sasl": {"plain": login()}}), true)]
+    #[case::plain_under_tls(json!({"tls": {}, "sasl": {"plain": login()}}), false)]
+    #[case::scram(json!({"sasl": {"scramSha512": login()}}), false)]
+    #[case::a_token(json!({"sasl": oauth("https://idp")}), true)]
+    #[case::a_client_secret(json!({"tls": {}, "sasl": oauth("HTTP://idp")}), true)]
+    #[case::oauth_under_tls(json!({"tls": {}, "sasl": oauth("https://idp")}), false)]
+    #[case::a_registry_login(json!({"tls": {}, "schemaRegistry": {"url": "http://r", "login": login()}}), true)]
+    #[case::a_login_in_the_url(json!({"schemaRegistry": {"url": "http://u:p@r"}}), true)]
+    #[case::a_registry_under_tls(json!({"schemaRegistry": {"url": "https://r", "login": login()}}), false)]
+    #[case::an_open_registry(json!({"schemaRegistry": {"url": "http://r"}}), false)]
+    fn a_secret_goes_in_the_clear_only_where_allowed(#[case] mut settings: Value, #[case] exposed: bool) {
+        let is_refused = |settings: &Value| {
+            from_value::<ClientSettings<String>>(settings.clone()).unwrap().check_cleartext().is_err()
+        };
+        settings["bootstrapServers"] = json!([]);
+        assert_eq!(is_refused(&settings), exposed);
+        settings["allowCleartextPasswords"] = true.into();
+        assert!(!is_refused(&settings));
+    }
+
+    #[test]
+    fn a_url_is_shown_without_its_secrets() {
+        assert_eq!(public_url("https://user:word@registry:8081/api?key=word"), "https://registry:8081/api");
+        assert_eq!(public_url("user:word@registry"), "(an invalid URL)");
     }
 
     #[test]

@@ -60,6 +60,7 @@ pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<Cli
         sasl: None,
         schema_registry: None,
         tuning: spec.client_config.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
+        allow_cleartext_passwords: spec.allow_cleartext_passwords,
     };
     if let Some(tls) = &spec.tls {
         settings.tls = Some(Tls { ca: read_ca(&tls.ca)?, identity: None });
@@ -71,6 +72,10 @@ pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<Cli
     let named = with_login(&settings, spec.auth.as_ref())
         .map_err(|problem| invalid(format!("spec.auth: {problem}")))?;
     let settings = named.resolve(|key| value(secrets, &key))?;
+    // The operator never calls the registry.
+    ClientSettings { schema_registry: None, ..settings.clone() }
+        .check_cleartext()
+        .map_err(|error| invalid(format!("spec.auth: {error}")))?;
     settings.validate().map_err(|error| invalid(error.to_string()))?;
     Ok(settings)
 }
@@ -80,10 +85,10 @@ pub fn for_pod(
     auth: Option<&Auth>,
     secrets: &Path,
 ) -> Result<ClientSettings<PathBuf>, String> {
-    with_login(operator, auth)?.resolve(|key| {
-        check_names(&key)?;
-        Ok(secrets.join(key.secret).join(key.key))
-    })
+    let settings = with_login(operator, auth)?
+        .resolve(|key| check_names(&key).map(|()| secrets.join(key.secret).join(key.key)))?;
+    settings.check_cleartext().map_err(|error| error.to_string())?;
+    Ok(settings)
 }
 
 /// The public part of `base`, with `auth` as its only login.
@@ -122,6 +127,7 @@ fn with_login(base: &ClientSettings, auth: Option<&Auth>) -> Result<ClientSettin
             login: auth.schema_registry.map(login),
         }),
         tuning: base.tuning.clone(),
+        allow_cleartext_passwords: base.allow_cleartext_passwords,
     })
 }
 
@@ -179,7 +185,7 @@ mod tests {
     }
 
     fn pod(auth: Value) -> Result<Value, String> {
-        let spec = json!({"bootstrapServers": [], "auth": {"plain": login("weir", "password")}});
+        let spec = json!({"bootstrapServers": [], "auth": {"scramSha256": login("weir", "password")}});
         let auth: Option<Auth> = from_value(auth).unwrap();
         for_pod(&operator(spec, b"word").unwrap(), auth.as_ref(), Path::new("/secrets"))
             .map(|settings| json!(settings))
@@ -195,9 +201,22 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_connection_that_allows_cleartext_does_so_for_the_operator_and_for_pods() {
+        let mut spec = json!({"bootstrapServers": [], "auth": {"plain": login("weir", "password")}});
+        assert!(operator(spec.clone(), b"word").unwrap_err().message.contains("allowCleartextPasswords"));
+
+        spec["allowCleartextPasswords"] = true.into();
+        let auth: Auth = from_value(json!({"plain": login("shop", "password")})).unwrap();
+        let settings = for_pod(&operator(spec, b"word").unwrap(), Some(&auth), Path::new("/s")).unwrap();
+        let sasl = json!({"plain": {"username": "shop", "password": "/s/shop/password"}});
+        assert_eq!(json!(settings), json!({"bootstrapServers": ["kafka:9092"], "sasl": sasl}));
+    }
+
     #[rstest]
     #[case::a_path(json!({"plain": login("shop", "../other")}), "cannot name")]
     #[case::two_mechanisms(json!({"plain": login("a", "k"), "scramSha256": login("a", "k")}), "at most one")]
+    #[case::a_password_in_the_clear(json!({"plain": login("a", "k")}), "allowCleartextPasswords")]
     #[case::a_certificate_without_tls(json!({"mtls": {"secret": "shop"}}), "needs spec.tls")]
     fn bad_credentials_are_refused(#[case] auth: Value, #[case] complaint: &str) {
         assert!(pod(auth).unwrap_err().contains(complaint));

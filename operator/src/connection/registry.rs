@@ -86,6 +86,18 @@ impl Connections {
         self.0.lock().entries.get(name).map(|entry| entry.object.clone())
     }
 
+    /// The same, or why there is none.
+    pub fn known(&self, name: &str) -> Result<Arc<KafkaConnection>, Unavailable> {
+        Ok(self.0.lock().entry(name)?.object.clone())
+    }
+
+    #[cfg(test)]
+    pub fn of(objects: impl IntoIterator<Item = KafkaConnection>) -> Self {
+        let connections = Self::default();
+        connections.load(objects.into_iter().map(Arc::new).collect());
+        connections
+    }
+
     /// Every present name, and then each name whose spec, availability, brokers or epoch changed.
     pub fn changes(&self) -> BoxStream<'static, String> {
         let (sender, changes) = mpsc::unbounded();

@@ -11,15 +11,16 @@ use std::{
 };
 
 use kube::runtime::reflector::ObjectRef;
-use weir_crds::{query::StreamQuery, topic::ManagedTopic};
+use weir_crds::{connection::Access, query::StreamQuery, topic::ManagedTopic};
 use weir_kafka::deploy::Blocker;
 use weir_plan::{
-    Ordinal, QueryId, QueryPlan,
+    Ordinal, QueryId, QueryPlan, TopicRef,
     control::{ControlRecord, ControlState, Deployment, QueryRecord},
     handover::awaiting_release,
 };
 
 use super::{
+    access::Tenant,
     handle::Shared,
     moves::Round,
     orders::Orders,
@@ -185,6 +186,11 @@ impl Dispatcher {
                 "the app does not allow the connection {connection}; add it to the app's spec.queries.otherConnections"
             );
             return blocked(Fate::Stop, Blocker::new("ConnectionNotAllowed", message));
+        }
+        let tenant = Tenant { app: &round.orders.app, connections: &round.services.connections };
+        let topic = TopicRef { name: query.spec.to.topic.clone(), connection: Some(connection.clone()) };
+        if let Err(refusal) = tenant.check(Access::Write, &topic) {
+            return blocked(if refusal.stops { Fate::Stop } else { Fate::Keep }, refusal.blocker);
         }
         let plan = match compile(&mut self.compiled, id, query, deployment, connection, &app.connection) {
             Ok(plan) => plan,

@@ -14,11 +14,12 @@ use weir_kafka::{
     deploy::{self, Blocker, Claim, Session},
 };
 use weir_plan::{
-    TaskId, TopicId,
+    Plan, TaskId, TopicId,
     control::{ControlState, Owner},
 };
 
 use super::{
+    access::Tenant,
     dispatch::{Dispatcher, publish},
     edit::EditWatch,
     fleet::{Expectations, Fleet},
@@ -48,8 +49,8 @@ pub fn run(shared: &Shared) {
 
 /// The outcome of the last attempt to deploy, and when to make another.
 struct Deployed {
-    /// The generation of the spec, and the versions of the `ManagedTopic`s.
-    from: (Option<i64>, Vec<Option<String>>),
+    /// The generation of the spec, the versions of the `ManagedTopic`s, and the generations of the connections.
+    from: (Option<i64>, Vec<Option<String>>, Vec<Option<i64>>),
     again_at: Instant,
     outcome: Result<(), Blocker>,
     topics: BTreeMap<String, ManagedTopicSpec>,
@@ -69,6 +70,8 @@ struct Driver<'a> {
     deployed: Option<Deployed>,
     edit: EditWatch,
     group_checked: bool,
+    /// Why the plan in force may not run.
+    forbidden: Option<Blocker>,
     keeper: Option<GroupKeeper>,
     mover: Mover,
     dispatcher: Dispatcher,
@@ -88,6 +91,7 @@ impl<'a> Driver<'a> {
             deployed: None,
             edit: EditWatch::default(),
             group_checked: false,
+            forbidden: None,
             keeper: None,
             mover: Mover::default(),
             dispatcher: Dispatcher::default(),
@@ -227,9 +231,13 @@ impl<'a> Driver<'a> {
     fn deploy(&mut self, orders: &Orders) -> Result<(), Blocker> {
         let Some(session) = &mut self.session else { return Ok(()) };
         let (services, now) = (&self.shared.services, Instant::now());
+        let spec = &orders.app.spec;
+        let sinks = spec.pipelines.iter().filter_map(|pipeline| pipeline.to.as_ref()?.connection.as_ref());
+        let connections = sinks.chain([&spec.connection]);
         let from = (
             orders.app.metadata.generation,
             orders.topics.values().map(|topic| topic.resource_version()).collect(),
+            connections.map(|name| services.connections.object(name)?.metadata.generation).collect(),
         );
         let fleet = {
             let mut fleet = self.shared.fleet.lock();
@@ -239,19 +247,39 @@ impl<'a> Driver<'a> {
         let is_pinned = orders.app.spec.sidecar.image.is_some();
         let versions = Versions { app_name: &orders.app.name_any(), fleet: &fleet, is_pinned };
         if self.deployed.as_ref().is_none_or(|last| last.from != from || last.again_at <= now) {
-            let mut host =
-                TopicHost { orders, events: &services.events, versions: &versions, wanted: BTreeMap::new() };
+            let mut host = TopicHost {
+                orders,
+                events: &services.events,
+                internal_topics: &services.internal_topics,
+                versions: &versions,
+                wanted: BTreeMap::new(),
+            };
             let checked = if self.group_checked { Ok(()) } else { deploy::check_group_is_idle(session) };
             self.group_checked = checked.is_ok();
+            session.handed_over = is_handed_over(orders);
+            let tenant = Tenant { app: &orders.app, connections: &services.connections };
+            let may_run = |plan: &Plan| tenant.check_plan(plan).map_err(|refusal| refusal.blocker);
             let outcome = checked
                 .and_then(|()| deploy::restore_offsets(session))
-                .and_then(|()| deploy::deploy(session, &orders.app.spec, &mut host));
+                .and_then(|()| deploy::deploy(session, spec, &mut host, may_run));
+            match session.state.deployment.as_ref().map_or(Ok(()), |it| tenant.check_plan(&it.plan)) {
+                Err(refusal) if refusal.stops => self.forbidden = Some(refusal.blocker),
+                // A check that could not be made lifts nothing.
+                Err(refusal) if !refusal.is_verdict() => {}
+                _ => self.forbidden = None,
+            }
             let (settings, now) = (&services.settings, Instant::now());
             let (outcome, pause) = match outcome {
                 Ok(progress) => (Ok(()), self.edit.note(progress, from.0, settings, now)),
                 Err(blocker) => (Err(blocker), settings.app_retry_interval),
             };
             self.deployed = Some(Deployed { from, again_at: now + pause, outcome, topics: host.wanted });
+        }
+        if let Some(Blocker { reason, message }) = self.forbidden.clone() {
+            session.stop_all_tasks(None)?;
+            // The offsets must outlast the stop.
+            self.keep_group()?;
+            return Err(Blocker::new(reason, format!("the tasks are stopped, since {message}")));
         }
         // The first plan comes before any pod, and an image can go back after a plan.
         let in_force = session.state.deployment.as_ref();
@@ -281,11 +309,13 @@ impl<'a> Driver<'a> {
     fn wind_up(&mut self, orders: &Orders) -> Result<(), Blocker> {
         let Some(session) = self.session.as_mut().filter(|_| !self.wound_up) else { return Ok(()) };
         self.keeper = None;
+        session.confirm_owner()?;
         session.stop_all_tasks(None)?;
         // Without a deployment the app never committed, and whatever the group holds is not its own.
         if session.state.deployment.is_some() {
             deploy::save_offsets(session)?;
             if orders.policy == DeletionPolicy::Delete {
+                session.confirm_owner()?;
                 session.admin.delete_group(&session.names().group())?;
             }
         }
@@ -317,7 +347,9 @@ impl<'a> Driver<'a> {
 
     fn may_start(&self) -> bool {
         let ready = |state: &ControlState| state.deployment.is_some() && state.saved_offsets.is_empty();
-        self.group_checked && self.session.as_ref().is_some_and(|session| ready(&session.state))
+        self.group_checked
+            && self.forbidden.is_none()
+            && self.session.as_ref().is_some_and(|session| ready(&session.state))
     }
 
     fn publish(&self, orders: &Orders, summary: Outlook, blocker: Option<Blocker>) {
@@ -366,6 +398,12 @@ impl<'a> Driver<'a> {
     }
 }
 
+fn is_handed_over(orders: &Orders) -> bool {
+    let (namespace, name) =
+        (orders.app.namespace().unwrap_or_default(), format!("{}-", orders.app.application_id()));
+    orders.kafka.as_ref().is_ok_and(|kafka| kafka.object.spec.hands_over(&namespace, &name))
+}
+
 fn claim(orders: &Orders, installation: &str) -> Claim {
     let app = &orders.app;
     let (namespace, name) = (app.namespace().unwrap_or_default(), app.name_any());
@@ -375,6 +413,7 @@ fn claim(orders: &Orders, installation: &str) -> Claim {
         application_id: app.application_id(),
         owner: Owner::Operator { installation: installation.to_owned(), namespace, name },
         adopt: app.spec.internal_topics.adopt && !orders.wind_up,
+        handed_over: is_handed_over(orders),
         ordinals: orders.peak_replicas().max(app.spec.replicas),
         reset_sequence: ran.or(app.spec.reset.as_ref().map(|reset| reset.sequence)).unwrap_or(0),
     }

@@ -24,12 +24,14 @@ use super::{
     poll::{poll, poll_queries},
     settings::Settings,
 };
-use crate::events::Events;
+use crate::{connection::Connections, events::Events, topic::InternalTopics};
 
 /// What all drivers use.
 pub struct Services {
     pub settings: Settings,
     pub installation: String,
+    pub connections: Connections,
+    pub internal_topics: Arc<InternalTopics>,
     pub http: reqwest::Client,
     pub events: Events,
     pub metrics: PlacementMetrics,

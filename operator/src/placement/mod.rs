@@ -9,6 +9,7 @@
 //! It runs outside reconcile, because a move has to take milliseconds and must not queue behind the
 //! API server. It wakes for a release, a pod event, a changed report or new orders.
 
+mod access;
 mod assign;
 mod balance;
 

@@ -3,6 +3,7 @@
 //! The app's placement driver admits a query, writes it to the control topic and says how it stands.
 //! This controller does what that takes in Kubernetes.
 
+mod complete;
 mod plan;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};

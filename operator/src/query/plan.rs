@@ -10,6 +10,7 @@ use weir_crds::{
 };
 use weir_kafka::deploy::Blocker;
 
+use super::complete;
 use crate::{
     placement::{QueryOutlook, STARTING, digest, owned_by},
     scope::SHARD_LABEL,
@@ -92,7 +93,10 @@ impl Seen<'_> {
         let generation = self.query.metadata.generation;
         let mut status = StreamQueryStatus { observed_generation: generation, ..previous.clone() };
         status.connection = self.topic.map(|topic| topic.spec.connection.clone());
-        if let Some(progress) = self.outlook().and_then(|outlook| outlook.progress.clone()) {
+        let progress = self.outlook().and_then(|outlook| outlook.progress.clone());
+        let figures = progress.as_ref().map(|progress| (&*progress.starting_offsets, progress.failed));
+        complete::follow(&mut status, figures, self.now);
+        if let Some(progress) = progress {
             (status.matched, status.failed) = (Some(progress.matched), Some(progress.failed));
             (status.starting_offsets, status.failure) = (progress.starting_offsets, progress.failure);
         }

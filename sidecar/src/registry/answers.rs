@@ -65,7 +65,7 @@ impl Answers {
         let mut pending = match entry.map(|entry| &entry.state) {
             Some(State::Settled(reply)) => return (reply.clone().map_err(Into::into), false),
             Some(State::Unknown(cause)) if !is_due => {
-                return (Err(FormatError::Invalid(cause.clone())), false);
+                return (Err(Miss::UnknownId(cause.clone()).into()), false);
             }
             Some(State::Waiting(pending)) => pending.clone(),
             Some(State::Unknown(_)) | None => Pending {

@@ -12,7 +12,7 @@ use reqwest::{Certificate, StatusCode, Url, blocking, header::CONTENT_TYPE};
 use schema_registry_converter::schema_registry_common::{RawError, RawRegisteredSchema};
 use serde_json::json;
 use weir_engine::format::{FormatError, RegisteredSchema, SchemaRegistry};
-use weir_kafka::settings::SchemaRegistrySettings;
+use weir_kafka::settings::{SchemaRegistrySettings, is_https, public_url};
 
 use super::{Miss, Question, Reply};
 
@@ -58,7 +58,8 @@ impl From<reqwest::Error> for CallError {
 impl Client {
     /// Sends nothing yet. Like every call on the result, it must not run on an async thread.
     pub fn new(settings: &SchemaRegistrySettings, timeout: Duration) -> anyhow::Result<Self> {
-        let mut http = blocking::Client::builder().timeout(timeout);
+        // No redirect may take a login or a schema out of TLS.
+        let mut http = blocking::Client::builder().timeout(timeout).https_only(is_https(&settings.url));
         if let Some(ca) = &settings.ca {
             let roots =
                 Certificate::from_pem_bundle(ca.as_bytes()).context("the Schema Registry's CA is not PEM")?;
@@ -71,7 +72,7 @@ impl Client {
     }
 
     pub(super) fn call(&self, question: &Question) -> Reply {
-        let url = &self.settings.url;
+        let url = public_url(&self.settings.url);
         let reply = match question {
             Question::ById { id, subject } => self.read_by_id(*id, subject),
             Question::Latest { subject } => {
@@ -171,17 +172,34 @@ impl Client {
         }
         let response = request.send()?;
         match response.status() {
-            status if status.is_success() => Ok(response.json()?),
+            status if status.is_success() => response.json().map_err(|error| {
+                tracing::warn!(
+                    "the Schema Registry's answer cannot be read: {}",
+                    weir_engine::printable(&CallError::from(error).to_string())
+                );
+                CallError::Other("its answer is not a schema [see the sidecar's log]".to_owned())
+            }),
             status => {
                 let error = response.json::<RawError>().ok();
-                let words = error.as_ref().map_or("with no cause".to_owned(), |error| format!("({error})"));
-                Err(CallError::Refused { status, code: error.map(|error| error.error_code), words })
+                // The body may repeat the request, so only the log gets it. A 404 is an ordinary answer.
+                let is_logged = status != StatusCode::NOT_FOUND;
+                if let Some(error) = error.as_ref().filter(|_| is_logged) {
+                    tracing::warn!(%status, "the Schema Registry says: {}", weir_engine::printable(&error.to_string()));
+                }
+                let code = error.map(|error| error.error_code);
+                let hint = if is_logged { " [see the sidecar's log]" } else { "" };
+                let words =
+                    code.map_or("with no cause".to_owned(), |code| format!("with the code {code}{hint}"));
+                Err(CallError::Refused { status, code, words })
             }
         }
     }
 
     fn failed(&self, action: &dyn std::fmt::Display, error: &CallError) -> Miss {
-        Miss::Failed(format!("cannot {action} at the Schema Registry {}: {error}", self.settings.url))
+        Miss::Failed(format!(
+            "cannot {action} at the Schema Registry {}: {error}",
+            public_url(&self.settings.url)
+        ))
     }
 }
 

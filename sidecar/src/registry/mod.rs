@@ -8,7 +8,10 @@ use std::fmt;
 
 pub use background::Background;
 pub use client::Client;
-use weir_engine::format::{FormatError, RegisteredSchema};
+use weir_engine::{
+    Cause,
+    format::{FormatError, RegisteredSchema},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Question {
@@ -20,7 +23,7 @@ enum Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ById { id, .. } => write!(f, "read schema {id}"),
+            Self::ById { subject, .. } => write!(f, "read the schema of a record of {subject}"),
             Self::Latest { subject } => write!(f, "read the subject {subject}"),
             Self::Register { subject, .. } => write!(f, "register a schema for {subject}"),
         }
@@ -42,7 +45,12 @@ type Reply = Result<RegisteredSchema, Miss>;
 impl From<Miss> for FormatError {
     fn from(miss: Miss) -> Self {
         match miss {
-            Miss::UnknownId(cause) | Miss::NotAvro(cause) => Self::Invalid(cause),
+            // The id is four bytes of a record that may not be Avro.
+            Miss::UnknownId(cause) => Self::Invalid(Cause::new(
+                "the Schema Registry has no schema with the record's id: {}",
+                [Cause::private(cause)],
+            )),
+            Miss::NotAvro(cause) => Self::Invalid(Cause::public(cause)),
             Miss::Failed(cause) => Self::Unavailable(cause),
         }
     }

@@ -102,6 +102,8 @@ impl Standalone {
             application_id: self.application_id.clone(),
             owner: Owner::Standalone,
             adopt,
+            // It acts with its own login, so the ACLs decide.
+            handed_over: true,
             ordinals: 1,
             reset_sequence: self.spec.reset.as_ref().map_or(0, |reset| reset.sequence),
         };
@@ -122,7 +124,7 @@ impl Standalone {
         deploy::check_group_is_idle(&session).map_err(end)?;
         deploy::restore_offsets(&mut session).map_err(end)?;
         self.blocked_at = None;
-        match deploy::deploy(&mut session, &self.spec, &mut maker) {
+        match deploy::deploy(&mut session, &self.spec, &mut maker, |_| Ok(())) {
             Err(blocker)
                 if session.state.deployment.is_some() && TASKS_TELL.contains(&blocker.reason.as_str()) =>
             {

@@ -1,4 +1,4 @@
-//! Makes the topics of an app that has no operator. Of one that exists, it only ever lifts a changelog's retention.
+//! Makes the topics of an app that has no operator. Of one that exists, it only ever lifts an internal topic's retention.
 
 use std::{
     collections::BTreeSet,
@@ -20,7 +20,7 @@ use weir_kafka::{
         specs,
     },
 };
-use weir_plan::{PlannedTopic, TopicRole, control::PinnedTopic};
+use weir_plan::{PlannedTopic, control::PinnedTopic};
 
 use crate::facts::{Clusters, RETENTION, has_retention};
 
@@ -93,11 +93,9 @@ impl TopicMaker<'_> {
         .into())
     }
 
-    /// An earlier release, or Kafka Streams, left it to the broker's clock to expire a changelog.
+    /// An earlier release, or Kafka Streams, left it to the broker to expire a changelog or a repartition topic.
     fn end_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), Blocker> {
-        let trimmed = |planned: &&PlannedTopic| {
-            planned.role == TopicRole::Changelog && planned.config.contains_key(RETENTION[0])
-        };
+        let trimmed = |planned: &&PlannedTopic| planned.config.contains_key(RETENTION[0]);
         let names: Vec<_> = topics.filter(trimmed).map(|planned| &planned.topic.name).collect();
         let mut configs = all(self.clusters.own.describe_topic_configs(&names)?)?;
         configs.retain(|_, configs| has_retention(configs));

@@ -10,6 +10,11 @@ use weir_e2e::{eventually, load::records, process::output_of, sidecar::Launch, w
 
 use super::{APP, Counter};
 
+fn hand_over(app: &Counter) -> Result<()> {
+    let handover = json!({"to": app.sandbox.name, "prefixes": [format!("{}-", app.id())]});
+    app.sandbox.apply_connection(&json!({"handovers": [handover]}))
+}
+
 #[test]
 fn a_wrong_app_is_told_why_and_the_last_good_plan_keeps_running() -> Result<()> {
     let app = Counter::new("refusals", 1, &[])?;
@@ -47,6 +52,10 @@ fn a_wrong_app_is_told_why_and_the_last_good_plan_keeps_running() -> Result<()> 
     app.sandbox.delete("service", APP)?;
     app.settled()?;
     let engine = app.incarnation(0)?;
+
+    let mut moved = app.manifest(&json!({}));
+    moved["spec"]["pipelines"][0]["topology"] = "audit".into();
+    assert!(format!("{:#}", app.sandbox.apply(&moved).unwrap_err()).contains("give it a new name too"));
 
     app.apply(&json!({"pod": {"containers": [{"name": "web", "imgae": "web"}]}}))?;
     assert!(app.stopped_by("ObjectRefused")?.contains("imgae"));
@@ -98,6 +107,8 @@ fn a_takeover_names_what_does_not_fit_and_then_keeps_the_offsets() -> Result<()>
     assert!(app.stopped_by("OffsetsExist")?.contains("internalTopics.adopt"));
 
     app.edit(&json!({"internalTopics": {"adopt": true}}))?;
+    assert!(app.stopped_by("OffsetsExist")?.contains("spec.handovers"));
+    hand_over(&app)?;
     assert!(app.stopped_by("TakeoverRefused")?.contains(&format!("{changelog} does not exist")));
     kafka.create_topic(&changelog, 3, &[])?;
     let misfit = format!("{changelog} has 3 partitions, and the plan needs 2");
@@ -140,6 +151,8 @@ fn an_app_that_ran_on_a_laptop_moves_into_pods_only_when_it_is_adopted() -> Resu
     let mut adopting = app.manifest(&json!({"internalTopics": {"adopt": true}}));
     adopting["spec"]["pipelines"][0]["to"]["create"].take();
     app.sandbox.apply(&adopting)?;
+    assert!(app.stopped_by("ApplicationIdTaken")?.contains("spec.handovers"));
+    hand_over(&app)?;
     app.settled()?;
     app.counts_on()?;
 

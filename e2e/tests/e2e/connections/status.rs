@@ -67,6 +67,39 @@ fn a_wrong_spec_is_refused_by_name_and_a_corrected_one_works() -> Result<()> {
 }
 
 #[test]
+fn a_password_goes_in_the_clear_only_where_the_connection_allows_it() -> Result<()> {
+    let sandbox = Sandbox::new("cleartext")?;
+    let (name, _operator) = (&sandbox.name, sandbox.operator(ATTENTIVE)?);
+    let data = json!({"password": "word"});
+    sandbox.apply(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "weir"}, "stringData": data}),
+    )?;
+    let login = json!({"username": "weir", "password": {"secret": "weir", "key": "password"}});
+    sandbox.apply_connection(&json!({"auth": {"plain": login}}))?;
+    let ready = sandbox.await_reason(KIND, name, "Ready", "InvalidSpec")?;
+    assert!(ready.text("/message").contains("allowCleartextPasswords"), "{}", ready.0);
+
+    // The app has no Avro and no pods, so nothing calls the registry.
+    let registry = TcpListener::bind("127.0.0.1:0")?;
+    let mut spec = json!({"schemaRegistry": {"url": format!("http://{}", registry.local_addr()?)}});
+    sandbox.apply_connection(&spec)?;
+    let (input, output) = (format!("{name}-in"), format!("{name}-out"));
+    sandbox.kafka.create_topic(&input, 1, &[])?;
+    sandbox.apply(&json!({"kind": "StreamApp", "metadata": {"name": "app"}, "spec": {
+        "applicationId": name, "replicas": 0,
+        "credentials": [{"connection": name, "schemaRegistry": login}],
+        "pipelines": [{"name": "copy", "from": {"topic": input}, "to": {"topic": output, "create": {}}}],
+    }}))?;
+    let ready = sandbox.await_reason("streamapp", "app", "Ready", "InvalidCredentials")?;
+    assert!(ready.text("/message").contains("allowCleartextPasswords"), "{}", ready.0);
+    assert!(sandbox.find("statefulset", "app")?.is_none());
+
+    spec["allowCleartextPasswords"] = true.into();
+    sandbox.apply_connection(&spec)?;
+    sandbox.await_reason("streamapp", "app", "Ready", "ScaledToZero").map(drop)
+}
+
+#[test]
 fn a_cluster_that_never_answers_delays_nothing_on_another() -> Result<()> {
     let silent = TcpListener::bind("127.0.0.1:0")?;
     let sandbox = Sandbox::new("connection")?;

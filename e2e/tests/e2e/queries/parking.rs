@@ -31,6 +31,7 @@ fn a_query_that_fails_or_costs_too_much_leaves_the_others_running_in_the_same_se
         failing["status"]["startingOffsets"],
         json!([{"topic": host.input, "partition": 0, "offset": 1}])
     );
+    assert_eq!(failing.condition("Complete")?["reason"], "RecordsSkipped");
     assert!(host.stopped_by("costly", "TooCostly")?.contains("offset 1 "));
 
     host.sandbox.patch(
@@ -39,6 +40,7 @@ fn a_query_that_fails_or_costs_too_much_leaves_the_others_running_in_the_same_se
         &json!({"spec": {"steps": [{"map": {"value": "value.n"}}]}}),
     )?;
     assert_eq!(host.ready("costly")?["status"]["startingOffsets"][0]["offset"], 3);
+    host.sandbox.await_reason("streamquery", "costly", "Complete", "NoneMissed")?;
     host.send(&[r#"{"n":3}"#])?;
     host.await_matches("costly", &["3"])?;
     host.sandbox.delete("streamquery", "failing")?;
@@ -120,6 +122,8 @@ fn a_query_whose_topic_is_deleted_by_hand_is_parked_alone_until_the_topic_is_mad
         ensure!(query["status"]["startingOffsets"][0]["offset"] == 2, "its status is {}", query["status"]);
         query.ensure_ready()
     })?;
+    host.sandbox.await_reason("streamquery", "lost", "Complete", "RecordsMissed")?;
+    host.sandbox.await_reason("streamquery", "good", "Complete", "NoneMissed")?;
     host.send(&["3"])?;
     host.await_matches("lost", &["3"])
 }

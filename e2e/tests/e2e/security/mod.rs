@@ -3,6 +3,7 @@
 mod logins;
 mod refusals;
 mod rotation;
+mod tenants;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};

@@ -30,13 +30,16 @@ const PASSING: [&str; 4] = ["CreatingTopics", "CheckingVersions", "KafkaUnreacha
 /// Writes nothing if the deployment in force is the right one. If it fails, that one stays in force.
 /// After a reset, and after some edits, every grant has ended, and the caller gives new ones.
 ///
+/// `may_run` sees the plan before anything is made, moved or stopped for it.
+///
 /// While it returns progress, the edit needs further attempts. During a drain, the old plan is still in force.
 pub fn deploy(
     session: &mut Session,
     spec: &StreamAppSpec,
     host: &mut dyn Host,
+    may_run: impl Fn(&Plan) -> Result<(), Blocker>,
 ) -> Result<Option<Progress>, Blocker> {
-    if let Err(blocker) = (Attempt { session, spec, host }).run() {
+    if let Err(blocker) = (Attempt { session, spec, host }).run(may_run) {
         if !PASSING.contains(&blocker.reason.as_str()) && !session.broken {
             edits::go_on_alone(session)?;
         }
@@ -52,12 +55,13 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn run(&mut self) -> Result<(), Blocker> {
+    fn run(&mut self, may_run: impl Fn(&Plan) -> Result<(), Blocker>) -> Result<(), Blocker> {
         let reset = self.due_reset()?;
         let (reset, kept) = (reset.as_ref(), self.kept(reset.as_ref()));
         let previous = kept.as_ref().map(|kept| &kept.plan);
-        let draft =
-            self.draft(weir_plan::compile(self.spec, &self.session.application_id, previous)?, reset)?;
+        let plan = weir_plan::compile(self.spec, &self.session.application_id, previous)?;
+        may_run(&plan)?;
+        let draft = self.draft(plan, reset)?;
         let (Some(kept), Some(edit)) = (&kept, &draft.edit) else {
             return self.put_in_force(draft, reset);
         };

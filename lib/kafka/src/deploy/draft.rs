@@ -51,9 +51,12 @@ impl Attempt<'_> {
         let rebound = |topic: &str| reset.is_some_and(|reset| reset::moves(reset, topic));
         let mut pins = bind::pin_inputs(&plan, &found, &pinned, rebound);
         let layout = bind::layout(&plan, &pins, &pinned)?;
+        // A reset is no way round this: it would move the offsets of whoever has the group.
+        if running.is_none() && !self.host.has_run() {
+            takeover::check_group_is_free(self.session, self.spec.internal_topics.adopt)?;
+        }
         if running.is_none() && clearing(reset).is_none() {
-            let may_go_on = self.spec.internal_topics.adopt || self.host.has_run();
-            takeover::check_leftovers(self.session, may_go_on, &plan, &layout)?;
+            takeover::check_leftovers(self.session, &plan, &layout)?;
         }
         let cleared = edit.as_ref().map(|edit| edit.cleared.stores.clone()).unwrap_or_default();
         if let Some(kept) = &kept {

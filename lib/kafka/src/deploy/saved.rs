@@ -1,7 +1,8 @@
 //! Keeps a deleted app's offsets in its control topic, since those of an empty group expire.
 //!
 //! The copy fits the state only while nobody else has run under the app's id, as Kafka Streams does after a
-//! hand-back. So it never replaces an offset that the group has, and is void once a changelog has grown.
+//! hand-back. So it never replaces an offset that the group has, and is void once a changelog, or a sink that
+//! the app made, has grown.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{Admin, CommittedOffset, OffsetSpec, TopicPartition, admin::all};
 
-/// An entry with this partition, which no topic has, holds the sum of a changelog's end offsets.
+/// An entry with this partition, which no topic has, holds the sum of a changelog's or a sink's end offsets.
 const WHOLE_CHANGELOG: u32 = u32::MAX;
 
 /// No task may be granted. The group stays as it is.
@@ -38,7 +39,14 @@ pub fn save_offsets(session: &mut Session) -> Result<(), Blocker> {
     let mut changelogs = Vec::new();
     if let Some(deployment) = &session.state.deployment {
         let plan = &deployment.plan;
-        let planned = plan.topics.iter().filter(|planned| planned.role == TopicRole::Changelog);
+        // Topologies stop and start one by one, so a sink that they share grows without any other application.
+        let is_alone =
+            plan.topologies.is_empty() && plan.subtopologies.iter().all(|part| part.id.topology.is_none());
+        let planned = plan.topics.iter().filter(|planned| match planned.role {
+            TopicRole::Changelog => true,
+            TopicRole::Created => is_alone && planned.topic.connection.is_none(),
+            TopicRole::External | TopicRole::Repartition => false,
+        });
         let names = planned.map(|planned| planned.topic.name.as_str());
         changelogs.extend(names.filter(|name| !bind::sources(plan).any(|source| source.topic == *name)));
     }

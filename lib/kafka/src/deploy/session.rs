@@ -18,7 +18,7 @@ use crate::{
     control::{ControlReader, ControlWriter},
 };
 
-const READ_TIMEOUT: Duration = Duration::from_secs(15);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
 
@@ -28,6 +28,8 @@ pub struct Claim {
     pub owner: Owner,
     /// Takes the topic from another owner.
     pub adopt: bool,
+    /// Whoever administers the cluster lets it adopt the id from outside its own namespace.
+    pub handed_over: bool,
     /// How many ordinals the app has or ever had, for all that is known outside the topic.
     pub ordinals: u32,
     /// The reset that counts as done for a new owner. One that comes with a new app has nothing of
@@ -39,6 +41,9 @@ pub struct Session {
     pub settings: ClientSettings,
     pub admin: Admin,
     pub application_id: String,
+    owner: Owner,
+    /// As in the claim.
+    pub handed_over: bool,
     /// Only what the reader has seen committed, so that no step builds on a write that failed.
     pub state: ControlState,
     reader: ControlReader,
@@ -68,6 +73,8 @@ impl Session {
             settings,
             admin,
             application_id,
+            owner: claim.owner.clone(),
+            handed_over: claim.handed_over,
             state,
             reader,
             writer,
@@ -115,7 +122,21 @@ impl Session {
         if self.reader.poll(timeout)? {
             self.state = self.reader.state()?.clone();
         }
-        Ok(())
+        self.check_still_owner()
+    }
+
+    /// Call it before a deletion. No transaction covers that, so a writer that was fenced would not notice.
+    pub fn confirm_owner(&mut self) -> Result<(), Blocker> {
+        self.state = self.reader.catch_up(&self.admin, READ_TIMEOUT)?.clone();
+        self.check_still_owner()
+    }
+
+    fn check_still_owner(&mut self) -> Result<(), Blocker> {
+        let Some(other) = self.state.owner.as_ref().filter(|owner| **owner != self.owner) else {
+            return Ok(());
+        };
+        self.broken = true;
+        Err(taken(other, "choose another applicationId"))
     }
 
     pub fn commit(&mut self, records: &[ControlRecord]) -> Result<(), Blocker> {
@@ -169,14 +190,73 @@ impl Session {
 }
 
 fn check_owner(state: &ControlState, claim: &Claim) -> Result<(), Blocker> {
-    let other = match &state.owner {
-        Some(owner) if *owner == claim.owner || claim.adopt => return Ok(()),
-        None => return Ok(()),
-        Some(Owner::Standalone) => "a `weir-sidecar run -f`".to_owned(),
-        Some(Owner::Operator { installation, namespace, name }) => {
+    let Some(other) = state.owner.as_ref().filter(|owner| **owner != claim.owner) else { return Ok(()) };
+    let is_neighbour = matches!(
+        (other, &claim.owner),
+        (Owner::Operator { namespace: theirs, .. }, Owner::Operator { namespace: ours, .. }) if theirs == ours
+    );
+    let may_adopt = is_neighbour || claim.handed_over;
+    if claim.adopt && may_adopt {
+        return Ok(());
+    }
+    let how = how_to_adopt(&claim.application_id, may_adopt);
+    Err(taken(other, &format!("choose another applicationId, or stop that app and {how}")))
+}
+
+pub fn how_to_adopt(application_id: &str, may_adopt: bool) -> String {
+    if may_adopt {
+        return "set internalTopics.adopt".to_owned();
+    }
+    format!(
+        "set internalTopics.adopt, and have the prefix {application_id}- given to this namespace in spec.handovers of \
+         the KafkaConnection (see \"Tenants\" under Upgrading in CHANGELOG.md)"
+    )
+}
+
+fn taken(by: &Owner, remedy: &str) -> Blocker {
+    let other = match by {
+        Owner::Standalone => "a `weir-sidecar run -f`".to_owned(),
+        Owner::Operator { installation, namespace, name } => {
             format!("the StreamApp {namespace}/{name} of the installation {installation}")
         }
     };
-    let remedy = "choose another applicationId, or stop that app and set internalTopics.adopt";
-    Err(Blocker::new("ApplicationIdTaken", format!("the control topic belongs to {other}; {remedy}")))
+    Blocker::new("ApplicationIdTaken", format!("the control topic belongs to {other}; {remedy}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn app(namespace: &str, name: &str) -> Owner {
+        Owner::Operator { installation: "weir".into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    #[rstest]
+    #[case::its_own(app("shop", "new"), false, false, true)]
+    #[case::a_neighbours(app("shop", "old"), false, false, false)]
+    #[case::a_neighbours_adopted(app("shop", "old"), true, false, true)]
+    #[case::another_namespaces_adopted(app("bank", "new"), true, false, false)]
+    #[case::another_namespaces_handed_over(app("bank", "new"), false, true, false)]
+    #[case::another_namespaces_with_both(app("bank", "new"), true, true, true)]
+    #[case::a_laptops_adopted(Owner::Standalone, true, false, false)]
+    #[case::a_laptops_with_both(Owner::Standalone, true, true, true)]
+    fn an_id_comes_from_outside_the_namespace_only_by_a_handover_and_adopt(
+        #[case] owner: Owner,
+        #[case] adopt: bool,
+        #[case] handed_over: bool,
+        #[case] succeeds: bool,
+    ) {
+        let state = ControlState { owner: Some(owner), ..Default::default() };
+        let claim = Claim {
+            application_id: "id".to_owned(),
+            owner: app("shop", "new"),
+            adopt,
+            handed_over,
+            ordinals: 1,
+            reset_sequence: 0,
+        };
+        assert_eq!(check_owner(&state, &claim).is_ok(), succeeds);
+    }
 }

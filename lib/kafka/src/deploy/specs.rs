@@ -31,6 +31,10 @@ pub fn internal(internal: &InternalTopics, planned: &PlannedTopic, partitions: u
         // A trim frees only whole segments, and by default one spans a week.
         config.entry("segment.ms".to_owned()).or_insert_with(|| "86400000".into());
     }
+    if planned.role == TopicRole::Repartition {
+        // Its reader trims it. The broker's `log.retention.bytes` would delete unread records.
+        config.insert("retention.bytes".to_owned(), "-1".into());
+    }
     ManagedTopicSpec {
         partitions: Some(partitions),
         replication_factor: internal.replication_factor,
@@ -50,5 +54,24 @@ pub fn created(planned: &PlannedTopic) -> ManagedTopicSpec {
         roll: create.roll,
         config: create.config,
         ..Default::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+    use weir_crds::{app::StreamAppSpec, topic::declared_config};
+
+    use super::*;
+
+    #[test]
+    fn the_broker_expires_nothing_of_a_repartition_topic() {
+        let steps = json!([{"map": {"key": "value"}}, {"count": {"store": "s"}}]);
+        let pipeline = json!({"name": "p", "from": {"topic": "in"}, "steps": steps, "to": {"topic": "out"}});
+        let spec: StreamAppSpec = from_value(json!({"pipelines": [pipeline]})).unwrap();
+        let plan = weir_plan::compile(&spec, "app", None).unwrap();
+        let planned = plan.topics.iter().find(|planned| planned.role == TopicRole::Repartition).unwrap();
+        let config = declared_config(&internal(&spec.internal_topics, planned, 1)).unwrap();
+        assert_eq!([&config["retention.ms"], &config["retention.bytes"]], ["-1", "-1"]);
     }
 }

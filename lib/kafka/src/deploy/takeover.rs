@@ -3,7 +3,10 @@
 use crate::{GroupKeeper, OffsetSpec, TopicPartition, admin::all};
 use weir_plan::{Layout, Plan};
 
-use super::{Blocker, session::Session};
+use super::{
+    Blocker,
+    session::{Session, how_to_adopt},
+};
 
 const START_OVER: &str = "or start over with a higher reset.sequence and reset.state: Clear";
 
@@ -23,23 +26,21 @@ pub fn group_in_use(group: &str, by: &str) -> Blocker {
     Blocker::new("GroupInUse", format!("the consumer group {group} has live members ({by}); {remedy}"))
 }
 
+/// Kafka does not say whose an idle group is, and an app that has it can reset and delete it.
+pub fn check_group_is_free(session: &Session, adopt: bool) -> Result<(), Blocker> {
+    let group = session.names().group();
+    if adopt && session.handed_over || session.admin.group_offsets(&group)?.is_empty() {
+        return Ok(());
+    }
+    let how = how_to_adopt(&group, session.handed_over);
+    let remedy = format!("choose another applicationId, or to go on from them {how}");
+    Err(Blocker::new("OffsetsExist", format!("the consumer group {group} has offsets; {remedy}")))
+}
+
 /// Call it before any changelog is made, since an empty one would hide that the real one is missing.
-pub fn check_leftovers(
-    session: &Session,
-    may_go_on: bool,
-    plan: &Plan,
-    layout: &Layout,
-) -> Result<(), Blocker> {
+pub fn check_leftovers(session: &Session, plan: &Plan, layout: &Layout) -> Result<(), Blocker> {
     let (admin, group) = (&session.admin, session.names().group());
     let offsets = admin.group_offsets(&group)?;
-    if !offsets.is_empty() && !may_go_on {
-        let remedy = "set internalTopics.adopt to go on from them, or choose another applicationId";
-        return Err(Blocker::new(
-            "OffsetsExist",
-            format!("the consumer group {group} has offsets; {remedy}"),
-        ));
-    }
-
     let names: Vec<_> = layout.internal_partitions.keys().collect();
     let found = all(admin.describe_topics(&names)?)?;
     let count = |topic: &str| Some(found.get(topic)?.as_ref()?.partition_count());

@@ -132,7 +132,8 @@ fn a_reader_ends_the_transaction_of_a_dead_writer() {
 fn a_fence_finishes_the_commit_that_a_pod_has_offered_and_no_later_one() {
     let kafka = Fixture::new();
     let (application_id, owner) = (kafka.app.clone(), Owner::Standalone);
-    let claim = Claim { application_id, owner, adopt: false, ordinals: 0, reset_sequence: 0 };
+    let claim =
+        Claim { application_id, owner, adopt: false, handed_over: false, ordinals: 0, reset_sequence: 0 };
     let mut session = Session::open(&kafka.settings, &kafka.admin, &claim).unwrap();
     let id = AppNames(&kafka.app).transactional_id(Ordinal(0));
     let mut reader = ControlReader::new(&kafka.settings, AppNames(&kafka.app)).unwrap();

@@ -87,7 +87,7 @@ fn token(oauth: &OAuth, deadline: &Deadline) -> Result<Secret> {
     let fetched = thread::scope(|scope| scope.spawn(|| fetch_token(oauth, deadline)).join());
     fetched
         .unwrap_or_else(|_| Err(refused("the request failed")))
-        .map_err(|error| error.context(&oauth.token_url))
+        .map_err(|error| error.context(crate::settings::public_url(&oauth.token_url)))
 }
 
 /// Sends the very request that librdkafka sends, so that both kinds of connection log in or neither does.
@@ -99,7 +99,9 @@ fn fetch_token(oauth: &OAuth, deadline: &Deadline) -> Result<Secret> {
 
     let unreachable =
         |error: reqwest::Error| KafkaError::new(ErrorKind::Transient, error.without_url().to_string());
-    let mut client = reqwest::blocking::Client::builder().timeout(deadline.left());
+    let mut client = reqwest::blocking::Client::builder()
+        .timeout(deadline.left())
+        .https_only(crate::settings::is_https(&oauth.token_url));
     if let Some(ca) = &oauth.ca {
         client =
             client.tls_certs_only(Certificate::from_pem_bundle(ca.expose().as_bytes()).map_err(refused)?);
