@@ -6,17 +6,21 @@ const STALLED: &str = "Stalled";
 
 /// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
 /// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 31] = [
+const NEEDS_A_PERSON: [&str; 37] = [
+    "AccessNotAllowed",
     "ApplicationIdTaken",
     "BadRecord",
     "BadStoredValue",
+    "ChangelogDiffers",
     "ChangelogLost",
+    "ChangelogTrimmed",
     "ChangelogTruncated",
     "ClusterIdMismatch",
     "ConfigRefused",
     "CreationRefused",
     "FewerPartitions",
     "GrowthRefused",
+    "IncarnationRefused",
     "InvalidCredentials",
     "InvalidExpression",
     "InvalidPipeline",
@@ -30,8 +34,10 @@ const NEEDS_A_PERSON: [&str; 31] = [
     "PartitionsChanged",
     "PartitionsDiffer",
     "ReplicationFactorDiffers",
+    "RestoreTooSlow",
     "StateOutOfStep",
     "StatefulReader",
+    "TableTrimmed",
     "TakeoverRefused",
     "TooCostly",
     "TopicExists",
