@@ -277,9 +277,16 @@ impl<'a> Driver<'a> {
         }
         if let Some(Blocker { reason, message }) = self.forbidden.clone() {
             session.stop_all_tasks(None)?;
+            let is_draining = session.state.deployment.as_ref().is_some_and(|it| !it.plan.drain.is_empty());
             // The offsets must outlast the stop.
             self.keep_group()?;
-            return Err(Blocker::new(reason, format!("the tasks are stopped, since {message}")));
+            let way_on = match is_draining {
+                true => {
+                    "; the edit has to drain first, so allow the last plan until it has, or add a reset that skips what waits"
+                }
+                false => "",
+            };
+            return Err(Blocker::new(reason, format!("the tasks are stopped, since {message}{way_on}")));
         }
         // The first plan comes before any pod, and an image can go back after a plan.
         let in_force = session.state.deployment.as_ref();

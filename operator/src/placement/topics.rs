@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use weir_crds::{
     app::StreamApp,
     condition,
-    topic::{ManagedTopic, ManagedTopicSpec, OWNED},
+    topic::{ManagedTopic, ManagedTopicSpec, OWNED, RECORDS_LOST},
 };
 use weir_kafka::deploy::{Blocker, Host, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
@@ -34,7 +34,12 @@ pub struct TopicHost<'a> {
 
 impl Host for TopicHost<'_> {
     fn has_run(&self) -> bool {
-        self.orders.peak_replicas() > 0
+        // The pods may have run for the rest of the app, so a topology has to show that it had a control topic.
+        let control = self.orders.topics.get(&control_topic(&self.orders.app).0);
+        let loss =
+            control.and_then(|topic| condition::find(&topic.status.as_ref()?.conditions, RECORDS_LOST));
+        let is_named = self.orders.app.spec.selected_topology.is_some();
+        self.orders.peak_replicas() > 0 && (!is_named || loss.is_some_and(|loss| loss.status == "True"))
     }
 
     fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {

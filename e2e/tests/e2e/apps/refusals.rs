@@ -151,7 +151,11 @@ fn an_app_that_ran_on_a_laptop_moves_into_pods_only_when_it_is_adopted() -> Resu
     let mut adopting = app.manifest(&json!({"internalTopics": {"adopt": true}}));
     adopting["spec"]["pipelines"][0]["to"]["create"].take();
     app.sandbox.apply(&adopting)?;
-    assert!(app.stopped_by("ApplicationIdTaken")?.contains("spec.handovers"));
+    eventually("the refusal of the control topic", || {
+        let message = app.stopped_by("TopicExists")?;
+        ensure!(message.contains("weir-control") && message.contains("spec.handovers"), "{message}");
+        Ok(())
+    })?;
     hand_over(&app)?;
     app.settled()?;
     app.counts_on()?;

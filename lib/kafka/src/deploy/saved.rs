@@ -42,9 +42,11 @@ pub fn save_offsets(session: &mut Session) -> Result<(), Blocker> {
         // Topologies stop and start one by one, so a sink that they share grows without any other application.
         let is_alone =
             plan.topologies.is_empty() && plan.subtopologies.iter().all(|part| part.id.topology.is_none());
+        // Others may write a sink too, so it counts only where no changelog can tell.
+        let has_changelog = plan.topics.iter().any(|planned| planned.role == TopicRole::Changelog);
         let planned = plan.topics.iter().filter(|planned| match planned.role {
             TopicRole::Changelog => true,
-            TopicRole::Created => is_alone && planned.topic.connection.is_none(),
+            TopicRole::Created => is_alone && !has_changelog && planned.topic.connection.is_none(),
             TopicRole::External | TopicRole::Repartition => false,
         });
         let names = planned.map(|planned| planned.topic.name.as_str());

@@ -200,6 +200,14 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
     }
     if let Some(last) = world.ledger.last_owner(found.id, resource.topic_name()) {
         check_handover(resource, last, world.terms.is_handed_over)?;
+    } else if resource.spec.adopt
+        && resource.topic_name().ends_with("-weir-control")
+        && !world.terms.is_handed_over
+    {
+        // An app of `run -f` is in no ledger.
+        let message = "the topic exists, and is the control topic of an app that no namespace is known to own; to adopt \
+                       it, give this namespace its name in the KafkaConnection's spec.handovers (see Tenants in CHANGELOG.md)";
+        return Err(Problem::new(Reason::TopicExists, message));
     }
     // An intent shows that Weir meant to make the topic, not that it did. Someone else may have been
     // quicker, and records that are there already would be theirs.
