@@ -40,6 +40,11 @@ spec:
           spec:
             description: A Kafka cluster that topics and apps can name.
             properties:
+              allowCleartextPasswords:
+                description: |-
+                  Lets the operator and apps send a password, a client secret or a token without TLS: by plain or oauth
+                  without tls, or to a registry or a token endpoint at an http:// URL. Otherwise such a login is refused.
+                type: boolean
               auth:
                 description: The operator's own login, from Secrets in its namespace. Apps never get it.
                 nullable: true
@@ -121,9 +126,7 @@ spec:
                     - tokenUrl
                     type: object
                   plain:
-                    description: >-
-                      SASL PLAIN. Without tls on the connection, the password crosses the network in
-                      the clear.
+                    description: SASL PLAIN. It needs tls or allowCleartextPasswords on the connection.
                     nullable: true
                     properties:
                       password:
@@ -268,6 +271,29 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              handovers:
+                description: |-
+                  Lets a namespace adopt what is not its own: a topic or an app that another namespace has given up, or
+                  the application id of a Kafka Streams application. Remove an entry once it has served.
+                items:
+                  properties:
+                    prefixes:
+                      description: |-
+                        What it may adopt: the names that start with one of these. An application id counts with a hyphen
+                        after it, so `clicks-` covers the app `clicks`, its group and its internal topics.
+                      items:
+                        minLength: 1
+                        type: string
+                      minItems: 1
+                      type: array
+                    to:
+                      description: The namespace that may adopt.
+                      type: string
+                  required:
+                  - prefixes
+                  - to
+                  type: object
+                type: array
               limits:
                 default: {}
                 description: Budgets. A topic that would exceed one is not created or grown.
@@ -286,20 +312,36 @@ spec:
                     type: integer
                 type: object
               namespaces:
-                description: >-
-                  Which namespaces may own which topic names. Without it, any namespace may own
-                  any name.
+                description: |-
+                  Which namespaces may own, read and write which topics, and use which application ids. Without it,
+                  any namespace may use any name that is not reserved.
                 items:
                   properties:
                     name:
                       description: The namespace.
                       type: string
                     prefixes:
-                      description: >-
-                        It may own the topics whose names start with one of these. Without any, it may
-                        own every name.
+                      description: |-
+                        It may own, read and write the topics whose names start with one of these, and use the application
+                        ids that do with a hyphen after them. Without any, it may own every name and use every id.
                       items:
                         type: string
+                      type: array
+                    reads:
+                      description: |-
+                        The prefixes of the other topics that its apps may read. An empty list allows none. Without the
+                        field, they may read any.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    writes:
+                      description: |-
+                        The prefixes of the other topics that its apps may write, as sinks or for dead letters and late
+                        records. An empty list allows none. Without the field, they may write any.
+                      items:
+                        type: string
+                      nullable: true
                       type: array
                   required:
                   - name

@@ -52,9 +52,9 @@ spec:
             properties:
               adopt:
                 default: false
-                description: >-
-                  Whether to take over a topic of this name that Weir did not make for this
-                  resource.
+                description: |-
+                  Whether to take over a topic of this name that Weir did not make for this resource. One that another
+                  namespace has owned also needs an entry in the connection's handovers.
                 type: boolean
               config:
                 additionalProperties:
@@ -89,8 +89,9 @@ spec:
                 type: string
               incarnation:
                 description: |-
-                  Raising this number deletes the topic with all its records, without a grace period and whatever the
-                  deletionPolicy, and makes it anew. A StreamApp does so for a Clear reset. It defaults to 0.
+                  Raising this number deletes the topic with all its records once it is unused, and makes it anew. That
+                  needs deletionPolicy Delete. A StreamApp's internal topics go at once and under either policy, which is how
+                  a Clear reset empties them. It defaults to 0.
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -121,7 +122,7 @@ spec:
                   size:
                     description: >-
                       How much each partition keeps, such as 10Gi, or forever. By default the
-                      broker's.
+                      broker's, or forever if time is.
                     minimum: 0.0
                     nullable: true
                     pattern: >-
@@ -184,6 +185,7 @@ spec:
                   Ready: the topic is as declared. Owned: it exists and belongs to this resource.
                   RetentionEffective: segments roll soon enough for the retention to hold.
                   Durable: the loss of one broker loses no acknowledged record.
+                  RecordsLost: the topic was lost and replaced, and nobody has acknowledged that.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

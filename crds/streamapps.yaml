@@ -165,9 +165,7 @@ spec:
                       - tokenUrl
                       type: object
                     plain:
-                      description: >-
-                        SASL PLAIN. Without tls on the connection, the password crosses the network in
-                        the clear.
+                      description: SASL PLAIN. It needs tls or allowCleartextPasswords on the connection.
                       nullable: true
                       properties:
                         password:
@@ -575,7 +573,7 @@ spec:
                                 size:
                                   description: >-
                                     How much each partition keeps, such as 10Gi, or forever. By default the
-                                    broker's.
+                                    broker's, or forever if time is.
                                   minimum: 0.0
                                   nullable: true
                                   pattern: >-
@@ -671,7 +669,7 @@ spec:
                                 size:
                                   description: >-
                                     How much each partition keeps, such as 10Gi, or forever. By default the
-                                    broker's.
+                                    broker's, or forever if time is.
                                   minimum: 0.0
                                   nullable: true
                                   pattern: >-
@@ -1602,7 +1600,7 @@ spec:
                                 size:
                                   description: >-
                                     How much each partition keeps, such as 10Gi, or forever. By default the
-                                    broker's.
+                                    broker's, or forever if time is.
                                   minimum: 0.0
                                   nullable: true
                                   pattern: >-
@@ -1692,7 +1690,7 @@ spec:
                     topology:
                       description: |-
                         Puts the pipeline in a named topology, which has its own tasks, offsets, transactions and failures.
-                        Pipelines of different topologies may read the same topics, and share nothing else.
+                        Pipelines of different topologies may read the same topics, and share nothing else. Immutable.
                       maxLength: 32
                       minLength: 1
                       nullable: true
@@ -1702,6 +1700,11 @@ spec:
                   - from
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      in another topology a pipeline has no offsets and no state, and writes all its
+                      results again; if that is meant, give it a new name too
+                    rule: "(has(self.topology) ? self.topology : '') == (has(oldSelf.topology) ? oldSelf.topology : '')"
                 maxItems: 256
                 minItems: 1
                 type: array
@@ -1830,6 +1833,22 @@ spec:
                     default: false
                     description: Lets anybody who reaches the pods read the stores, with no token.
                     type: boolean
+                  tls:
+                    description: |-
+                      Serves readers over TLS. The Service NAME-stores then has port 443 in place of 80, and reads
+                      over plain HTTP are refused. The pods use TLS among themselves with or without it.
+                    nullable: true
+                    properties:
+                      secret:
+                        description: |-
+                          A Secret in the app's namespace with tls.crt and tls.key, as cert-manager writes it. A change
+                          of its content restarts no pod.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - secret
+                    type: object
                   tokenSecret:
                     description: |-
                       Holds the bearer token that readers must send, in the app's namespace. With one token on

@@ -168,7 +168,7 @@ spec:
                           size:
                             description: >-
                               How much each partition keeps, such as 10Gi, or forever. By default the
-                              broker's.
+                              broker's, or forever if time is.
                             minimum: 0.0
                             nullable: true
                             pattern: >-
@@ -253,7 +253,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "TopicReady: readers may subscribe. Ready: every task of the pipeline runs this spec."
+                description: |-
+                  TopicReady: readers may subscribe. Ready: every task of the pipeline runs this spec. Complete: no
+                  record has been missed or skipped since this spec started.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
