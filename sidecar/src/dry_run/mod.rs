@@ -15,8 +15,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 pub use output::to_json;
 use weir_crds::manifest::{decode_text, read_stream_app};
-use weir_engine::format::SchemaRegistry;
-use weir_engine::{Call, Environment, Program};
+use weir_engine::format::{FormatError, SchemaRegistry};
+use weir_engine::{Call, Environment, Program, TaskError};
 
 use crate::function::{Addresses, CallError, Functions};
 use input::{Event, Inputs};
@@ -60,7 +60,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut session = Session::new(&args).with_context(|| args.manifest.display().to_string())?;
+    let mut session =
+        Session::new(&args).with_context(|| args.manifest.display().to_string()).map_err(revealed)?;
     let result = match args.input.as_ref().filter(|path| path.as_os_str() != "-") {
         Some(path) => fs::File::open(path)
             .map_err(anyhow::Error::from)
@@ -75,8 +76,18 @@ pub fn run(args: Args) -> Result<()> {
         {
             Ok(())
         }
-        result => result,
+        result => result.map_err(revealed),
     }
+}
+
+/// Whoever runs this has the input, and there is no other log.
+fn revealed(error: anyhow::Error) -> anyhow::Error {
+    let links = error.chain().map(|link| match (link.downcast_ref::<TaskError>(), link.downcast_ref()) {
+        (Some(error), _) => error.withheld().unwrap_or_else(|| error.to_string()),
+        (_, Some(FormatError::Invalid(cause))) => cause.revealed().to_owned(),
+        _ => link.to_string(),
+    });
+    anyhow!(links.collect::<Vec<_>>().join(": "))
 }
 
 fn call_patiently(functions: &Functions, call: &Call, wait: Duration) -> Result<bytes::Bytes, String> {

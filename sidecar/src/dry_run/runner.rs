@@ -90,8 +90,7 @@ impl Runner {
 fn explain(error: TaskError, line: Option<u64>) -> anyhow::Error {
     let error = match error {
         TaskError::Unavailable(cause) => anyhow!("{cause}; give it with --schema SUBJECT=FILE"),
-        // Whoever runs this has the input, and there is no other log.
-        error => error.withheld().map_or_else(|| error.into(), anyhow::Error::msg),
+        error => error.into(),
     };
     match line {
         Some(line) => error.context(format!("line {line}")),
