@@ -47,7 +47,7 @@ fn remove(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn clear() -> Value {
-    json!({"spec": {"reset": {"sequence": 1, "state": "Clear", "to": {"position": "Latest"}}}})
+    json!({"spec": {"reset": {"sequence": 1, "state": "Clear", "to": {"position": "latest"}}}})
 }
 
 #[test]
