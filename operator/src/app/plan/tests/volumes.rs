@@ -34,7 +34,7 @@ fn suspend_a_topology(seen: &mut Seen) {
 #[case::an_unknown_topology(|seen: &mut Seen| seen.driver().lacks_a_plan = true, "not known")]
 #[case::a_suspended_topology(suspend_a_topology, "side is suspended")]
 #[case::a_blocker(|seen: &mut Seen| seen.driver().blocker = Some(Blocker::new("TopicLost", "")), "TopicLost")]
-#[case::its_own_reports(|seen: &mut Seen| seen.driver().pods.get_mut(&Ordinal(2)).unwrap().has_tasks = true, "still has tasks")]
+#[case::its_own_reports(|seen: &mut Seen| seen.driver().pods.entry(Ordinal(2)).or_default().has_tasks = true, "still has tasks")]
 fn no_volume_goes_without_proof(#[case] spoil: fn(&mut Seen), #[case] lack: &str) {
     let mut scaled_down = seen(json!({"replicas": 2}));
     scaled_down.shrink_to(2);
