@@ -257,15 +257,19 @@ fn the_samples_have_every_kind_of_store_and_of_control_record() {
         refusal.split('`').skip(3).step_by(2).map(str::to_owned).collect()
     }
     let variant = |value: Value| value.as_object().map_or(text(&value), |it| it.keys().cloned().collect());
-    let (mut stores, mut records) = (BTreeSet::new(), BTreeSet::new());
+    let (mut stores, mut records, mut has_certificate) = (BTreeSet::new(), BTreeSet::new(), false);
     for record in samples().iter().flat_map(|sample| sample.lines("control.jsonl")).map(|line| decode(&line))
     {
         if let ControlRecord::Deployment(deployment) = &record {
             stores.extend(deployment.plan.stores().map(|store| variant(json!(store.kind))));
         }
-        records.insert(variant(json!(record)));
+        match record {
+            ControlRecord::Certificate(_) => has_certificate = true,
+            record => records.extend([variant(json!(record))]),
+        }
     }
     assert_eq!((stores, records), (variants::<weir_plan::StoreKind>(), variants::<ControlRecord>()));
+    assert!(has_certificate);
 }
 
 #[test]
@@ -274,7 +278,10 @@ fn every_control_record_is_read_whole_and_none_from_a_newer_release() {
         let record = decode(&line);
         assert_eq!(line["key"], record.key());
         if !record.is_tombstone() {
-            assert_eq!(json!(record), line["value"]["record"]);
+            let again: Value = serde_json::from_slice(&record.encode().unwrap()).unwrap();
+            for field in ["record", "certificate"] {
+                assert_eq!(again[field], line["value"][field]);
+            }
             line["value"]["version"] = json!(FORMAT_VERSION + 1);
             let newer = ControlRecord::decode(line["value"].to_string().as_bytes());
             assert!(matches!(newer, Err(ControlError::NewerFormat(_))), "{newer:?}");

@@ -22,6 +22,7 @@ metadata: {name: sample}
 spec:
   applicationId: $NAME
   deletionPolicy: Delete
+  queryable: {open: true}
   functions:
     - {name: fraud, image: "localhost/weir/python:dev", command: [python3, /examples/fraud.py]}
   pipelines:
