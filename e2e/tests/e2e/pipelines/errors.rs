@@ -52,8 +52,8 @@ fn undecodable_records_become_dead_letters_once_even_at_the_end_of_the_input() -
     Ok(())
 }
 
-#[test]
-fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
+/// An app whose sink and dead-letter topic both have this setting.
+fn copy_to_topics_with(setting: (&str, &str)) -> Result<App> {
     let app = App::new(
         "pipelines:
            - {name: copy, from: {topic: APP-in}, onError: {action: DeadLetter, topic: APP-dead}, to: {topic: APP-out}}",
@@ -61,8 +61,14 @@ fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
         &["in"],
     )?;
     for topic in ["out", "dead"] {
-        app.kafka.create_topic(&app.topic(topic), 1, &[("cleanup.policy", "compact")])?;
+        app.kafka.create_topic(&app.topic(topic), 1, &[setting])?;
     }
+    Ok(app)
+}
+
+#[test]
+fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
+    let app = copy_to_topics_with(("cleanup.policy", "compact"))?;
     app.send("in", [Record { key: None, ..Record::new("", "keyless") }, Record::new("k", "keyed")])?;
     let _sidecar = app.start()?;
     app.await_consumed(&["in"])?;
@@ -80,15 +86,7 @@ fn a_null_key_for_a_compacted_sink_is_the_error_of_that_record() -> Result<()> {
 
 #[test]
 fn a_timestamp_too_old_for_a_sink_is_the_error_of_that_record() -> Result<()> {
-    let app = App::new(
-        "pipelines:
-           - {name: copy, from: {topic: APP-in}, onError: {action: DeadLetter, topic: APP-dead}, to: {topic: APP-out}}",
-        1,
-        &["in"],
-    )?;
-    for topic in ["out", "dead"] {
-        app.kafka.create_topic(&app.topic(topic), 1, &[("message.timestamp.before.max.ms", "600000")])?;
-    }
+    let app = copy_to_topics_with(("message.timestamp.before.max.ms", "600000"))?;
     app.send("in", [Record::new("k", "old").at(minutes_ago(60)?), Record::new("k", "new")])?;
     let _sidecar = app.launch().start()?;
     assert_eq!(app.soon_values("out", 1)?, ["new"]);
