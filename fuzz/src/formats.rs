@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use weir_crds::pipeline::Format;
-use weir_engine::format::{Codec, MemoryRegistry, Part, SchemaRegistry};
-use weir_plan::expr::{Usage, Value};
+use weir_expr::{Usage, Value};
+use weir_format::{Codec, MemoryRegistry, Part, SchemaRegistry};
 
 pub fn json(bytes: &[u8]) {
     let codec = Codec::new(Format::Json, "topic", Part::Value, None).expect("JSON needs no registry");
@@ -18,7 +18,7 @@ pub fn json(bytes: &[u8]) {
 pub fn avro(bytes: &[u8]) {
     static CODEC: LazyLock<Codec> = LazyLock::new(|| {
         let registry: Arc<dyn SchemaRegistry> = Arc::new(MemoryRegistry::default());
-        let schema = include_str!("../../lib/engine/src/format/avro/order.avsc");
+        let schema = include_str!("../../lib/format/src/avro/order.avsc");
         registry.register("topic-value", schema).expect("the schema is valid");
         Codec::new(Format::Avro, "topic", Part::Value, Some(&registry)).expect("there is a registry")
     });

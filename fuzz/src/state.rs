@@ -56,14 +56,19 @@ pub fn changelog(bytes: &[u8]) {
     let stores = stores.into_iter().map(|store| store as Arc<dyn Store>).collect();
     let position = Position { offset: 0, metadata: String::from_utf8_lossy(metadata).into_owned() };
     let inputs = vec![Some(position); subtopology.sources.len()];
-    let _ = Task::new(PROGRAM.clone(), subtopology.id.task(0), stores, Vec::new(), inputs, i64::MAX / 4)
-        .and_then(|mut task| {
-            for (offset, timestamp) in [(0, record.timestamp), (1, 0), (2, 1 << 40)] {
-                for input in 0..subtopology.sources.len() {
-                    task.offer(input, &Record { offset, timestamp, key: key.get(..1), ..record }, 1 << 41)?;
-                    task.reached_end(input, offset + 1, 1 << 41)?;
+    let _ =
+        Task::new(PROGRAM.clone(), subtopology.id.task(0), stores, Vec::new(), inputs, &|_| 1, i64::MAX / 4)
+            .and_then(|mut task| {
+                for (offset, timestamp) in [(0, record.timestamp), (1, 0), (2, 1 << 40)] {
+                    for input in 0..subtopology.sources.len() {
+                        task.offer(
+                            input,
+                            &Record { offset, timestamp, key: key.get(..1), ..record },
+                            1 << 41,
+                        )?;
+                        task.reached_end(input, offset + 1, 1 << 41)?;
+                    }
                 }
-            }
-            task.tick(1 << 41).map(|()| task.seal())
-        });
+                task.tick(1 << 41).map(|()| task.seal())
+            });
 }

@@ -3,15 +3,10 @@
 use std::{fmt::Debug, fmt::Display, str::FromStr};
 
 use weir_crds::{Duration, Size, manifest::read_stream_app, pipeline::Format};
-use weir_engine::{
-    Environment, Program,
-    format::{Codec, Part},
-};
-use weir_plan::{
-    TaskId, TopicId,
-    control::ControlRecord,
-    expr::{Expr, Value, write_json},
-};
+use weir_engine::{Environment, Program};
+use weir_expr::{Expr, Style, Value, write_json};
+use weir_format::{Codec, Part};
+use weir_plan::{TaskId, TopicId, control::ControlRecord};
 
 pub fn expression(bytes: &[u8]) {
     const ORDER: &[u8] = br#"{"id":7,"rate":0.5,"name":"Z\u00fcrich a,b","tags":["a",1,null],"at":{"n":-1}}"#;
@@ -23,7 +18,7 @@ pub fn expression(bytes: &[u8]) {
         Codec::new(Format::Json, "topic", Part::Value, None).and_then(|json| json.decode(Some(ORDER)));
     for variables in [[&"k".into(), &order.expect("it is JSON")], [&i64::MIN.into(), &Value::Null]] {
         if let Ok(result) = expression.eval(&variables) {
-            let _ = write_json(&result, &mut Vec::new());
+            let _ = write_json(&result, Style::Marked, &mut Vec::new());
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use weir_engine::{Environment, format::SchemaRegistry};
+use weir_engine::Environment;
+use weir_format::SchemaRegistry;
 use weir_kafka::{Admin, Connections, ErrorKind, KafkaError, admin::Configs};
 use weir_plan::{Plan, TopicId, TopicRef};
 

@@ -157,6 +157,7 @@ impl From<TaskError> for Failure {
                 Self::Halt(problem(reason::BAD_RECORD, message))
             }
             TaskError::Stored(cause) => Self::Halt(problem(reason::BAD_STORED_VALUE, cause)),
+            TaskError::KeysApart(cause) => Self::Halt(problem(reason::KEYS_DO_NOT_MEET, cause)),
             TaskError::Mismatch(cause) => Self::Park(problem(reason::PLAN_UNREADABLE, cause)),
             TaskError::Function(cause) => Self::Park(problem(reason::FUNCTION_FAILED, cause)),
             TaskError::Store(error) => error.into(),

@@ -182,7 +182,8 @@ fn start(
     let positions =
         saved.iter().map(|it| Some(Position { offset: it.offset, metadata: it.metadata.clone() }));
     let mut task =
-        Task::new(program.clone(), id, stores, globals, positions.collect(), crate::clock::now_ms()).unwrap();
+        Task::new(program.clone(), id, stores, globals, positions.collect(), &|_| 1, crate::clock::now_ms())
+            .unwrap();
     task.set_queries(&QuerySet::new(control.queries.values().map(|record| {
         let query = Query::new(record, program.destinations().len(), &Environment::default()).unwrap();
         let order = QueryOrder { id: record.id, revision: record.revision, query: Ok(Arc::new(query)) };

@@ -13,7 +13,7 @@ pub mod shutdown;
 mod status;
 mod topology;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use function::FUNCTION_NAME;
 pub use function::{Function, PullPolicy};
@@ -82,6 +82,12 @@ pub struct StreamAppSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub credentials: Vec<Credentials>,
+
+    /// Keys for the hmac functions of expressions, from Secrets in the app's namespace. Changing the list restarts
+    /// the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub secrets: Vec<NamedSecret>,
 
     /// Number of pods. A pod that leaves hands its tasks over first.
     #[serde(default = "default_replicas")]
@@ -179,6 +185,12 @@ impl StreamAppSpec {
     }
 }
 
+impl StreamAppSpec {
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        self.secrets.iter().map(|secret| secret.name.clone()).collect()
+    }
+}
+
 impl StreamApp {
     pub fn application_id(&self) -> String {
         self.spec.application_id.clone().unwrap_or_else(|| self.name_any())
@@ -193,6 +205,20 @@ pub struct Credentials {
     pub connection: String,
     #[serde(flatten)]
     pub auth: Auth,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NamedSecret {
+    /// What expressions call it, as in hmac.sha256("NAME", value.email).
+    #[schemars(length(min = 1, max = 63), regex(pattern = "^[a-z0-9][-a-z0-9]*$"))]
+    pub name: String,
+    /// Name of the Secret.
+    #[schemars(length(min = 1, max = 253))]
+    pub secret: String,
+    /// Key within the Secret.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

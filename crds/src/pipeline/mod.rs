@@ -99,6 +99,21 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_format: Option<Format>,
 
+    /// The Avro schema to read keys as, whatever they were written with, as JSON text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_schema: Option<String>,
+
+    /// The Avro schema to read values as, whatever they were written with, as JSON text. Expressions are
+    /// checked against it when the plan is made. Without it, each value has the fields of its own schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_schema: Option<String>,
+
+    /// For producers that do not agree on a key's partition or spelling. Repartition brings equal keys
+    /// together through an internal topic. Trust takes keys by their bytes, where they are, and checks
+    /// nothing. Without it, a task halts when it finds that equal keys would not meet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<KeyHandling>,
+
     /// An expression for the record's time, as a number since the epoch or RFC 3339 text. Defaults to
     /// Kafka's timestamp. A tombstone keeps that, and then moves no stream time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,6 +137,20 @@ pub struct Source {
     /// Where to begin when the app has never read the topic. Defaults to the earliest record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum KeyHandling {
+    Repartition,
+    Trust,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SubjectStrategy {
+    #[default]
+    TopicName,
+    RecordName,
+    TopicRecordName,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -208,6 +237,15 @@ pub struct Sink {
     /// The Avro schema to write values with, as JSON text. Defaults to the latest of the topic's subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_schema: Option<String>,
+
+    /// The subject of the keys' schema, as for valueSubjectStrategy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_subject_strategy: Option<SubjectStrategy>,
+
+    /// The subject of the values' schema: TOPIC-value with TopicName, the default; the record's full name with
+    /// RecordName; and TOPIC-NAME with TopicRecordName. The last two take the name from valueSchema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_subject_strategy: Option<SubjectStrategy>,
 
     /// Makes the topic, which the app then owns. Without it, the topic must exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,9 +1,9 @@
 //! A failure on its way from a step to the policy that deals with it.
 
-use weir_plan::expr::EvalError;
+use weir_expr::{ErrorKind, EvalError};
 
-use crate::format::{FormatError, Pending};
 use crate::{Cause, StoreError};
+use weir_format::{FormatError, Pending};
 
 /// Boxed, so that the result of a step is as small as a pointer.
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<Fault>>;
@@ -14,11 +14,15 @@ pub(crate) enum Fault {
     Bad {
         cause: Cause,
         placed: bool,
+        /// An expression has met its cost limit.
+        is_too_costly: bool,
     },
     /// A policy has decided to stop, and no policy further out may overrule it.
     Stop(Cause),
     /// A value in a store is at fault, and the task stops. The text has the way out.
     Stored(Cause),
+    /// Equal keys would not meet, and the task stops. The text has the way out.
+    KeysApart(String),
     Store(StoreError),
     Unavailable(String),
     Pending(Pending),
@@ -27,7 +31,7 @@ pub(crate) enum Fault {
 impl Fault {
     #[cold]
     pub fn bad(cause: impl Into<Cause>) -> Box<Self> {
-        Box::new(Self::Bad { cause: cause.into(), placed: false })
+        Box::new(Self::Bad { cause: cause.into(), placed: false, is_too_costly: false })
     }
 
     #[cold]
@@ -49,7 +53,7 @@ impl Fault {
     /// Names the part of a step that failed.
     #[cold]
     pub fn within(mut self: Box<Self>, part: impl Into<Cause>) -> Box<Self> {
-        if let Self::Bad { cause, placed: false } = &mut *self {
+        if let Self::Bad { cause, placed: false, .. } = &mut *self {
             *cause = Cause::new("{}: {}", [part.into(), cause.clone()]);
         }
         self
@@ -83,7 +87,8 @@ impl From<StoreError> for Box<Fault> {
 
 impl From<EvalError> for Box<Fault> {
     fn from(error: EvalError) -> Self {
-        Fault::bad(Cause::public(error))
+        let is_too_costly = error.kind() == ErrorKind::Cost;
+        Box::new(Fault::Bad { cause: Cause::public(error), placed: false, is_too_costly })
     }
 }
 

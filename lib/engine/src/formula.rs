@@ -1,10 +1,12 @@
 //! An expression of a step, evaluated over a message.
 
-use weir_plan::expr::{CompileError, EvalError, Expr, Map, Str, Usage, Value};
+use std::collections::BTreeMap;
+
+use weir_expr::{EvalError, Expr, Map, Secret, Str, Usage, Value};
 use weir_plan::{ADDED_SLOT, HEADERS_SLOT, KEY_SLOT, VALUE_SLOT, variables};
 
-use crate::Header;
 use crate::fault::{Fault, Result};
+use crate::headers;
 use crate::message::{Datum, Held, Message, Window};
 
 #[derive(Debug)]
@@ -21,8 +23,13 @@ impl Formula {
         field: &'static str,
         text: &str,
         added: &[&'static str],
-    ) -> std::result::Result<Self, CompileError> {
-        let expr = Expr::compile(text, &variables(added, true))?;
+        secrets: &BTreeMap<String, Secret>,
+    ) -> std::result::Result<Self, String> {
+        let mut expr = Expr::compile(text, &variables(added, true)).map_err(|error| error.to_string())?;
+        let secret = |name: &Str| {
+            secrets.get(name.as_str()).cloned().ok_or_else(|| format!("the secret {name} has not been given"))
+        };
+        expr.set_secrets(expr.secret_names().iter().map(secret).collect::<std::result::Result<_, _>>()?);
         let reads_headers = expr.usage(HEADERS_SLOT).is_used();
         let reads_window = expr.usage(ADDED_SLOT + added.len()).is_used();
         Ok(Self { expr, field, reads_headers, reads_window })
@@ -71,7 +78,7 @@ impl Formula {
         added: &[Datum<'_>],
         run: impl FnOnce(&Expr, &[&Value]) -> std::result::Result<T, EvalError>,
     ) -> Result<T> {
-        let headers = if self.reads_headers { headers_value(message.headers) } else { Value::Null };
+        let headers = if self.reads_headers { headers::to_value(message.headers) } else { Value::Null };
         let window = message.window.filter(|_| self.reads_window).map_or(Value::Null, window_value);
         let timestamp = Value::Int(message.timestamp);
         // The window comes right after the added variables, however many there are.
@@ -92,15 +99,6 @@ pub(crate) fn apply_or<'a>(
     added: &[Datum<'a>],
 ) -> Result<Held<'a>> {
     formula.as_ref().map_or(Ok(Held::Kept(default)), |formula| formula.apply(message, added))
-}
-
-/// Of several headers with one name, the last counts.
-fn headers_value(headers: &[Header<'_>]) -> Value {
-    let text_or_bytes = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from);
-    let entry = |(name, value): &Header<'_>| {
-        (Str::from(String::from_utf8_lossy(name)), value.map_or(Value::Null, text_or_bytes))
-    };
-    headers.iter().map(entry).collect::<Map>().into()
 }
 
 fn window_value(window: Window) -> Value {

@@ -3,11 +3,11 @@
 //! A [`Program`] is a plan made ready to run. A [`Task`] runs one partition of it: `offer` it records,
 //! `seal` a [`Batch`], commit that in one transaction, apply it to the stores, and `confirm`.
 
-mod cause;
 mod fault;
-pub mod format;
 mod formula;
 mod function;
+mod headers;
+mod keys;
 mod memory_store;
 mod message;
 mod outputs;
@@ -25,8 +25,8 @@ mod tests;
 mod wire;
 mod write_set;
 
-pub use cause::Cause;
-pub use function::{Call, printable};
+pub use function::Call;
+pub use keys::{SourceTable, likely_partitions};
 pub use memory_store::MemoryStore;
 pub use outputs::{Output, Outputs, Partition, Shape};
 pub use program::{Environment, Program, ProgramError};
@@ -38,5 +38,6 @@ pub use simulation::{Cluster, Produced, Simulation};
 pub use state::{Found, KeyRange, Keys, Logged, Lookup, RestoreError, StoreChanges, StoreCodec};
 pub use store::{Blob, Store, StoreError, Visit};
 pub use task::{Batch, QUEUE_ALLOWANCE, Task};
+pub use weir_format::{Cause, printable};
 use weir_plan::metadata;
 pub use write_set::WriteSet;

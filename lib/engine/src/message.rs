@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use weir_crds::pipeline::Format;
+use weir_expr::{Usage, Value, without_marks};
 use weir_plan::WindowSuffix;
-use weir_plan::expr::{Usage, Value};
 
 use crate::Header;
 use crate::fault::Result;
-use crate::format::Codec;
 use crate::state::KeyBuf;
+use weir_format::Codec;
 
 static NULL: Value = Value::Null;
 
@@ -125,16 +125,22 @@ impl Coder {
 
     /// The bytes that a datum came with, if they are as this would write them.
     #[inline]
-    fn unchanged<'a>(&self, datum: Datum<'a>) -> Option<&'a [u8]> {
+    fn unchanged<'a>(&self, datum: Datum<'a>) -> Option<Cow<'a, [u8]>> {
         let Datum::Encoded { bytes, coder, .. } = datum else { return None };
         (coder.format() == self.format() && (self.schema.is_none() || self.schema == coder.schema))
-            .then_some(bytes)
+            .then(|| if self.codec.is_marking() { bytes.into() } else { coder.for_others(bytes) })
+    }
+
+    /// What it has read, for a reader outside Weir.
+    #[inline]
+    pub fn for_others<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.codec.is_marking() { without_marks(bytes) } else { bytes.into() }
     }
 
     #[inline]
     pub fn encode<'a>(&self, datum: Datum<'a>) -> Result<Option<Cow<'a, [u8]>>> {
         if let Some(bytes) = self.unchanged(datum) {
-            return Ok(Some(Cow::Borrowed(bytes)));
+            return Ok(Some(bytes));
         }
         match datum {
             Datum::Null => Ok(None),

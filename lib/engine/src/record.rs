@@ -2,11 +2,9 @@
 
 pub(crate) use weir_plan::metadata::MAX_TIMESTAMP;
 
-use crate::format::Pending;
 use crate::{Cause, StoreError};
-
-/// A name and a value.
-pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+pub use weir_format::Header;
+use weir_format::Pending;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Record<'a> {
@@ -35,6 +33,9 @@ pub enum TaskError {
     /// A value in a store is at fault, and no record.
     #[error("{0}")]
     Stored(Cause),
+    /// Equal keys would not meet.
+    #[error("{0}")]
+    KeysApart(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     /// Nothing is wrong with the record. Offer it again later.

@@ -25,4 +25,9 @@ pub trait Store: Send + Sync {
 
     /// Visits `from <= key < to` in ascending order. `visit` must not call into this store.
     fn scan(&self, from: &[u8], to: Option<&[u8]>, visit: &mut Visit<'_>) -> Result<(), StoreError>;
+
+    /// Visits keys in whatever order costs least. Some may have been deleted, or come twice.
+    fn sample(&self, visit: &mut Visit<'_>) -> Result<(), StoreError> {
+        self.scan(&[], None, visit)
+    }
 }

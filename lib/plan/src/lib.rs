@@ -2,9 +2,9 @@
 
 pub mod commit;
 mod compile;
+mod components;
 pub mod control;
 pub mod edit;
-pub mod expr;
 pub mod handover;
 mod ids;
 pub mod metadata;
@@ -12,6 +12,6 @@ mod plan;
 pub mod range;
 pub mod report;
 
-pub use compile::{PlanError, compile, compile_gathering, compile_query, outline};
+pub use compile::{PlanError, check_against, compile, compile_gathering, compile_query, outline};
 pub use ids::{AppNames, Ordinal, ParseIdError, ProcessId, QueryId, SubTopologyId, TaskId, TopicId};
 pub use plan::*;

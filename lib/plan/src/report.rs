@@ -164,6 +164,7 @@ pub mod reason {
 
     pub const BAD_RECORD: &str = "BadRecord";
     pub const BAD_STORED_VALUE: &str = "BadStoredValue";
+    pub const KEYS_DO_NOT_MEET: &str = "KeysDoNotMeet";
     pub const CHANGELOG_DIFFERS: &str = "ChangelogDiffers";
     pub const CHANGELOG_LOST: &str = "ChangelogLost";
     pub const CHANGELOG_TRIMMED: &str = "ChangelogTrimmed";

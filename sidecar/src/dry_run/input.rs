@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 use weir_crds::Duration;
 use weir_crds::pipeline::{Format, Pipeline};
-use weir_engine::format::{Codec, Part, SchemaRegistry};
 use weir_engine::{Header, Record};
-use weir_plan::expr::Value;
+use weir_expr::Value;
+use weir_format::{Codec, Part, SchemaRegistry};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -15,8 +15,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 pub use output::to_json;
 use weir_crds::manifest::{decode_text, read_stream_app};
-use weir_engine::format::{FormatError, SchemaRegistry};
 use weir_engine::{Call, Environment, Program, TaskError};
+use weir_format::{FormatError, SchemaRegistry};
 
 use crate::function::{Addresses, CallError, Functions};
 use input::{Event, Inputs};

@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 use weir_crds::pipeline::Format;
 use weir_engine::Produced;
-use weir_engine::format::{Codec, Part, SchemaRegistry};
+use weir_expr::{Style, Usage, Value, write_json};
+use weir_format::{Codec, Part, SchemaRegistry};
 use weir_plan::WindowSuffix;
-use weir_plan::expr::{Usage, Value, write_json};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -88,7 +88,7 @@ pub fn to_json(codec: &Codec, bytes: Option<&[u8]>) -> Result<Box<RawValue>> {
                 value => value,
             };
             let mut json = Vec::new();
-            write_json(&value, &mut json)?;
+            write_json(&value, Style::Compact, &mut json)?;
             String::from_utf8(json)?
         }
     };

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use weir_crds::manifest::decode_text;
 use weir_crds::pipeline::{Format, Pipeline};
-use weir_engine::format::{Codec, MemoryRegistry, Part, SchemaRegistry};
+use weir_format::{Codec, MemoryRegistry, Part, SchemaRegistry};
 
 #[derive(Clone, Debug)]
 pub struct SchemaFile {
@@ -37,7 +37,8 @@ pub fn registry(files: &[SchemaFile]) -> Result<Arc<dyn SchemaRegistry>> {
             let text = decode_text(&fs::read(&file.path)?)?.into_owned();
             let (topic, suffix) = file.subject.rsplit_once('-').unwrap_or_default();
             let part = if suffix == "key" { Part::Key } else { Part::Value };
-            Codec::new(Format::Avro, topic, part, Some(&registry))?.with_schema(Some(&text))?;
+            Codec::new(Format::Avro, topic, part, Some(&registry))?
+                .with_schema(Some(&text), Default::default())?;
             Ok(registry.register(&file.subject, &text)?)
         };
         register().with_context(|| format!("--schema {}", file.path.display()))?;

@@ -7,10 +7,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::{
-    Partition,
-    format::{Codec, Part, SchemaRegistry},
-};
+use weir_engine::Partition;
+use weir_format::{Codec, Part, SchemaRegistry};
 use weir_kafka::TopicPartition;
 use weir_plan::{
     Encoding, Op, Ordinal, StoreKind, StorePlan, SubTopology, SubTopologyId, TaskId, TopicId, TopicRef,
@@ -192,11 +190,7 @@ impl Served {
             StoreKind::Windowed(_) => Kind::Window,
             _ => return None,
         };
-        let codec = |encoding: &Encoding, part| {
-            let codec =
-                Codec::new(encoding.format, encoding.subject.as_deref().unwrap_or_default(), part, registry);
-            codec.and_then(|codec| codec.with_schema(encoding.schema.as_deref())).ok()
-        };
+        let codec = |encoding: &Encoding, part| encoding.codec(part, registry).ok();
         let changelog = facts.present(&TopicRef::local(&plan.changelog));
         let tasks = |part: &SubTopology| deployment.tasks.iter().find(|tasks| tasks.subtopology == part.id);
         let partitions =

@@ -2,11 +2,9 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use weir_crds::pipeline::Format;
-use weir_engine::{
-    KeyRange, Keys,
-    format::{Codec, FormatError, Part},
-};
-use weir_plan::expr::Value;
+use weir_engine::{KeyRange, Keys};
+use weir_expr::Value;
+use weir_format::{Codec, FormatError, Part};
 
 use super::{answer::Refusal, params::Params};
 
@@ -87,7 +85,7 @@ mod tests {
     use std::sync::Arc;
 
     use rstest::rstest;
-    use weir_engine::format::{MemoryRegistry, SchemaRegistry};
+    use weir_format::{MemoryRegistry, SchemaRegistry};
 
     use super::*;
     use crate::reads::params::Route;
@@ -95,7 +93,9 @@ mod tests {
     fn keys(format: Format, query: &str) -> Result<Keys, Refusal> {
         let registry: Arc<dyn SchemaRegistry> = Arc::new(MemoryRegistry::default());
         let schema = r#"{"type":"record","name":"K","fields":[{"name":"id","type":"long"}]}"#;
-        let codec = Codec::new(format, "t", Part::Key, Some(&registry)).unwrap().with_schema(Some(schema));
+        let codec = Codec::new(format, "t", Part::Key, Some(&registry))
+            .unwrap()
+            .with_schema(Some(schema), Default::default());
         selected(&Params::parse(&format!("/?{query}").parse().unwrap(), Route::Keys)?, &codec.unwrap())
     }
 

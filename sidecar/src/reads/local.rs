@@ -8,10 +8,8 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::value::RawValue;
 use tokio::sync::{Mutex, Semaphore};
-use weir_engine::{
-    Lookup,
-    format::{Codec, FormatError},
-};
+use weir_engine::Lookup;
+use weir_format::{Codec, FormatError};
 use weir_kafka::TopicPartition;
 use weir_plan::Ordinal;
 

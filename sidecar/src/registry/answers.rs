@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, time::Instant};
 
-use weir_engine::format::{FormatError, Pending, RegisteredSchema};
+use weir_format::{FormatError, Pending, RegisteredSchema};
 
 use super::{Miss, Question, Reply};
 use crate::settings::Timers;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use weir_engine::format::{FormatError, RegisteredSchema, SchemaRegistry};
+use weir_format::{FormatError, RegisteredSchema, SchemaRegistry};
 
 use super::{Client, Miss, Question, answers::Answers};
 use crate::{settings::Timers, threads};

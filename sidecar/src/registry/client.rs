@@ -11,7 +11,7 @@ use anyhow::Context;
 use reqwest::{Certificate, StatusCode, Url, blocking, header::CONTENT_TYPE};
 use schema_registry_converter::schema_registry_common::{RawError, RawRegisteredSchema};
 use serde_json::json;
-use weir_engine::format::{FormatError, RegisteredSchema, SchemaRegistry};
+use weir_format::{FormatError, RegisteredSchema, SchemaRegistry};
 use weir_kafka::settings::{SchemaRegistrySettings, is_https, public_url};
 
 use super::{Miss, Question, Reply};

@@ -8,10 +8,8 @@ use std::fmt;
 
 pub use background::Background;
 pub use client::Client;
-use weir_engine::{
-    Cause,
-    format::{FormatError, RegisteredSchema},
-};
+use weir_engine::Cause;
+use weir_format::{FormatError, RegisteredSchema};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Question {

@@ -1,8 +1,9 @@
 //! One partition of a changelog, on its way into one store.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use weir_engine::{Record, StoreCodec};
+use weir_engine::{Record, SourceTable, StoreCodec};
+use weir_format::{FormatError, Pending};
 use weir_kafka::{Message, TopicPartition};
 use weir_plan::report::reason;
 
@@ -12,9 +13,12 @@ use crate::{
     store::{Mark, StateStore},
 };
 
+const SCHEMA_POLL: Duration = Duration::from_millis(5);
+
 pub struct Feed {
     pub store: Arc<StateStore>,
     pub codec: StoreCodec,
+    pub table: Option<Arc<SourceTable>>,
     pub partition: TopicPartition,
     /// The offset at which this restore began.
     pub start: i64,
@@ -70,6 +74,7 @@ impl Feed {
     /// Takes records only. Those that the store has already are passed over.
     pub fn apply(&mut self, records: &[Message], now_ms: i64) -> Result<(), Failure> {
         self.check_pace(now_ms)?;
+        self.await_schemas(records);
         // The store takes nothing that the last commit does not vouch for.
         let mut offsets = records.iter().map(Message::offset);
         let fault =
@@ -80,12 +85,21 @@ impl Feed {
         self.store.expire_for_load(&self.codec, records.last().map_or(0, Message::timestamp));
         self.store.load(self.partition.partition, |writes| {
             for message in records.iter().filter(|message| wanted.contains(&message.offset())) {
-                if self.codec.reads_headers() {
+                if self.codec.reads_headers() || self.table.is_some() {
                     message.headers(&mut headers);
                 }
                 let (offset, timestamp) = (message.offset(), message.timestamp());
                 let record = Record { offset, timestamp, key: message.key(), value: message.value(), headers: &headers };
-                if let Err(cause) = self.codec.restore(&record, writes) {
+                let mut restore = |record: &Record<'_>| self.codec.restore(record, writes);
+                let restored = match self.table.as_ref().map(|table| table.with_stored(&record, &mut restore)) {
+                    Some(Ok(restored)) => restored,
+                    Some(Err(cause)) => {
+                        outcome = Err(Failure::unavailable(cause));
+                        break;
+                    }
+                    None => restore(&record),
+                };
+                if let Err(cause) = restored {
                     let message = format!(
                         "the changelog {} has a record at offset {offset} that does not fit its store: {cause}; \
                          correct the step, or raise spec.reset.sequence with state: Clear",
@@ -100,6 +114,29 @@ impl Feed {
             self.mark
         })?;
         outcome
+    }
+
+    /// Tasks read the store meanwhile, so no schema is waited for under its lock. A registry that is overdue parks the unit.
+    fn await_schemas(&self, records: &[Message]) {
+        let (Some(table), mut headers) =
+            (self.table.as_ref().filter(|table| table.needs_schemas()), Vec::new())
+        else {
+            return;
+        };
+        for message in records {
+            message.headers(&mut headers);
+            let record =
+                Record { key: message.key(), value: message.value(), headers: &headers, ..Record::default() };
+            loop {
+                match table.with_stored(&record, |_| ()) {
+                    Ok(()) => break,
+                    Err(FormatError::Pending(Pending { is_overdue: false, .. })) => {
+                        std::thread::sleep(SCHEMA_POLL)
+                    }
+                    Err(_) => return,
+                }
+            }
+        }
     }
 
     /// Moves past markers, aborted batches and compacted gaps, which no record stands for.

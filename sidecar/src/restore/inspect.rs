@@ -92,7 +92,7 @@ impl Inspection {
         let files = files
             .inspect_err(|error| tracing::warn!(task = %self.task, %error, "cannot open a store for readers"))
             .ok()?;
-        files.note_segment_length(codec.segment_length());
+        files.note_layout(codec.segment_length(), false);
         let checkpoint = files.checkpoint();
         ((checkpoint.topic_id, checkpoint.segment_length) == (topic_id, codec.segment_length()))
             .then_some(files)

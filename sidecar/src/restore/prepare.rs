@@ -115,6 +115,7 @@ impl Preparation {
                     tracing::error!(task = %self.unit, reason = reason::TABLE_TRIMMED, "only this volume has the rows that {} has lost", extent.partition);
                 }
                 prepared.feeds.push(Feed {
+                    table: self.program.source_table(&store.name).cloned(),
                     audit: own.and_then(|own| Audit::new(own, store.max_staleness_ms, now_ms())),
                     may_rewrite: may_rewrite(extent).then(|| store.name.clone()),
                     ..feed(store, &files, &codec, extent, committed)?
@@ -218,13 +219,21 @@ impl Preparation {
             let message = format!("store {}: its files are laid out for another window", store.name);
             return Err(Failure::Rebuild(problem(reason::FOREIGN_STORE, message)));
         }
+        if files.checkpoint().has_keys_by_value() != self.is_by_value(store) {
+            let message = format!("store {}: its files have the keys in another form", store.name);
+            return Err(Failure::Rebuild(problem(reason::FOREIGN_STORE, message)));
+        }
         Ok(files)
+    }
+
+    fn is_by_value(&self, store: &StoreBlueprint) -> bool {
+        self.program.source_table(&store.name).is_some_and(|table| table.is_by_value())
     }
 
     fn open(&self, store: &StoreBlueprint, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
         let files =
             self.sources.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?;
-        files.note_segment_length(codec.segment_length());
+        files.note_layout(codec.segment_length(), self.is_by_value(store));
         Ok(files)
     }
 
@@ -282,6 +291,7 @@ pub(super) fn feed(
     Ok(Feed {
         store: files.clone(),
         codec: *codec,
+        table: None,
         partition,
         start: mark.offset,
         is_cold: stored.is_none() && mark.offset < target,

@@ -8,6 +8,8 @@ use weir_plan::TopicId;
 
 /// Covers this record and the layout of the keys beside it.
 const FORMAT_VERSION: u32 = 1;
+/// The same, for a global store that has its JSON or Avro keys in one spelling.
+const KEYS_BY_VALUE_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,6 +58,14 @@ impl Checkpoint {
         Self { version: FORMAT_VERSION, topic_id, partitions: BTreeMap::new(), segment_length: None }
     }
 
+    pub fn has_keys_by_value(&self) -> bool {
+        self.version == KEYS_BY_VALUE_VERSION
+    }
+
+    pub(super) fn set_keys_by_value(&mut self, by_value: bool) {
+        self.version = if by_value { KEYS_BY_VALUE_VERSION } else { FORMAT_VERSION };
+    }
+
     pub(super) fn encode(&self) -> Result<Vec<u8>, StoreError> {
         serde_json::to_vec(self).map_err(|error| StoreError::Other(error.to_string()))
     }
@@ -63,7 +73,9 @@ impl Checkpoint {
     /// A format that this release does not know counts as damage, so the store is rebuilt.
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
         match serde_json::from_slice::<Self>(bytes) {
-            Ok(checkpoint) if checkpoint.version == FORMAT_VERSION => Ok(checkpoint),
+            Ok(checkpoint) if [FORMAT_VERSION, KEYS_BY_VALUE_VERSION].contains(&checkpoint.version) => {
+                Ok(checkpoint)
+            }
             Ok(Self { version, .. }) => {
                 Err(StoreError::Corrupt(format!("its format version {version} is unknown")))
             }
@@ -87,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_checkpoint_from_a_newer_release_is_never_trusted() {
-        let newer = STORED.replace(r#""version":1"#, r#""version":2"#);
+        let newer = STORED.replace(r#""version":1"#, r#""version":3"#);
         assert!(matches!(Checkpoint::decode(newer.as_bytes()), Err(StoreError::Corrupt(_))));
     }
 }

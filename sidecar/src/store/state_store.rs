@@ -183,9 +183,12 @@ impl StateStore {
     }
 
     /// Files that have one keep it.
-    pub fn note_segment_length(&self, length: Option<i64>) {
-        let noted = &mut self.layers.lock().checkpoint.segment_length;
-        *noted = noted.or(length);
+    pub fn note_layout(&self, segment_length: Option<i64>, keys_by_value: bool) {
+        let checkpoint = &mut self.layers.lock().checkpoint;
+        checkpoint.segment_length = checkpoint.segment_length.or(segment_length);
+        if checkpoint.partitions.is_empty() {
+            checkpoint.set_keys_by_value(keys_by_value);
+        }
     }
 
     /// A long restore writes larger files and compacts less.
@@ -322,5 +325,19 @@ impl Store for StateStore {
             None => self.disk.scan(from, to, visit),
         });
         scanned.inspect_err(|error| *failure = Some(error.clone()))
+    }
+
+    /// A scan would sort all that is in memory first.
+    fn sample(&self, visit: &mut Visit<'_>) -> Result<(), StoreError> {
+        let Layers { unflushed, flushing, failure, .. } = &mut *self.layers.lock();
+        let written = unflushed.iter().chain(flushing.iter().flat_map(|flushing| flushing.iter()));
+        if written
+            .filter_map(|(key, row)| Some((key, row?)))
+            .try_for_each(|(key, row)| visit(key, row))
+            .is_break()
+        {
+            return Ok(());
+        }
+        self.disk.scan(&[], None, visit).inspect_err(|error| *failure = Some(error.clone()))
     }
 }

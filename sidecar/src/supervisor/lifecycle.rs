@@ -177,6 +177,7 @@ impl Session<'_> {
             slot.stores.iter().map(readable).collect(),
             globals,
             positions,
+            &|topic| self.basis.deployment.pins.get(topic).map_or(1, |pin| pin.partitions),
             now_ms(),
         )?;
         engine.set_queries(&self.queries.set);

@@ -7,7 +7,8 @@ use std::{
 };
 
 use crossbeam_channel::select_biased;
-use weir_engine::{Program, format::SchemaRegistry};
+use weir_engine::Program;
+use weir_format::SchemaRegistry;
 use weir_kafka::{Connections, KafkaError, Producer};
 use weir_plan::{
     TopicRef,

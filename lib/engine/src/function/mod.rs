@@ -26,8 +26,6 @@ pub(crate) mod protocol {
     include!(concat!(env!("OUT_DIR"), "/weir.function.v1.rs"));
 }
 
-const MAX_MESSAGE_BYTES: usize = 500;
-
 /// The lanes of a store of timers.
 pub(crate) const EVENT_TIME: u8 = 0;
 pub(crate) const WALL_CLOCK: u8 = 1;
@@ -81,10 +79,4 @@ impl Calls {
             self.pinned.note_work(|| !self.tapes.iter().all(Tape::is_used_up));
         }
     }
-}
-
-/// Foreign words, made fit for one line of a log.
-pub fn printable(message: &str) -> String {
-    let clipped = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
-    clipped.trim().replace(char::is_control, " ")
 }

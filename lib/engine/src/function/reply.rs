@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use prost::Message;
-use weir_plan::expr::{Usage, Value};
+use weir_expr::{Usage, Value};
 
 use super::protocol::output_override::NewKey;
 use super::protocol::{Clock, Column, Failure, OutputOverride, Reply, TimerChange, Writes};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use weir_expr::Condition;
 use weir_plan::Side;
-use weir_plan::expr::Condition;
 
 use super::graph::{Node, Step};
 use crate::query::Index;

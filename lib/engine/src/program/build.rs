@@ -1,7 +1,7 @@
 //! Builds a sub-topology's graph. A plan comes from a topic, so nothing in it is taken on trust.
 
 use weir_crds::pipeline::Format;
-use weir_plan::expr::Usage;
+use weir_expr::Usage;
 use weir_plan::{
     self as plan, ACC, Emission, Encoding, ITEM, InputTiming, Op, Plan, SIDES, Side, StoreKind, StorePlan,
     TaskTiming, TopicRef,
@@ -10,10 +10,10 @@ use weir_plan::{
 use super::clocks::Clocks;
 use super::graph::*;
 use super::{Environment, ProgramError, needs};
-use crate::format::{Codec, Part};
 use crate::formula::Formula;
 use crate::message::Coder;
 use crate::state::{StoreCodec, Timer};
+use weir_format::Part;
 
 const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
 const MAX_AGE_MARGIN_MS: i64 = 30_000;
@@ -60,12 +60,14 @@ impl Builder<'_> {
             has_waits: timing.inputs.iter().any(|input| input.awaits_itself || !input.awaits.is_empty()),
             clocks,
             calling: self.calling().collect(),
-            json: self.plain(Format::Json)?,
+            json: [self.json(Part::Key)?, self.json(Part::Value)?],
+            meetings: Vec::new(),
             orders: Default::default(),
         };
         needs::work_out(&mut graph);
         super::branches::put_joins_first(&mut graph.nodes);
         super::branches::index(&mut graph.nodes);
+        self.add_meetings(&mut graph)?;
         self.add_orders(&mut graph, &rows)?;
         Ok(graph)
     }
@@ -87,8 +89,10 @@ impl Builder<'_> {
             }
         }
         let decoder = |(read, readers): (&plan::Read, _)| {
-            let (key, value) = (self.coder(&read.key, Part::Key)?, self.coder(&read.value, Part::Value)?);
-            Ok(Decoder { key, value, changes: read.changes, needs: Needs::default(), readers })
+            let (key, is_internal) = (self.coder(&read.key, Part::Key)?, self.plan.is_internal(topic));
+            let value =
+                if is_internal { self.marking(&read.value)? } else { self.coder(&read.value, Part::Value)? };
+            Ok(Decoder { key, value, changes: read.changes, is_internal, needs: Needs::default(), readers })
         };
         let decoders = groups.into_iter().map(decoder).collect::<Result<_>>()?;
         Ok(Input {
@@ -130,6 +134,7 @@ impl Builder<'_> {
             branches: None,
             wanted: Needs::default(),
             timer: self.timer(&node.op)?,
+            keyed: None,
             place,
         })
     }
@@ -137,25 +142,27 @@ impl Builder<'_> {
     fn step(&self, index: usize, node: &plan::Node, clocks: &Clocks) -> Result<Step> {
         Ok(match &node.op {
             Op::Read(read) => Step::Read(Read {
-                timestamp: optional("timestamp", &read.timestamp, &[])?,
+                timestamp: self.optional("timestamp", &read.timestamp, &[])?,
                 timestamp_text: read.timestamp.as_deref().map(crate::printable).unwrap_or_default(),
                 unit: read.timestamp_unit,
                 max_ahead: read.max_ahead,
                 source: clocks.sources.iter().position(|source| source.rule == read.time_source()),
             }),
             Op::Enter => Step::Enter,
-            Op::Filter { condition, table: false } => Step::Filter(formula("filter", condition, &[])?),
-            Op::Filter { condition, table: true } => Step::TableFilter(formula("filter", condition, &[])?),
+            Op::Filter { condition, table: false } => Step::Filter(self.formula("filter", condition, &[])?),
+            Op::Filter { condition, table: true } => {
+                Step::TableFilter(self.formula("filter", condition, &[])?)
+            }
             Op::Map { key, value, headers, table } => Step::Map(Map {
-                key: optional("key", key, &[])?,
-                value: optional("value", value, &[])?,
-                headers: optional("headers", headers, &[])?,
+                key: self.optional("key", key, &[])?,
+                value: self.optional("value", value, &[])?,
+                headers: self.optional("headers", headers, &[])?,
                 table: *table,
             }),
             Op::FlatMap { items, key, value } => Step::FlatMap {
-                items: formula("items", items, &[])?,
-                key: optional("key", key, ITEM)?,
-                value: formula("value", value, ITEM)?,
+                items: self.formula("items", items, &[])?,
+                key: self.optional("key", key, ITEM)?,
+                value: self.formula("value", value, ITEM)?,
             },
             Op::Repartition { channel, by, keep_null_keys } => Step::Repartition {
                 channel: self.channel(channel, clocks)?,
@@ -164,14 +171,17 @@ impl Builder<'_> {
             },
             Op::Regroup { channel, key, value } => Step::Regroup {
                 channel: self.channel(channel, clocks)?,
-                key: formula("key", key, &[])?,
-                value: optional("value", value, &[])?,
+                key: self.formula("key", key, &[])?,
+                value: self.optional("value", value, &[])?,
             },
             Op::Table { store } => Step::Table { store: self.store(store)? },
             Op::Aggregate { store, fold, emit } => Step::Aggregate(self.aggregate(index, store, fold, emit)?),
-            Op::Dedupe { store, by, per_key } => {
-                Step::Dedupe(Dedupe { store: self.store(store)?, by: self.identity(by)?, per_key: *per_key })
-            }
+            Op::Dedupe { store, by, per_key, by_value } => Step::Dedupe(Dedupe {
+                store: self.store(store)?,
+                by: self.identity(by)?,
+                per_key: *per_key,
+                by_value: *by_value,
+            }),
             Op::Lookup { store, global, optional: is_optional, lookup, value } => Step::Lookup(Lookup {
                 store: match global {
                     true => self
@@ -184,14 +194,14 @@ impl Builder<'_> {
                 },
                 global: *global,
                 optional: *is_optional,
-                lookup: optional("lookup", lookup, &[])?,
-                value: formula("value", value, SIDES)?,
+                lookup: self.optional("lookup", lookup, &[])?,
+                value: self.formula("value", value, SIDES)?,
             }),
             Op::TableJoin { side, kind, other, value } => Step::TableJoin(TableJoin {
                 side: *side,
                 kind: *kind,
                 other: self.view(other)?,
-                value: formula("value", value, SIDES)?,
+                value: self.formula("value", value, SIDES)?,
             }),
             Op::StreamJoin(join) => Step::StreamJoin(self.stream_join(join)?),
             Op::Function(call) => Step::Function(Box::new(self.function(index, call)?)),
@@ -242,10 +252,10 @@ impl Builder<'_> {
         let fold = match fold {
             plan::Fold::Count => Fold::Count,
             plan::Fold::Expressions { initial, add, subtract, merge } => Fold::Formulas(Box::new(Formulas {
-                initial: optional("initial", initial, &[])?,
-                add: formula("add", add, ACC)?,
-                subtract: optional("subtract", subtract, ACC)?,
-                merge: optional("merge", merge, SIDES)?,
+                initial: self.optional("initial", initial, &[])?,
+                add: self.formula("add", add, ACC)?,
+                subtract: self.optional("subtract", subtract, ACC)?,
+                merge: self.optional("merge", merge, SIDES)?,
             })),
         };
         let emit = match emit {
@@ -273,13 +283,17 @@ impl Builder<'_> {
     pub(super) fn view(&self, view: &plan::View) -> Result<View> {
         let step = |step: &plan::ViewStep| {
             Ok(match step {
-                plan::ViewStep::Filter(condition) => ViewStep::Filter(formula("filter", condition, &[])?),
-                plan::ViewStep::Map(value) => ViewStep::Map(formula("value", value, &[])?),
-                plan::ViewStep::Headers(headers) => ViewStep::Headers(formula("headers", headers, &[])?),
+                plan::ViewStep::Filter(condition) => {
+                    ViewStep::Filter(self.formula("filter", condition, &[])?)
+                }
+                plan::ViewStep::Map(value) => ViewStep::Map(self.formula("value", value, &[])?),
+                plan::ViewStep::Headers(headers) => {
+                    ViewStep::Headers(self.formula("headers", headers, &[])?)
+                }
                 plan::ViewStep::Join { store, kind, value } => ViewStep::Join {
                     store: self.store(store)?,
                     kind: *kind,
-                    value: formula("value", value, SIDES)?,
+                    value: self.formula("value", value, SIDES)?,
                 },
             })
         };
@@ -302,7 +316,7 @@ impl Builder<'_> {
             left,
             right,
             unmatched: join.unmatched.as_ref().map(|name| self.store(name)).transpose()?,
-            value: formula("value", &join.value, SIDES)?,
+            value: self.formula("value", &join.value, SIDES)?,
             key_usage: Usage::Unused,
         })
     }
@@ -343,19 +357,29 @@ impl Builder<'_> {
             name: store.name.clone(),
             codec: StoreCodec::new(store.kind),
             key: self.coder(&store.key, Part::Key)?,
-            value: self.coder(&store.value, Part::Value)?,
+            value: self.marking(&store.value)?,
             changelog: changelog.transpose()?,
         })
     }
 
     fn channel(&self, channel: &plan::Channel, clocks: &Clocks) -> Result<Channel> {
-        let (key, value) = (self.coder(&channel.key, Part::Key)?, self.coder(&channel.value, Part::Value)?);
+        let (mut key, value) = (self.coder(&channel.key, Part::Key)?, self.marking(&channel.value)?);
+        // Text that is made from a map or a number cannot be respelled later.
+        if channel.by_value && channel.key.format == Format::String {
+            key.codec = key.codec.canonical();
+        }
         let writer = clocks.writers.iter().position(|writer| writer.topic == channel.topic);
-        Ok(Channel { writer, to: self.destination(&TopicRef::local(&channel.topic))?, key, value })
+        Ok(Channel {
+            writer,
+            to: self.destination(&TopicRef::local(&channel.topic))?,
+            key,
+            value,
+            by_value: channel.by_value,
+        })
     }
 
     fn identity(&self, by: &Option<String>) -> Result<Option<(Formula, Coder)>> {
-        optional("by", by, &[])?.map(|by| Ok((by, self.plain(Format::Json)?))).transpose()
+        self.optional("by", by, &[])?.map(|by| Ok((by, self.json(Part::Key)?))).transpose()
     }
 
     fn remedy(&self, remedy: &plan::Remedy) -> Result<Remedy> {
@@ -380,25 +404,36 @@ impl Builder<'_> {
         Ok(Destination { index, topic: topic.name.clone(), max_bytes, max_ahead, max_behind, needs_key })
     }
 
-    fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {
-        let subject = encoding.subject.as_deref().unwrap_or_default();
-        let codec = Codec::new(encoding.format, subject, part, self.environment.registry.as_ref())
-            .and_then(|codec| codec.with_schema(encoding.schema.as_deref()))
-            .map_err(|error| ProgramError(error.to_string()))?;
-        Ok(Coder { codec, schema: encoding.schema.clone() })
+    pub(super) fn coder(&self, encoding: &Encoding, part: Part) -> Result<Coder> {
+        let codec = encoding.codec(part, self.environment.registry.as_ref());
+        Ok(Coder {
+            codec: codec.map_err(|error| ProgramError(error.to_string()))?,
+            schema: encoding.schema.clone(),
+        })
     }
 
-    fn plain(&self, format: Format) -> Result<Coder> {
-        self.coder(&Encoding::new(format, ""), Part::Value)
+    /// For values that Weir reads back.
+    fn marking(&self, encoding: &Encoding) -> Result<Coder> {
+        self.coder(encoding, Part::Value).map(|coder| Coder { codec: coder.codec.marking(), ..coder })
     }
-}
 
-fn formula(field: &'static str, text: &str, added: &[&'static str]) -> Result<Formula> {
-    Formula::new(field, text, added).map_err(|error| ProgramError(format!("{field}: {error}")))
-}
+    fn json(&self, part: Part) -> Result<Coder> {
+        self.coder(&Encoding::new(Format::Json, ""), part)
+    }
 
-fn optional(field: &'static str, text: &Option<String>, added: &[&'static str]) -> Result<Option<Formula>> {
-    text.as_ref().map(|text| formula(field, text, added)).transpose()
+    fn formula(&self, field: &'static str, text: &str, added: &[&'static str]) -> Result<Formula> {
+        Formula::new(field, text, added, &self.environment.secrets)
+            .map_err(|error| ProgramError(format!("{field}: {error}")))
+    }
+
+    fn optional(
+        &self,
+        field: &'static str,
+        text: &Option<String>,
+        added: &[&'static str],
+    ) -> Result<Option<Formula>> {
+        text.as_ref().map(|text| self.formula(field, text, added)).transpose()
+    }
 }
 
 pub(super) fn lacks(what: &str) -> ProgramError {

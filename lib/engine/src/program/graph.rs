@@ -1,17 +1,18 @@
 //! A sub-topology, ready to run: expressions are compiled, and names have become indexes.
 
 use weir_crds::pipeline::{JoinKind, TimeUnit};
-use weir_plan::expr::Usage;
+use weir_expr::Usage;
 use weir_plan::{InputTiming, JoinWindow, Side, WindowSuffix, Windows};
 
 use super::clocks::Clocks;
+use super::meetings::{Keyed, Meeting};
 use super::orders::Orders;
 use crate::fault::{Fault, Result};
 use crate::formula::Formula;
 use crate::message::Coder;
 use crate::query::Index;
 use crate::state::{StoreCodec, Timer};
-use crate::{Cause, Header, Shape};
+use crate::{Cause, Header, Partition, Shape};
 
 #[derive(Debug)]
 pub(crate) struct Graph {
@@ -27,8 +28,9 @@ pub(crate) struct Graph {
     pub clocks: Clocks,
     /// A record of some input may have to wait for a repartition.
     pub has_waits: bool,
-    /// For a sink whose format follows the data.
-    pub json: Coder,
+    /// For the keys and the values of a sink whose format follows the data.
+    pub json: [Coder; 2],
+    pub meetings: Vec<Meeting>,
     pub orders: Orders,
 }
 
@@ -74,6 +76,7 @@ pub(crate) struct Decoder {
     pub key: Coder,
     pub value: Coder,
     pub changes: bool,
+    pub is_internal: bool,
     pub needs: Needs,
     pub readers: Vec<usize>,
 }
@@ -99,6 +102,7 @@ pub(crate) struct Node {
     /// What the nodes in `next` need.
     pub wanted: Needs,
     pub timer: Option<Timer>,
+    pub keyed: Option<Keyed>,
     /// It gets the rows of a table, and leaves out one that fails.
     pub takes_rows: bool,
     /// A failure of one of the nodes in `next` undoes nothing before that node.
@@ -175,6 +179,18 @@ pub(crate) struct Channel {
     pub to: Destination,
     pub key: Coder,
     pub value: Coder,
+    pub by_value: bool,
+}
+
+impl Channel {
+    /// For a key, or what stands in for it, that `coder` has written.
+    #[inline]
+    pub fn partition(&self, coder: &Coder, key: Option<&[u8]>) -> Result<Partition> {
+        match key.filter(|_| self.by_value) {
+            Some(key) => Ok(Partition::of(Some(&coder.codec.identity(key)?))),
+            None => Ok(Partition::of(key)),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -224,6 +240,7 @@ pub(crate) struct Dedupe {
     pub by: Option<(Formula, Coder)>,
     /// Set if the key is part of a record's identity, beside `by`.
     pub per_key: bool,
+    pub by_value: bool,
 }
 
 #[derive(Debug)]

@@ -4,6 +4,7 @@ mod branches;
 pub(crate) mod build;
 pub(crate) mod clocks;
 pub(crate) mod graph;
+pub(crate) mod meetings;
 pub(crate) mod needs;
 pub(crate) mod orders;
 
@@ -11,11 +12,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use graph::Graph;
-use weir_plan::{Plan, SubTopologyId, Timing, TopicRef};
+use weir_crds::pipeline::Format;
+use weir_plan::{Encoding, Plan, SubTopologyId, Timing, TopicRef};
 
-use crate::StoreCodec;
-use crate::format::SchemaRegistry;
 use crate::metadata::Metadata;
+use crate::{SourceTable, StoreCodec};
+use weir_expr::Secret;
+use weir_format::{Part, SchemaRegistry};
 
 /// What a program needs to know that its plan does not say.
 #[derive(Clone, Default)]
@@ -29,6 +32,8 @@ pub struct Environment {
     /// These take no record without a key.
     pub compacted: BTreeSet<TopicRef>,
     pub registry: Option<Arc<dyn SchemaRegistry>>,
+    /// By their names in `spec.secrets`.
+    pub secrets: BTreeMap<String, Secret>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +46,7 @@ pub struct Program {
     timing: Timing,
     destinations: Vec<TopicRef>,
     graphs: BTreeMap<SubTopologyId, Arc<Graph>>,
+    source_tables: BTreeMap<String, Arc<SourceTable>>,
 }
 
 impl Program {
@@ -53,7 +59,25 @@ impl Program {
                 build::Builder { plan, subtopology, destinations: &destinations, environment: &environment };
             graphs.insert(subtopology.id.clone(), Arc::new(builder.graph(&timing.tasks[&subtopology.id])?));
         }
-        Ok(Self { plan: plan.clone(), timing, destinations, graphs })
+        let mut source_tables = BTreeMap::new();
+        for store in plan.stores().filter(|store| store.changelog_is_source) {
+            let by_value = store.key.has_spellings() && plan.globals.contains(store);
+            if by_value || [&store.key, &store.value].iter().any(|own| own.format == Format::Avro) {
+                let codec = |encoding: &Encoding, part| {
+                    encoding
+                        .codec(part, environment.registry.as_ref())
+                        .map_err(|error| ProgramError(error.to_string()))
+                };
+                let (key, value) = (codec(&store.key, Part::Key)?, codec(&store.value, Part::Value)?);
+                source_tables.insert(store.name.clone(), Arc::new(SourceTable { key, value, by_value }));
+            }
+        }
+        Ok(Self { plan: plan.clone(), timing, destinations, graphs, source_tables })
+    }
+
+    /// For a store that is restored from an input, and does not take that topic's records as they are.
+    pub fn source_table(&self, store: &str) -> Option<&Arc<SourceTable>> {
+        self.source_tables.get(store)
     }
 
     pub fn plan(&self) -> &Plan {

@@ -1,6 +1,6 @@
 //! Works out, from the sinks back to the sources, how much of each record has to be decoded.
 
-use weir_plan::expr::Usage;
+use weir_expr::Usage;
 use weir_plan::{ADDED_SLOT, KEY_SLOT, Side, VALUE_SLOT};
 
 use super::graph::{Fold, Graph, Needs, Node, Step};

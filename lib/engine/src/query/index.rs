@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
-use weir_plan::expr::{Condition, Field, Str, Test, Value};
+use weir_expr::{Condition, Field, Str, Test, Value};
 use weir_plan::{KEY_SLOT, VALUE_SLOT};
 
 /// Each filter is known by its position, and is listed under one of its conditions.
@@ -79,7 +79,8 @@ impl Index {
     pub fn candidates(&self, key: &Value, value: &Value, found: &mut Vec<usize>) {
         found.extend(&self.unindexed);
         for (field, listed) in &self.equalities {
-            match field.read(&[key, value]) {
+            // A decimal fails beside a string.
+            match field.read(&[key, value]).filter(|value| !is_decimal(value)) {
                 Some(value) => {
                     let equal = Constant::of(value).and_then(|constant| listed.by_constant.get(&constant));
                     found.extend(equal.into_iter().flatten());
@@ -99,7 +100,7 @@ impl Index {
 impl Constant {
     #[inline]
     fn of(value: &Value) -> Option<Self> {
-        Some(match value {
+        Some(match value.plain() {
             Value::Null => Self::Null,
             Value::Bool(flag) => Self::Bool(*flag),
             Value::String(text) => Self::Text(text.clone()),
@@ -113,9 +114,12 @@ impl Constant {
 fn number(value: &Value) -> Option<f64> {
     match *value {
         Value::Int(number) => Some(number as f64),
-        Value::Double(number) => Some(number),
-        _ => None,
+        _ => value.approximate(),
     }
+}
+
+fn is_decimal(value: &Value) -> bool {
+    matches!(value.plain(), Value::Decimal(_))
 }
 
 fn is_indexed(field: &Field) -> bool {
@@ -124,7 +128,10 @@ fn is_indexed(field: &Field) -> bool {
 
 fn equality(condition: &Condition) -> Option<(&Field, HashSet<Constant>)> {
     let Test::OneOf(values) = &condition.test else { return None };
-    let constants = values.iter().map(Constant::of).collect::<Option<_>>()?;
+    let constants = values
+        .iter()
+        .map(|value| Constant::of(value).filter(|_| !is_decimal(value)))
+        .collect::<Option<_>>()?;
     is_indexed(&condition.field).then_some((&condition.field, constants))
 }
 
@@ -133,7 +140,10 @@ fn range(conditions: &[Condition], filter: usize) -> Option<(&Field, Range)> {
     let mut ranges = BTreeMap::new();
     for Condition { field, test } in conditions.iter().filter(|condition| is_indexed(&condition.field)) {
         let (Test::AtLeast(bound) | Test::AtMost(bound)) = test else { continue };
-        let Some(bound) = number(bound) else { continue };
+        let Some(bound) = number(bound).filter(|_| matches!(bound.plain(), Value::Int(_) | Value::Double(_)))
+        else {
+            continue;
+        };
         let everything = Range { low: f64::NEG_INFINITY, high: f64::INFINITY, reach: f64::INFINITY, filter };
         let range = ranges.entry(field).or_insert(everything);
         match test {
@@ -168,7 +178,7 @@ fn stab(ranges: &[Range], point: f64, found: &mut Vec<usize>) {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use weir_plan::expr::{Expr, Map};
+    use weir_expr::{Expr, Map};
 
     use super::*;
 

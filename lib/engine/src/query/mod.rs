@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 pub(crate) use index::Index;
 pub(crate) use roll::{Outcome, Rolls};
+use weir_expr::Condition;
 use weir_plan::control::QueryRecord;
-use weir_plan::expr::Condition;
 use weir_plan::report::Problem;
 use weir_plan::{Node, Op, Plan, Policy, QueryId, Remedy, SubTopology, SubTopologyId};
 

@@ -26,8 +26,16 @@ fn id(number: usize) -> QueryId {
 }
 
 fn start(program: &Arc<Program>, store: &Arc<MemoryStore>, at: &Position) -> Task {
-    Task::new(program.clone(), TaskId::new(0, 0), vec![store.clone()], Vec::new(), vec![Some(at.clone())], 0)
-        .unwrap()
+    Task::new(
+        program.clone(),
+        TaskId::new(0, 0),
+        vec![store.clone()],
+        Vec::new(),
+        vec![Some(at.clone())],
+        &|_| 1,
+        0,
+    )
+    .unwrap()
 }
 
 impl Rig {

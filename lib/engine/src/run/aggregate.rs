@@ -1,6 +1,5 @@
 //! Aggregates by key, and by tumbling or hopping window.
 
-use weir_plan::expr::COST_LIMIT_EXCEEDED;
 use weir_plan::{WindowKind, Windows};
 
 use super::Run;
@@ -28,7 +27,7 @@ impl Turn<'_> {
         let add = |acc: Option<&[u8]>| self.step.fold.add(self.results, acc, self.message);
         add(acc).or_else(|fault| {
             let is_sound = || unless_bad(add(None).and_then(|first| add(first.as_deref())));
-            let is_limit = matches!(&*fault, Fault::Bad { cause, .. } if cause.contains(COST_LIMIT_EXCEEDED));
+            let is_limit = matches!(&*fault, Fault::Bad { is_too_costly: true, .. });
             let is_stored = acc.is_some() && fault.is_bad() && !is_limit && is_sound()?.is_some();
             Err(if is_stored { self.blame_result(fault) } else { fault })
         })

@@ -3,6 +3,8 @@
 //! An identity's row has the time of the latest that was let through. Behind a repartition a much later record can
 //! come before the repeat of an earlier one, so the earlier times are kept as well, each in a row of its own.
 
+use std::borrow::Cow;
+
 use super::Run;
 use crate::fault::Result;
 use crate::message::{Datum, Held, Message};
@@ -15,6 +17,8 @@ impl Run<'_> {
         let by = step.by.as_ref().map_or(Ok(Held::Kept(message.key)), |(by, _)| by.apply(message, &[]))?;
         let coder = step.by.as_ref().map_or(&spec.key, |(_, coder)| coder);
         let Some(identity) = coder.encode(by.datum())? else { return self.forward(node, message) };
+        let identity =
+            if step.by_value { coder.codec.identity(&identity)? } else { Cow::Borrowed(&*identity) };
         let identity = match message.key {
             _ if !step.per_key || step.by.is_none() => keys::concat(&[&identity]),
             Datum::Encoded { bytes: key, .. } => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use weir_crds::pipeline::TimeUnit;
-use weir_plan::expr::Value;
+use weir_expr::{Rounding, Value};
 
 use crate::Cause;
 use crate::fault::{Fault, Result};
@@ -50,7 +50,12 @@ pub(super) fn event_time(read: &Read, message: &Message<'_>, now: i64) -> Result
 #[inline]
 fn from_payload(read: &Read, formula: &Formula, message: &Message<'_>) -> Result<i64> {
     let value = formula.value(message)?;
-    Ok(match (&value, read.unit) {
+    Ok(match (value.plain(), read.unit) {
+        (Value::Decimal(number), Some(unit)) => {
+            let millis =
+                number.times(1_000_i64.into())?.divided(per_second(unit).into(), 0, Rounding::Floor)?;
+            millis.to_int().unwrap_or(i64::MAX)
+        }
         (Value::Int(number), Some(TimeUnit::S)) => number.saturating_mul(1_000),
         (Value::Int(number), Some(unit)) => number.div_euclid(per_second(unit) / 1_000),
         // No double is exactly 0.123, so it is rounded to microseconds first.

@@ -1,6 +1,8 @@
 //! `onError` and `onLate`.
 
 use weir_crds::pipeline::Format;
+use weir_expr::without_marks;
+use weir_format::Part;
 
 use super::stateless::record;
 use super::{Run, Spent};
@@ -50,8 +52,9 @@ impl Run<'_> {
     #[cold]
     pub(super) fn leave_out(&mut self, node: &Node, row: &Message<'_>, fault: Box<Fault>) -> Result {
         let cause = cause_at(node, fault)?;
-        let encode = |datum| self.encode_for_sink(&None, datum).unwrap_or((None, Format::Bytes));
-        let ((key, key_format), (value, value_format)) = (encode(row.key), encode(row.value));
+        let encode = |part, datum| self.encode_for_sink(&None, part, datum).unwrap_or((None, Format::Bytes));
+        let ((key, key_format), (value, value_format)) =
+            (encode(Part::Key, row.key), encode(Part::Value, row.value));
         let shape = Shape { key: key_format, value: value_format, window: None };
         self.remedy(node, (&record(row, key.as_deref(), value.as_deref()), shape), cause)
     }
@@ -150,7 +153,10 @@ impl Run<'_> {
         let place = format!("{}:{partition}:{offset}", self.origin.topic);
         // A record that is too large leaves only the way to find it.
         let no_key = to.needs_key.then_some(place.as_bytes());
-        let whole = (record.key.or(no_key), record.value, [record.headers, &report].concat());
+        let value = record
+            .value
+            .map(|value| if shape.value == Format::Json { without_marks(value) } else { value.into() });
+        let whole = (record.key.or(no_key), value.as_deref(), [record.headers, &report].concat());
         let bare = (no_key, None, [report.as_slice(), &[truncated]].concat());
         let fitting = [whole, bare].into_iter().find(|(key, value, headers)| {
             let payload = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);

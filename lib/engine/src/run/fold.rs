@@ -1,7 +1,7 @@
 //! The arithmetic of an aggregate. It goes from stored bytes to stored bytes, so that a result is the same
 //! whether or not its task was restored in between.
 
-use weir_plan::expr::Usage;
+use weir_expr::Usage;
 
 use crate::Blob;
 use crate::fault::{Fault, Result};

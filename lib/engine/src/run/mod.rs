@@ -8,6 +8,7 @@ mod event_time;
 mod failure;
 mod fold;
 mod function;
+mod keyed;
 mod query;
 mod recompute;
 mod regroup;
@@ -29,6 +30,7 @@ pub(crate) use time::Horizon;
 
 use crate::fault::{Fault, Result};
 use crate::function::Calls;
+use crate::keys::KeyWatch;
 use crate::message::Message;
 use crate::outputs::Envelope;
 use crate::program::graph::{Destination, Graph, Node, Step};
@@ -71,6 +73,8 @@ pub(crate) struct Effects {
     pub queries: Rolls,
     pub calls: Calls,
     pub cursor: Cursor,
+    /// For each meeting. What it learns from a record that is taken back stays true.
+    pub keys: Vec<KeyWatch>,
     /// A timer has due entries left, or a clock may move. Both come before the next record.
     pub backlog: bool,
     /// The record has failed only so that it waits for earlier ones.
@@ -166,7 +170,16 @@ impl Run<'_> {
     fn step(&mut self, node: &Node, message: &Message<'_>) -> Result {
         // A table has had the update, so all that derives from it must get it, whatever the record has cost.
         let spent = if node.takes_rows { Ok(()) } else { self.spend_step() };
-        let result = spent.and_then(|()| match &node.step {
+        let result = spent.and_then(|()| match node.keyed {
+            Some(keyed) => self.keyed_step(node, keyed, message),
+            None => self.run_step(node, message),
+        });
+        result.map_err(|fault| fault.at(&node.place))
+    }
+
+    #[inline]
+    fn run_step(&mut self, node: &Node, message: &Message<'_>) -> Result {
+        match &node.step {
             Step::Read(_) | Step::Enter => self.forward(node, message),
             Step::Filter(condition) => self.filter(node, condition, message),
             Step::TableFilter(condition) => self.filter_table(node, condition, message),
@@ -179,7 +192,7 @@ impl Run<'_> {
             Step::Table { store } => self.table(node, *store, message),
             Step::Aggregate(aggregate) => self.aggregate(node, aggregate, message),
             Step::Dedupe(dedupe) => self.dedupe(node, dedupe, message),
-            Step::Lookup(join) => self.look_up(node, join, message),
+            Step::Lookup(join) => self.look_up(node, join, message, message.key),
             Step::TableJoin(join) => self.join_tables(node, join, message),
             Step::StreamJoin(join) => self.join_streams(node, join, message),
             Step::Function(function) => self.function(node, function, message),
@@ -190,8 +203,7 @@ impl Run<'_> {
                 self.unmetered(|run| run.write_row(node, write, message))
             }
             Step::Write(write) => self.write(write, message),
-        });
-        result.map_err(|fault| fault.at(&node.place))
+        }
     }
 
     /// What `work` writes counts towards the record's limit, but does not fail by it.

@@ -2,14 +2,14 @@
 //! only the short wait for a schema's first fetch.
 
 use weir_crds::pipeline::Format;
-use weir_plan::expr::{COST_LIMIT_EXCEEDED, Usage};
+use weir_expr::Usage;
 use weir_plan::report::reason;
 
 use super::{MAX_BYTES_PER_RECORD, MAX_STEPS_PER_RECORD, Run, Spent};
 use crate::fault::{Fault, Result};
-use crate::format::Pending;
 use crate::message::{Datum, Held, Message};
 use crate::query::{Outcome, Query};
+use weir_format::Pending;
 
 /// What one record may cause in one query.
 const MAX_QUERY_STEPS: usize = 1_000;
@@ -77,13 +77,13 @@ impl Run<'_> {
                 );
                 queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause));
             }
-            Fault::Bad { cause, .. } if cause.contains(COST_LIMIT_EXCEEDED) => {
+            Fault::Bad { cause, is_too_costly: true, .. } => {
                 queries.park(store, position, reason::TOO_COSTLY, too_costly(&cause.to_string()));
             }
             Fault::Bad { cause, .. } | Fault::Stop(cause) | Fault::Stored(cause) => {
                 queries.fail(store, position, cause)
             }
-            Fault::Pending(Pending { is_overdue: false, .. }) => return Err(fault),
+            Fault::KeysApart(_) | Fault::Pending(Pending { is_overdue: false, .. }) => return Err(fault),
             // Waiting longer would hold up the pipeline, and skipping would hide that a match is missing.
             Fault::Unavailable(cause) | Fault::Pending(Pending { cause, .. }) => {
                 queries.park(store, position, reason::DEPENDENCY_UNAVAILABLE, cause)

@@ -1,14 +1,15 @@
 //! Brings what derives from a table into line with it, key by key, while the table's updates go on.
 
-use weir_plan::expr::Usage;
+use weir_expr::Usage;
+use weir_format::Part;
 use weir_plan::{StoreKind, WindowKind};
 
 use super::Run;
 use super::emit::Update;
-use super::stateless::borrowed;
 use super::view::{RowKey, Viewed, datum};
 use crate::Record;
 use crate::fault::{Fault, Result, unless_bad};
+use crate::headers::borrowed;
 use crate::message::{Datum, Message};
 use crate::program::graph::{Emit, Graph, Node, Step, View};
 use crate::program::orders::{Before, Fill, Scan, Work};
@@ -143,7 +144,8 @@ impl Run<'_> {
         let before = self.find(before, RowKey { datum: whole.datum(), ..key }, &Usage::Whole)?;
         let written = |viewed: &Viewed<'_>| {
             unless_bad(
-                self.encode_for_sink(&write.value, datum(&viewed.row)).map(|(bytes, _)| bytes.map(Vec::from)),
+                self.encode_for_sink(&write.value, Part::Key, datum(&viewed.row))
+                    .map(|(bytes, _)| bytes.map(Vec::from)),
             )
         };
         let is_unread = matches!(before.failure, Some((None, _)));

@@ -14,7 +14,7 @@ use crate::message::{Datum, Message};
 use crate::program::graph::{Channel, Node};
 use crate::state::{Row, keys};
 use crate::wire::Change;
-use crate::{Partition, Record, Shape};
+use crate::{Record, Shape};
 
 /// The most that a change takes beyond its rows.
 const CHANGE_EXTRA: usize = 6;
@@ -38,6 +38,7 @@ impl Run<'_> {
             let value =
                 channel.value.encode(apply_or(value, row, &message, &[])?.datum())?.map(Cow::into_owned);
             to.check_size(length(&key) + length(&value) + CHANGE_EXTRA, &[])?;
+            channel.partition(&channel.key, key.as_deref()).map(drop)?;
             Ok([key, value])
         };
         let new = self.or_leave_out(node, message, encode(message.value))?;
@@ -57,7 +58,8 @@ impl Run<'_> {
             let headers =
                 to.check_size(key.len() + change.len(), message.headers).map_or(&[][..], |_| message.headers);
             let record = Record { offset: 0, timestamp, key: Some(key), value: Some(&change), headers };
-            self.unmetered(|run| run.produce(to, Partition::of(Some(key)), Shape::OPAQUE, &record))
+            let partition = channel.partition(&channel.key, Some(key))?;
+            self.unmetered(|run| run.produce(to, partition, Shape::OPAQUE, &record))
         };
         match (new_key.zip(new), old_key.zip(old)) {
             (Some((key, new)), Some((old_key, old))) if key == old_key && fit_together => {

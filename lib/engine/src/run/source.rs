@@ -1,6 +1,7 @@
 //! From a record's bytes to the first message of each pipeline that reads it.
 
-use weir_plan::expr::Value;
+use weir_expr::Value;
+use weir_format::FormatError;
 
 use super::Run;
 use super::event_time::{EventTime, event_time};
@@ -8,7 +9,7 @@ use crate::fault::{Fault, Result, unless_bad};
 use crate::message::{Datum, Message};
 use crate::program::graph::{Decoder, Graph, Input, Node, Read, Step};
 use crate::wire::Change;
-use crate::{Record, Shape};
+use crate::{Header, Record, Shape};
 
 /// Kept from record to record, so that a decoder can use its allocations again.
 #[derive(Default)]
@@ -18,11 +19,49 @@ pub(crate) struct Decoded {
     old: Value,
 }
 
+/// A record whose headers had a schema's id, with that id in front of its data, where stores and sinks need it.
+struct Framed<'a> {
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: Vec<Header<'a>>,
+}
+
+fn undecodable(part: &'static str) -> impl Fn(FormatError) -> Box<Fault> {
+    move |error| Box::<Fault>::from(error).within(part)
+}
+
+impl<'a> Framed<'a> {
+    #[inline]
+    fn of(decoder: &Decoder, record: &Record<'a>) -> Result<Option<Box<Self>>> {
+        let (keys, values) = (&decoder.key.codec, &decoder.value.codec);
+        let has_id = |(name, _): &Header<'_>| keys.reads_id_from(name) || values.reads_id_from(name);
+        if decoder.is_internal || !record.headers.iter().any(has_id) {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(Self {
+            key: keys.framed(record.key, record.headers).map_err(undecodable("key"))?,
+            value: values.framed(record.value, record.headers).map_err(undecodable("value"))?,
+            headers: record.headers.iter().filter(|header| !has_id(header)).copied().collect(),
+        })))
+    }
+}
+
 impl Decoded {
+    #[inline]
+    fn fill_framed<'a>(
+        &'a mut self,
+        decoder: &'a Decoder,
+        record: &Record<'a>,
+        framed: &'a Result<Option<Box<Framed<'a>>>>,
+    ) -> Result<Message<'a>> {
+        let Some(framed) = framed.as_ref().map_err(Clone::clone)? else { return self.fill(decoder, record) };
+        let (key, value) = (framed.key.as_deref().or(record.key), framed.value.as_deref().or(record.value));
+        self.fill(decoder, &Record { key, value, headers: &framed.headers, ..*record })
+    }
+
     #[inline]
     fn fill<'a>(&'a mut self, decoder: &'a Decoder, record: &Record<'a>) -> Result<Message<'a>> {
         let Decoder { key: keys, value: values, needs, .. } = decoder;
-        let undecodable = |part: &'static str| move |error| Box::<Fault>::from(error).within(part);
         let Change { new, old } = match decoder.changes {
             false => Change { new: record.value, old: None },
             true => record
@@ -50,7 +89,8 @@ impl Run<'_> {
         let (mut latest, mut is_ahead) = (None, false);
         for decoder in &input.decoders {
             self.subject.1 = Shape { key: decoder.key.format(), value: decoder.value.format(), window: None };
-            let message = decoded.fill(decoder, record);
+            let framed = Framed::of(decoder, record);
+            let message = decoded.fill_framed(decoder, record, &framed);
             for (node, read) in readers(graph, decoder) {
                 if self.is_replaying && !node.takes_replay {
                     continue;
@@ -109,7 +149,10 @@ pub(crate) fn ordering_time(
     let time = match read.timestamp {
         None => event_time(read, &Message::new(Datum::Null, Datum::Null, record.timestamp, &[]), now),
         Some(_) => {
-            Decoded::default().fill(decoder, record).and_then(|message| event_time(read, &message, now))
+            let framed = Framed::of(decoder, record);
+            Decoded::default()
+                .fill_framed(decoder, record, &framed)
+                .and_then(|message| event_time(read, &message, now))
         }
     };
     match time {

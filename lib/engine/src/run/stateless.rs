@@ -3,15 +3,17 @@
 use std::borrow::Cow;
 
 use weir_crds::pipeline::Format;
-use weir_plan::expr::{Value, write_text};
+use weir_expr::{Note, Value};
+use weir_format::Part;
 
 use super::Run;
 use crate::fault::{Fault, Result, unless_bad};
 use crate::formula::{Formula, apply_or};
+use crate::headers::{self, borrowed};
 use crate::message::{Coder, Datum, Held, Message};
 use crate::program::graph::{Channel, Map, Node, Write};
 use crate::state::KeyBuf;
-use crate::{Cause, Header, Partition, Record, Shape};
+use crate::{Cause, Partition, Record, Shape};
 
 impl Run<'_> {
     #[inline]
@@ -49,7 +51,7 @@ impl Run<'_> {
         let (value, old) = (value.unwrap_or(Held::NULL), old.unwrap_or(Held::NULL));
         let mapped = Message { key: key.datum(), value: value.datum(), old: old.datum(), ..*message };
         let Some(formula) = headers else { return self.forward(node, &mapped) };
-        let built = formula.value(message).and_then(|headers| build_headers(&headers));
+        let built = formula.value(message).and_then(|built| headers::from_value(&built, message.headers));
         // Headers are no part of a row, so it goes on without them.
         let built =
             if map.table { self.or_leave_out(node, message, built)?.unwrap_or_default() } else { built? };
@@ -64,7 +66,8 @@ impl Run<'_> {
         value: &Formula,
         message: &Message<'_>,
     ) -> Result {
-        let items = match items.value(message)? {
+        let items = items.value(message)?;
+        let items = match items.plain() {
             Value::List(items) => items,
             Value::Null => return Ok(()),
             other => {
@@ -97,8 +100,10 @@ impl Run<'_> {
         self.note_sent(channel, message);
         let value = channel.value.encode(message.value).map_err(|fault| fault.within("value"))?;
         let partition = match by {
-            None => Partition::of(key.as_deref()),
-            Some((by, coder)) => Partition::of(coder.encode(by.apply(message, &[])?.datum())?.as_deref()),
+            None => channel.partition(&channel.key, key.as_deref())?,
+            Some((by, coder)) => {
+                channel.partition(coder, coder.encode(by.apply(message, &[])?.datum())?.as_deref())?
+            }
         };
         self.produce(
             &channel.to,
@@ -132,9 +137,10 @@ impl Run<'_> {
     #[inline]
     fn encode_record<'d>(&self, write: &Write, message: &Message<'d>) -> Result<Written<'d>> {
         let (key, key_format) =
-            self.encode_for_sink(&write.key, message.key).map_err(|fault| fault.within("key"))?;
-        let (value, value_format) =
-            self.encode_for_sink(&write.value, message.value).map_err(|fault| fault.within("value"))?;
+            self.encode_for_sink(&write.key, Part::Key, message.key).map_err(|fault| fault.within("key"))?;
+        let (value, value_format) = self
+            .encode_for_sink(&write.value, Part::Value, message.value)
+            .map_err(|fault| fault.within("value"))?;
         let shape = Shape { key: key_format, value: value_format, window: write.window };
         // All windows of a key go to that key's partition.
         let partition = Partition::of(key.as_deref());
@@ -151,14 +157,21 @@ impl Run<'_> {
     pub(super) fn encode_for_sink<'d>(
         &self,
         coder: &Option<Coder>,
+        part: Part,
         datum: Datum<'d>,
     ) -> Result<(Option<Cow<'d, [u8]>>, Format)> {
         Ok(match (coder, datum) {
             (Some(coder), _) => (coder.encode(datum)?, coder.format()),
-            (None, Datum::Encoded { bytes, coder, .. }) => (Some(bytes.into()), coder.format()),
-            (None, Datum::Computed(Value::String(text))) => (Some(text.as_bytes().into()), Format::String),
-            (None, Datum::Computed(Value::Bytes(bytes))) => (Some(Cow::Borrowed(&**bytes)), Format::Bytes),
-            (None, _) => (self.graph.json.encode(datum)?, Format::Json),
+            (None, Datum::Encoded { bytes, coder, .. }) => (Some(coder.for_others(bytes)), coder.format()),
+            (None, _) => match datum.value().plain() {
+                Value::String(text) => (Some(text.as_bytes().into()), Format::String),
+                Value::Bytes(bytes) => (Some(Cow::Borrowed(&**bytes)), Format::Bytes),
+                // It is text in JSON, and so it is text alone.
+                Value::Decimal(number) if datum.value().notes().any(|note| matches!(note, Note::Quoted)) => {
+                    (Some(number.to_string().into_bytes().into()), Format::String)
+                }
+                _ => (self.graph.json[part as usize].encode(datum)?, Format::Json),
+            },
         })
     }
 }
@@ -197,31 +210,4 @@ pub(super) fn record<'a>(
     value: Option<&'a [u8]>,
 ) -> Record<'a> {
     Record { offset: 0, timestamp: message.timestamp, key, value, headers: message.headers }
-}
-
-pub(super) type OwnedHeader = (Vec<u8>, Option<Vec<u8>>);
-
-pub(super) fn borrowed(headers: &[OwnedHeader]) -> Vec<Header<'_>> {
-    headers.iter().map(|(name, value)| (name.as_slice(), value.as_deref())).collect()
-}
-
-pub(super) fn build_headers(headers: &Value) -> Result<Vec<OwnedHeader>> {
-    let bytes = |value: &Value| -> Result<_> {
-        let mut bytes = Vec::new();
-        match value {
-            Value::Null => return Ok(None),
-            Value::Bytes(own) => bytes.extend_from_slice(own),
-            _ => write_text(value, &mut bytes)?,
-        }
-        Ok(Some(bytes))
-    };
-    match headers {
-        Value::Null => Ok(Vec::new()),
-        Value::Map(map) => {
-            map.iter().map(|(name, value)| Ok((name.as_bytes().to_vec(), bytes(value)?))).collect()
-        }
-        other => {
-            Err(Fault::bad(Cause::public(format_args!("headers: expected a map, found {}", other.type_of()))))
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! Joins with a table: of a stream, and of another table.
 
+use weir_expr::Usage;
 use weir_plan::Side;
-use weir_plan::expr::Usage;
 
 use super::Run;
 use super::view::{RowKey, datum, join_rows};
@@ -9,25 +9,36 @@ use crate::Cause;
 use crate::Record;
 use crate::fault::{Result, unless_bad};
 use crate::formula::apply_or;
-use crate::message::{Held, Message};
+use crate::message::{Datum, Held, Message};
 use crate::program::graph::{Lookup, Node, TableJoin};
 use crate::program::needs::RIGHT_SLOT;
 use crate::state::Row;
 
 impl Run<'_> {
-    pub(super) fn look_up(&mut self, node: &Node, join: &Lookup, message: &Message<'_>) -> Result {
+    /// `key` is the message's, as the store spells it.
+    pub(super) fn look_up(
+        &mut self,
+        node: &Node,
+        join: &Lookup,
+        message: &Message<'_>,
+        key: Datum<'_>,
+    ) -> Result {
         if message.value.is_null() {
             return self.drop_record();
         }
         let spec = &if join.global { &self.graph.globals } else { &self.graph.stores }[join.store];
-        let key = apply_or(&join.lookup, message.key, message, &[])?;
+        let key = apply_or(&join.lookup, key, message, &[])?;
         let key = spec.key.encode(key.datum()).map_err(|fault| fault.within("lookup"))?;
         let row = match &key {
             None if !join.optional => return self.drop_keyless(),
             None => None,
             Some(key) if join.global => {
                 let (calls, table) = (&mut self.effects.calls, (join.store, &*self.globals[join.store]));
-                calls.pinned.get(table, key, calls.is_rehearsing)?.map(Row::parse).transpose()?
+                calls
+                    .pinned
+                    .get(table, &spec.key.codec.identity(key)?, calls.is_rehearsing)?
+                    .map(Row::parse)
+                    .transpose()?
             }
             Some(key) => self.effects.state.store(join.store).row(key)?,
         };

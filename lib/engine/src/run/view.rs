@@ -1,14 +1,14 @@
 //! Finds a row of a table that has no store of its own.
 
 use weir_crds::pipeline::JoinKind;
+use weir_expr::{Usage, Value};
 use weir_plan::Side;
-use weir_plan::expr::{Usage, Value};
 
 use super::Run;
-use super::stateless::{OwnedHeader, build_headers};
 use crate::Cause;
 use crate::fault::{Fault, Result};
 use crate::formula::Formula;
+use crate::headers::{self, OwnedHeader};
 use crate::message::{Coder, Datum, Held, Message, Window};
 use crate::program::graph::{View, ViewStep};
 use crate::state::Row;
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
                     value.and_then(|value| self.own(&value, timestamp))
                 }
                 ViewStep::Headers(formula) => {
-                    let built = formula.value(&message).and_then(|headers| build_headers(&headers));
+                    let built = formula.value(&message).and_then(|built| headers::from_value(&built, &[]));
                     if let Some(headers) = viewed.unless_bad(position, built)? {
                         viewed.headers = headers;
                     }

@@ -126,8 +126,15 @@ impl Simulation {
         let store = |name: &String| self.stores[name].clone() as Arc<dyn Store>;
         let stores = subtopology.stores.iter().map(|planned| store(&planned.name)).collect();
         let globals = subtopology.globals.iter().map(store).collect();
-        let mut task =
-            Task::new(self.program.clone(), subtopology.id.task(0), stores, globals, positions, self.now_ms)?;
+        let mut task = Task::new(
+            self.program.clone(),
+            subtopology.id.task(0),
+            stores,
+            globals,
+            positions,
+            &|_| 1,
+            self.now_ms,
+        )?;
         task.never_wait();
         (0..subtopology.sources.len())
             .try_for_each(|input| task.reached_end(input, self.end_of(subtopology, input), self.now_ms))?;
@@ -229,7 +236,14 @@ fn fill_globals(
 ) -> Result<(), TaskError> {
     for global in program.plan().globals.iter().filter(|global| global.changelog == topic) {
         let mut writes = WriteSet::new(false);
-        let restored = crate::StoreCodec::new(global.kind).restore(record, &mut writes);
+        let mut restore =
+            |record: &Record<'_>| crate::StoreCodec::new(global.kind).restore(record, &mut writes);
+        let restored = match program.source_table(&global.name) {
+            Some(table) => table
+                .with_stored(record, restore)
+                .map_err(|error| TaskError::Unavailable(error.to_string()))?,
+            None => restore(record),
+        };
         restored.map_err(|error| TaskError::Mismatch(error.to_string()))?;
         stores[&global.name].apply(&writes, None);
     }

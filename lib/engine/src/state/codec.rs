@@ -116,6 +116,18 @@ impl StoreCodec {
         Some((key, Some(Window { start, end })))
     }
 
+    /// The key of the record that an entry is about, unless it only serves its step's inner workings.
+    pub fn record_key<'a>(&self, stored: &'a [u8]) -> Option<&'a [u8]> {
+        match self.kind {
+            StoreKind::KeyValue { ttl: None } => Some(stored).filter(|_| !stored.starts_with(keys::STAGED)),
+            StoreKind::KeyValue { .. } => stored.strip_prefix(&[ROWS]).filter(|_| !keys::is_earlier(stored)),
+            StoreKind::Windowed(_) => Some(self.split_row_key(stored)?.0),
+            StoreKind::JoinSide(_) => Some(keys::split_segmented(stored)?.0),
+            StoreKind::Timers => Some(keys::split_queued(stored)?.2),
+            StoreKind::Final(_) | StoreKind::Unmatched(_) => None,
+        }
+    }
+
     /// Turns one changelog record into writes. Like Kafka Streams, it passes over a null key.
     pub fn restore(&self, record: &Record<'_>, into: &mut WriteSet) -> Result<(), RestoreError> {
         let Some(key) = record.key else { return Ok(()) };

@@ -69,6 +69,21 @@ impl Layers {
         self.committing[top].scan_over(from, to, visit, |visit| self.scan_under(top, from, to, visit))
     }
 
+    /// The keys of the records behind some of the committed entries.
+    pub fn some_record_keys(&self, most: usize) -> Result<Vec<Vec<u8>>> {
+        let (mut found, mut left) = (Vec::new(), most);
+        let visit: &mut Visit<'_> = &mut |stored, _| {
+            found.extend(self.codec.record_key(stored).map(<[u8]>::to_vec));
+            left -= 1;
+            if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        match self.codec.ttl() {
+            Some(_) => self.committed.scan(&[keys::ROWS], None, visit)?,
+            None => self.committed.sample(visit)?,
+        }
+        Ok(found)
+    }
+
     /// A key's entries with `first <= time <= last`, in ascending order.
     pub fn between(&self, key: &[u8], first: i64, last: i64) -> Result<Vec<Timed>> {
         let first = first.max(0);

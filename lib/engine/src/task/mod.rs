@@ -29,8 +29,8 @@ use weir_plan::TaskId;
 use weir_plan::report::Losses;
 
 use crate::fault::{self, Fault};
-use crate::format::Pending;
 use crate::function::{Calls, Questions, Tape};
+use crate::keys::KeyWatch;
 use crate::metadata::Metadata;
 use crate::program::clocks::Source;
 use crate::program::graph::{Graph, Node};
@@ -38,6 +38,7 @@ use crate::run::{Decoded, Effects, Horizon, Run, Spent, Stats};
 use crate::state::values::Origin;
 use crate::state::{State, UNSET};
 use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError};
+use weir_format::Pending;
 
 /// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this, or less.
 const BUFFER_LIMIT: usize = 8 << 20;
@@ -78,13 +79,14 @@ pub struct Task {
 
 impl Task {
     /// `stores`, `globals` and `inputs` are in the order of the sub-topology's plan. An input is `None`
-    /// where its topic lacks this partition.
+    /// where its topic lacks this partition. `partitions` tells how many a topic has.
     pub fn new(
         program: Arc<Program>,
         id: TaskId,
         stores: Vec<Arc<dyn Store>>,
         globals: Vec<Arc<dyn Store>>,
         inputs: Vec<Option<Position>>,
+        partitions: &dyn Fn(&str) -> u32,
         now_ms: i64,
     ) -> Result<Self, TaskError> {
         let given = (stores.len(), globals.len(), inputs.len());
@@ -118,6 +120,11 @@ impl Task {
                 queries: Default::default(),
                 calls: Calls { tapes: graph.functions().map(|_| Tape::new()).collect(), ..Calls::default() },
                 cursor,
+                keys: graph
+                    .meetings
+                    .iter()
+                    .map(|meeting| KeyWatch::new(meeting, id.partition, partitions))
+                    .collect(),
                 // The last owner may have left one.
                 backlog: true,
                 wants_to_wait: false,
@@ -437,6 +444,7 @@ impl Task {
                 cause,
             },
             Fault::Stored(cause) => TaskError::Stored(cause),
+            Fault::KeysApart(cause) => TaskError::KeysApart(cause),
             Fault::Store(error) => TaskError::Store(error),
             Fault::Unavailable(cause) => TaskError::Unavailable(cause),
             Fault::Pending(pending) => TaskError::Pending(pending),

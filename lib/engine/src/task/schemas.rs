@@ -5,7 +5,7 @@
 
 use super::Task;
 use crate::TaskError;
-use crate::format::Pending;
+use weir_format::Pending;
 
 impl Task {
     /// Why the task stands still until a later tick.

@@ -6,8 +6,8 @@ use rstest::rstest;
 use weir_plan::TopicRef;
 
 use super::{NOW, Rig, chain, header, input, program, program_in, shown};
-use crate::format::{MemoryRegistry, SchemaRegistry};
 use crate::{Environment, Record, Simulation, TaskError, WriteSet};
+use weir_format::{MemoryRegistry, SchemaRegistry};
 
 const DEAD: &str = "{action: DeadLetter, topic: dead}";
 

@@ -313,7 +313,8 @@ fn a_global_row_that_changes_during_every_call_holds_no_record_up() {
         rates.apply(&writes, None);
     };
     let (id, positions) = (program.plan().subtopologies[0].id.task(0), vec![Some(Position::default())]);
-    let task = Task::new(program.clone(), id, vec![], vec![rates.clone()], positions.clone(), NOW).unwrap();
+    let task =
+        Task::new(program.clone(), id, vec![], vec![rates.clone()], positions.clone(), &|_| 1, NOW).unwrap();
     let mut rig = Rig { program, task, stores: vec![], positions, sealed: None, log: vec![] };
     rig.serve().unwrap();
     change_rate();

@@ -169,9 +169,16 @@ impl Rig {
         let stores: Vec<_> =
             subtopology.stores.iter().map(|store| restored(&program, &store.name, &log)).collect();
         let shared = stores.iter().map(|store| store.clone() as Arc<dyn Store>).collect();
-        let task =
-            Task::new(program.clone(), subtopology.id.task(0), shared, Vec::new(), positions.clone(), NOW)
-                .unwrap();
+        let task = Task::new(
+            program.clone(),
+            subtopology.id.task(0),
+            shared,
+            Vec::new(),
+            positions.clone(),
+            &|_| 1,
+            NOW,
+        )
+        .unwrap();
         Self { program, task, stores, positions, sealed: None, log }
     }
 

@@ -8,9 +8,9 @@ use serde_json::json;
 use weir_plan::control::QueryRecord;
 
 use super::{NOW, Rig, input, program_in};
-use crate::format::{FormatError, MemoryRegistry, Pending, RegisteredSchema, SchemaRegistry};
 use crate::function::protocol::{Batch, Reply};
 use crate::{Environment, Query, QueryOrder, QuerySet, TaskError};
+use weir_format::{FormatError, MemoryRegistry, Pending, RegisteredSchema, SchemaRegistry};
 
 /// Its one schema, a long, has the id 1.
 struct SlowRegistry {

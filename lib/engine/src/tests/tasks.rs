@@ -171,7 +171,7 @@ fn a_store_that_fails_is_not_the_fault_of_the_record() {
         program(&chain("{count: {store: s}}").replace("name: main", "name: main, onError: {action: Skip}"));
     let (id, store) = (program.plan().subtopologies[0].id.task(0), Arc::new(Failing(true.into())));
     let mut task =
-        Task::new(program, id, vec![store], Vec::new(), vec![Some(Position::default())], 0).unwrap();
+        Task::new(program, id, vec![store], Vec::new(), vec![Some(Position::default())], &|_| 1, 0).unwrap();
     let record = input("in", "k", "v", 1);
     let mut offer = || record.with_record(0, |record| task.offer(0, record, 0));
     assert!(matches!(offer(), Err(TaskError::Store(_))));

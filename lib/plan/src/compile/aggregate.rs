@@ -8,8 +8,9 @@ use super::error::{Path, Result};
 use super::flow::{Asked, Data, Flow, Kind};
 use super::graph::NewStore;
 use super::steps::{length, positive};
-use crate::expr::Type;
 use crate::{ACC, Emission, Fold, Op, SIDES, StoreKind, WindowKind, WindowSuffix, Windows};
+use weir_expr::{Shape, Type};
+use weir_format::Part;
 
 const MAX_WINDOWS_PER_RECORD: i64 = 10_000;
 
@@ -164,15 +165,22 @@ impl Aggregation<'_> {
 
     /// Checks the expressions, and tells what the results are.
     fn result(&self, path: &Path, flow: &Flow) -> Result<Data> {
-        let Some(add) = self.add else { return Ok(Data::Computed(Type::Int)) };
+        let Some(add) = self.add else { return Ok(Data::of(Type::Int)) };
         let first = match self.initial {
             Some(initial) => flow.infer(&path.field("initial"), initial, &[], &[])?,
             None => flow.value.clone(),
         };
         let mut result = first.type_of();
+        let keeps_schema =
+            self.initial.is_none() && self.value_format.is_none() && self.value_schema.is_none();
+        let shape = if keeps_schema && matches!(first, Data::Encoded(_)) {
+            flow.shape(&first, Part::Value)
+        } else {
+            Shape::Unknown
+        };
         // A second round sees what the first made of acc.
         for _ in 0..2 {
-            let acc = Data::Computed(result);
+            let acc = Data::Computed(result, shape.clone());
             let updates =
                 [("add", Some(add), ACC), ("subtract", self.subtract, ACC), ("merge", self.merge, SIDES)];
             for (field, expression, names) in updates {
@@ -185,11 +193,7 @@ impl Aggregation<'_> {
             }
         }
         // A reduce's results are values, and keep their format.
-        Ok(if self.initial.is_none() && matches!(first, Data::Encoded(_)) {
-            first
-        } else {
-            Data::Computed(result)
-        })
+        Ok(if self.initial.is_none() && matches!(first, Data::Encoded(_)) { first } else { Data::of(result) })
     }
 
     fn final_store(&self, window: &Window) -> String {

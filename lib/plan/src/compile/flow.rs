@@ -1,12 +1,15 @@
 //! What is known, before any record arrives, about the records at one point of a pipeline.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use weir_crds::pipeline::{Expression, Format, GroupBy, Repartition};
 
 use super::error::{Path, PlanError, Result};
-use crate::expr::{Expr, Type};
-use crate::{Encoding, KEY_SLOT, View, WindowSuffix, variables};
+use super::scope::Scope;
+use crate::{Encoding, ITEM, KEY_SLOT, View, WindowSuffix, variables};
+use weir_expr::{Expr, Shape, Type};
+use weir_format::Part;
 
 #[derive(Clone, Debug)]
 pub(super) struct Flow {
@@ -21,6 +24,11 @@ pub(super) struct Flow {
     /// Set while a sink would write the window with the key.
     pub suffix: Option<WindowSuffix>,
     pub policy: String,
+    /// An input that it comes from has `keys: Trust`.
+    pub trusts_keys: bool,
+    /// It is merged from flows with different schemas, and its encodings tell of one alone.
+    pub is_mixed: bool,
+    pub scope: Rc<Scope>,
 }
 
 #[derive(Clone, Debug)]
@@ -44,10 +52,11 @@ pub(super) enum Placement {
 }
 
 /// A key or a value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) enum Data {
     Encoded(Encoding),
-    Computed(Type),
+    /// The type decides the format, and so goes by the expression alone. The shape also follows from schemas.
+    Computed(Type, Shape),
 }
 
 /// The format and the schema that the user gave.
@@ -64,16 +73,33 @@ impl<'a> Asked<'a> {
         if format.is_some_and(|format| format != Format::Avro) {
             return Err(path.invalid("only the format avro takes a schema"));
         }
-        apache_avro::Schema::parse_str(text)
+        weir_format::shape_of(text, false)
             .map_err(|error| path.invalid(format!("not an Avro schema: {error}")))?;
         Ok(Self { format: Some(Format::Avro), schema })
+    }
+
+    /// For a topic that is read, the schema is a reader's.
+    pub fn to_read(self, topic: &str) -> Encoding {
+        Encoding {
+            reader: self.schema.map(str::to_owned),
+            ..Encoding::new(self.format.unwrap_or_default(), topic)
+        }
     }
 }
 
 impl Data {
+    pub fn of(kind: Type) -> Self {
+        Self::Computed(kind, Shape::Unknown)
+    }
+
+    /// Whether equal values of it can be written in several ways.
+    pub fn has_spellings(&self) -> bool {
+        matches!(self.type_of(), Type::Any | Type::Decimal | Type::List | Type::Map)
+    }
+
     pub fn type_of(&self) -> Type {
         match self {
-            Self::Computed(kind) => *kind,
+            Self::Computed(kind, _) => *kind,
             Self::Encoded(encoding) => match encoding.format {
                 Format::String => Type::String,
                 Format::Long | Format::Int => Type::Int,
@@ -92,11 +118,11 @@ impl Data {
             (Self::Encoded(own), _) if suits(own) => return Some(own.clone()),
             (_, Some(asked)) => asked,
             _ => match self.type_of() {
-                Type::String => Format::String,
-                Type::Int => Format::Long,
+                Type::String | Type::Name | Type::Ip | Type::Cidr => Format::String,
+                Type::Int | Type::Uint | Type::Timestamp | Type::Duration => Format::Long,
                 Type::Double => Format::Double,
                 Type::Bytes => Format::Bytes,
-                Type::Bool | Type::List | Type::Map => Format::Json,
+                Type::Bool | Type::Decimal | Type::Huge | Type::List | Type::Map => Format::Json,
                 Type::Any | Type::Null => return None,
             },
         };
@@ -117,9 +143,9 @@ impl Data {
         let still_fits = |before: &&Encoding| {
             matches!(
                 (self, before.format),
-                (Self::Computed(Type::Any | Type::Null), _)
-                    | (Self::Computed(_), Format::Json)
-                    | (Self::Computed(Type::Int), Format::Double)
+                (Self::Computed(Type::Any | Type::Null, _), _)
+                    | (Self::Computed(..), Format::Json)
+                    | (Self::Computed(Type::Int, _), Format::Double)
             )
         };
         let kept = before.filter(|_| asked.format.is_none()).filter(still_fits).cloned();
@@ -127,22 +153,38 @@ impl Data {
     }
 
     fn is_encoded_like(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Encoded(own), Self::Encoded(other)) if own.format == other.format)
+        matches!((self, other), (Self::Encoded(own), Self::Encoded(other)) if (own.format, &own.reader) == (other.format, &other.reader))
+    }
+
+    fn is_unlike(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Encoded(own), Self::Encoded(other)) if own != other && own.reader.is_none())
     }
 
     fn or(&self, other: &Self) -> Self {
-        if self.is_encoded_like(other) {
-            self.clone()
-        } else {
-            Self::Computed(self.type_of().or(other.type_of()))
-        }
+        if self.is_encoded_like(other) { self.clone() } else { Self::of(self.type_of().or(other.type_of())) }
     }
 }
 
 impl Flow {
+    /// A stream that no node has written yet.
+    pub fn new(key: Data, value: Data, placement: Placement, policy: String, scope: Rc<Scope>) -> Self {
+        let (tails, kind) = (Vec::new(), Kind::Stream);
+        let (windowed, suffix, trusts_keys, is_mixed) = (false, None, false, false);
+        Self { tails, kind, key, value, placement, windowed, suffix, policy, trusts_keys, is_mixed, scope }
+    }
+
     pub fn compile(&self, path: &Path, expression: &Expression, added: &[&'static str]) -> Result<Expr> {
-        Expr::compile(expression.as_str(), &variables(added, self.windowed))
-            .map_err(|error| PlanError::Expression { path: path.to_string(), cause: error.to_string() })
+        self.scope
+            .compile(expression.as_str(), &variables(added, self.windowed))
+            .map_err(|cause| PlanError::Expression { path: path.to_string(), cause })
+    }
+
+    pub fn shape(&self, data: &Data, part: Part) -> Shape {
+        match data {
+            Data::Computed(_, shape) => shape.clone(),
+            Data::Encoded(_) if self.is_mixed => Shape::Unknown,
+            Data::Encoded(encoding) => self.scope.shape(encoding, part),
+        }
     }
 
     /// Checks an expression, and tells what it gives. `added` describes the variables that `names` add.
@@ -154,19 +196,37 @@ impl Flow {
         added: &[&Data],
     ) -> Result<Data> {
         let expr = self.compile(path, expression, names)?;
-        let (map, int) = (Data::Computed(Type::Map), Data::Computed(Type::Int));
+        let (map, int) = (Data::of(Type::Map), Data::of(Type::Int));
         let slots = [&[&self.key, &self.value, &map, &int], added, &[&map]].concat();
         if let Some(data) = expr.as_variable().and_then(|slot| slots.get(slot)) {
             return Ok((*data).clone());
         }
-        Ok(Data::Computed(expr.result_type(&slots.iter().map(|data| data.type_of()).collect::<Vec<_>>())))
+        let shape = |(slot, data): (usize, &&Data)| {
+            self.shape(data, if slot == KEY_SLOT { Part::Key } else { Part::Value })
+        };
+        let shapes: Vec<_> = slots.iter().enumerate().map(shape).collect();
+        let is_known =
+            |(slot, shape): (usize, &Shape)| expr.usage(slot).is_used() && !matches!(shape, Shape::Unknown);
+        let shape = match shapes.iter().enumerate().any(is_known) {
+            true => expr.check(&shapes, &mut self.scope.probed.borrow_mut()),
+            false => Ok(Shape::Unknown),
+        };
+        let shape = shape
+            .map_err(|error| PlanError::Expression { path: path.to_string(), cause: error.to_string() })?;
+        Ok(Data::Computed(expr.result_type(&Vec::from_iter(slots.iter().map(|data| data.type_of()))), shape))
     }
 
     /// Checks an expression that must give one type.
-    pub fn expect(&self, path: &Path, expression: &Expression, wanted: Type) -> Result<()> {
-        match self.infer(path, expression, &[], &[])?.type_of() {
-            found if found == wanted || found == Type::Any => Ok(()),
-            Type::Null if wanted != Type::Bool => Ok(()),
+    pub fn expect(&self, path: &Path, expression: &Expression, wanted: Type) -> Result<Shape> {
+        let result = self.infer(path, expression, &[], &[])?;
+        let shape = self.shape(&result, Part::Value);
+        let found = match shape {
+            Shape::Scalar(known) if known != Type::Null => known,
+            _ => result.type_of(),
+        };
+        match found {
+            found if found == wanted || found == Type::Any => Ok(shape),
+            Type::Null if wanted != Type::Bool => Ok(shape),
             found => Err(PlanError::Expression {
                 path: path.to_string(),
                 cause: format!("the expression gives a {found}, and a {wanted} is needed"),
@@ -174,16 +234,16 @@ impl Flow {
         }
     }
 
-    /// The flow after a step sets the key or the value.
+    /// The flow after a step sets the key or the value. That of a `flatMap` has the shape of its `item`.
     pub fn assign(
         &self,
         path: &Path,
         key: Option<&Expression>,
         value: Option<&Expression>,
-        names: &[&'static str],
+        item: Option<Shape>,
     ) -> Result<Self> {
-        let any = Data::Computed(Type::Any);
-        let added = vec![&any; names.len()];
+        let item = item.map(|shape| Data::Computed(Type::Any, shape));
+        let (names, added) = (if item.is_some() { ITEM } else { &[] }, Vec::from_iter(&item));
         let mut flow = self.clone();
         if let Some(key) = key {
             let path = path.field("key");
@@ -225,6 +285,9 @@ impl Flow {
             _ => Placement::Scattered(Repartition::default()),
         };
         self.tails.extend(other.tails);
+        self.trusts_keys |= other.trusts_keys;
+        self.is_mixed |=
+            other.is_mixed || self.key.is_unlike(&other.key) || self.value.is_unlike(&other.value);
         self.key = self.key.or(&other.key);
         self.value = self.value.or(&other.value);
         self.windowed &= other.windowed;

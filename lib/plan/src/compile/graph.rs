@@ -1,12 +1,15 @@
 //! The nodes, stores and topics of all pipelines, as they are added.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use weir_crds::app::StreamAppSpec;
 use weir_crds::pipeline::{Format, Repartition};
 
 use super::error::{Path, Result};
 use super::flow::{Asked, Data, Flow, Placement};
+use super::keys::earlier_channel;
+use super::scope::Scope;
 use super::topics::Topics;
 use crate::{Channel, Encoding, Node, Op, Plan, Policy, Read, StoreKind, StorePlan};
 
@@ -30,6 +33,7 @@ pub(super) struct Graph<'a> {
     /// The policies that send late records to a topic which the spec does not name.
     pub late_by_default: BTreeSet<String>,
     pub copartitioned: BTreeSet<BTreeSet<String>>,
+    pub scope: Rc<Scope>,
 }
 
 pub(super) struct Vertex {
@@ -77,6 +81,7 @@ impl<'a> Graph<'a> {
             policies: BTreeMap::new(),
             late_by_default: BTreeSet::new(),
             copartitioned: BTreeSet::new(),
+            scope: Rc::new(Scope { secrets: spec.secret_names(), ..Scope::default() }),
         }
     }
 
@@ -125,6 +130,7 @@ impl<'a> Graph<'a> {
             key: new.key.stored(Asked::default(), before.map(|store| &store.key), Format::String, &changelog),
             value: new.value.stored(new.asked, before.map(|store| &store.value), Format::Json, &changelog),
             rekeyed: new.rekeyed,
+            by_value: false,
             changelog,
         };
         if let Some(change) = before.and_then(|before| breaking_change(before, &store)) {
@@ -147,7 +153,7 @@ impl<'a> Graph<'a> {
         if asked.partitions == Some(0) {
             return Err(path.invalid("a repartition needs at least one partition"));
         }
-        let before = self.previous.and_then(|plan| plan.channels().find(|channel| channel.topic == topic));
+        let before = earlier_channel(self.previous, &topic);
         let field = |name| path.field("repartition").field(name);
         let key = Asked::new(&field("keySchema"), asked.key_format, asked.key_schema.as_deref())?;
         let value = Asked::new(&field("valueSchema"), asked.value_format, asked.value_schema.as_deref())?;
@@ -155,6 +161,7 @@ impl<'a> Graph<'a> {
             key: flow.key.stored(key, before.map(|channel| &channel.key), Format::String, &topic),
             value: flow.value.stored(value, before.map(|channel| &channel.value), Format::Json, &topic),
             partitions: asked.partitions,
+            by_value: flow.key.has_spellings(),
             topic,
         };
         let shape = |channel: &Channel| (channel.key.format, channel.value.format, channel.partitions);
@@ -190,6 +197,7 @@ impl<'a> Graph<'a> {
             max_ahead: None,
             idle_after: None,
             changes,
+            trusts_keys: flow.trusts_keys,
         };
         self.append(path, flow, Op::Read(read))
     }

@@ -74,7 +74,7 @@ impl Compiler<'_> {
             self.meet_by_key(path, &flow, right)?;
         }
         if let Some(lookup) = &join.lookup {
-            flow.compile(&path.field("lookup"), lookup, &[])?;
+            flow.infer(&path.field("lookup"), lookup, &[], &[])?;
         }
         flow.value = flow.infer(
             &path.field("value"),
@@ -231,6 +231,7 @@ impl Compiler<'_> {
         right: Flow,
         ops: [Op; 2],
     ) -> Result<Flow> {
+        let left = Flow { is_mixed: left.is_mixed || right.is_mixed, ..left };
         let value = left.infer(&path.field("value"), &join.value, SIDES, &[&left.value, &right.value])?;
         let [left_op, right_op] = ops;
         let right = Flow { policy: left.policy.clone(), ..right };

@@ -10,7 +10,9 @@ mod flow;
 mod function;
 mod graph;
 mod join;
+mod keys;
 mod query;
+mod scope;
 mod split;
 mod steps;
 #[cfg(test)]
@@ -20,15 +22,22 @@ mod topics;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
 pub use error::PlanError;
 use error::{Path, Result};
-use flow::{Asked, Data, Flow, Kind, Placement};
+use flow::{Asked, Data, Flow, Placement};
 use graph::Graph;
 pub use query::compile_query;
+use scope::Scope;
 
 use weir_crds::app::StreamAppSpec;
-use weir_crds::pipeline::{Action, Handling, Pipeline, Sink, Source, Start, StartPosition};
+use weir_crds::pipeline::{
+    Action, Handling, KeyHandling, Pipeline, Sink, Source, Start, StartPosition, SubjectStrategy,
+};
+
+use weir_format::{MemoryRegistry, Part, SchemaRegistry};
 
 use crate::{Encoding, Op, Plan, Policy, Read, Remedy, StartAt, TopicRef, Write};
 
@@ -56,11 +65,22 @@ pub fn outline(spec: &StreamAppSpec, application_id: &str) -> Result<Plan> {
     compile_selected(spec, application_id, Past::Unknown)
 }
 
+/// Checks the expressions of a new app against the Avro schemas that these subjects have.
+pub fn check_against(
+    spec: &StreamAppSpec,
+    application_id: &str,
+    subjects: &BTreeMap<String, String>,
+) -> Result<()> {
+    compile_selected(spec, application_id, Past::Registered(subjects)).map(drop)
+}
+
 /// What came before the plan that is compiled.
 #[derive(Clone, Copy)]
 enum Past<'a> {
     Plan(Option<&'a Plan>),
     Grown(&'a BTreeSet<String>),
+    /// No plan, and these schemas.
+    Registered(&'a BTreeMap<String, String>),
     Unknown,
 }
 
@@ -98,6 +118,11 @@ fn compile_part(
     let graph = match past {
         Past::Plan(previous) => after(previous),
         Past::Grown(inputs) => Graph { gathered: inputs.clone(), ..after(None) },
+        Past::Registered(subjects) => {
+            let scope =
+                Scope { secrets: spec.secret_names(), subjects: subjects.clone(), ..Scope::default() };
+            Graph { scope: Rc::new(scope), ..after(None) }
+        }
         Past::Unknown => Graph { may_be_running: true, ..after(None) },
     };
     let mut compiler = Compiler { pipelines, graph, progress: BTreeMap::new(), tables: BTreeMap::new() };
@@ -190,10 +215,12 @@ impl Compiler<'_> {
             &[("timestampUnit", lacks_timestamp)],
             "this is the unit of what timestamp gives; set that too",
         )?;
+        let (key, value) = encodings(path, from, topic)?;
         let read = Read {
             topic: topic.to_owned(),
-            key: Encoding::new(from.key_format.unwrap_or_default(), topic),
-            value: Encoding::new(from.value_format.unwrap_or_default(), topic),
+            key,
+            value,
+            trusts_keys: from.keys == Some(KeyHandling::Trust),
             timestamp: from.timestamp.as_ref().map(|timestamp| timestamp.0.clone()),
             timestamp_unit: from.timestamp_unit,
             max_ahead: from.max_ahead.map(|ahead| ahead.as_millis_i64()),
@@ -203,21 +230,22 @@ impl Compiler<'_> {
                 .transpose()?,
             changes: false,
         };
-        let flow = Flow {
-            tails: Vec::new(),
-            kind: Kind::Stream,
-            key: Data::Encoded(read.key.clone()),
-            value: Data::Encoded(read.value.clone()),
-            placement: Placement::ByKey { topics: [topic.to_owned()].into(), rekeyed: false },
-            windowed: false,
-            suffix: None,
-            policy: self.declare_policy(path.pipeline, None)?,
-        };
+        let [key, value] = [&read.key, &read.value].map(|encoding| Data::Encoded(encoding.clone()));
+        let placement = Placement::ByKey { topics: [topic.to_owned()].into(), rekeyed: false };
+        let flow = Flow::new(
+            key,
+            value,
+            placement,
+            self.declare_policy(path.pipeline, None)?,
+            self.graph.scope.clone(),
+        );
+        let flow = Flow { trusts_keys: read.trusts_keys, ..flow };
         if let Some(timestamp) = &from.timestamp {
-            flow.compile(&path.field("timestamp"), timestamp, &[])?;
+            flow.infer(&path.field("timestamp"), timestamp, &[], &[])?;
         }
         let flow = self.graph.append(path, flow, Op::Read(read))?;
-        if self.graph.gathered.contains(topic) { self.graph.gather(path, flow) } else { Ok(flow) }
+        let is_gathered = from.keys == Some(KeyHandling::Repartition) || self.graph.gathered.contains(topic);
+        if is_gathered { self.graph.gather(path, flow) } else { Ok(flow) }
     }
 
     fn read_pipelines(&mut self, path: &Path, pipeline: &Pipeline) -> Result<Flow> {
@@ -225,6 +253,9 @@ impl Compiler<'_> {
         let topic_only = [
             ("keyFormat", from.key_format.is_some()),
             ("valueFormat", from.value_format.is_some()),
+            ("keySchema", from.key_schema.is_some()),
+            ("valueSchema", from.value_schema.is_some()),
+            ("keys", from.keys.is_some()),
             ("timestamp", from.timestamp.is_some()),
             ("timestampUnit", from.timestamp_unit.is_some()),
             ("maxAhead", from.max_ahead.is_some()),
@@ -300,9 +331,42 @@ impl Compiler<'_> {
         let key = Asked::new(&path.field("keySchema"), sink.key_format, sink.key_schema.as_deref())?;
         let value = Asked::new(&path.field("valueSchema"), sink.value_format, sink.value_schema.as_deref())?;
         let (key, value) = (flow.key.encoding(key, &sink.topic), flow.value.encoding(value, &sink.topic));
+        let key = named(&path.field("keySubjectStrategy"), key, sink.key_subject_strategy, &sink.key_schema)?;
+        let value = named(
+            &path.field("valueSubjectStrategy"),
+            value,
+            sink.value_subject_strategy,
+            &sink.value_schema,
+        )?;
         let write = Write { topic, key, value, window: flow.suffix };
         self.graph.append(path, flow, Op::Write(write)).map(drop)
     }
+}
+
+/// Of an input's keys and values.
+fn encodings(path: &Path, from: &Source, topic: &str) -> Result<(Encoding, Encoding)> {
+    let key = Asked::new(&path.field("keySchema"), from.key_format, from.key_schema.as_deref())?;
+    let value = Asked::new(&path.field("valueSchema"), from.value_format, from.value_schema.as_deref())?;
+    Ok((key.to_read(topic), value.to_read(topic)))
+}
+
+/// A sink's encoding, with the way in which its subject is named.
+fn named(
+    path: &Path,
+    encoding: Option<Encoding>,
+    strategy: Option<SubjectStrategy>,
+    schema: &Option<String>,
+) -> Result<Option<Encoding>> {
+    let Some(strategy) = strategy.filter(|strategy| *strategy != SubjectStrategy::TopicName) else {
+        return Ok(encoding);
+    };
+    let Some(encoding) = encoding.filter(|_| schema.is_some()) else {
+        return Err(path.invalid("the record's name comes from its schema; give that beside this"));
+    };
+    let encoding = Encoding { strategy: Some(strategy), ..encoding };
+    let registry: Arc<dyn SchemaRegistry> = Arc::new(MemoryRegistry::default());
+    encoding.codec(Part::Value, Some(&registry)).map_err(|error| path.invalid(error.to_string()))?;
+    Ok(Some(encoding))
 }
 
 fn start_at(path: &Path, start: &Start) -> Result<StartAt> {

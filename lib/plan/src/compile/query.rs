@@ -5,11 +5,11 @@ use weir_crds::query::{QueryStep, StreamQuerySpec};
 
 use super::Compiler;
 use super::error::{Path, PlanError, Result};
-use super::flow::{Asked, Data, Flow, Kind, Placement};
+use super::flow::{Asked, Data, Flow, Placement};
 use super::graph::NewStore;
 use super::steps::text;
-use crate::expr::Type;
-use crate::{Attachment, Encoding, ITEM, Op, Plan, QueryPlan, StoreKind, TopicRef, Write};
+use crate::{Attachment, Encoding, Op, Plan, QueryPlan, StoreKind, TopicRef, Write};
+use weir_expr::Type;
 
 impl Compiler<'_> {
     pub(super) fn attach(&mut self, path: &Path, flow: Flow) -> Result<()> {
@@ -36,17 +36,18 @@ pub fn compile_query(spec: &StreamQuerySpec, plan: &Plan, connection: Option<&st
         return Err(path.field("topic").invalid("the app uses this topic itself; choose another name"));
     }
 
-    let data =
-        |encoding: &Option<Encoding>| encoding.clone().map_or(Data::Computed(Type::Any), Data::Encoded);
+    let data = |encoding: &Option<Encoding>| encoding.clone().map_or(Data::of(Type::Any), Data::Encoded);
+    let scattered = Placement::Scattered(Repartition::default());
     let mut flow = Flow {
-        tails: Vec::new(),
-        kind: Kind::Stream,
-        key: data(&attachment.key),
-        value: data(&attachment.value),
-        placement: Placement::Scattered(Repartition::default()),
         windowed: attachment.windowed,
         suffix: attachment.suffix,
-        policy: String::new(),
+        ..Flow::new(
+            data(&attachment.key),
+            data(&attachment.value),
+            scattered,
+            String::new(),
+            Default::default(),
+        )
     };
     let mut steps = Vec::new();
     for (position, asked) in spec.steps.iter().enumerate() {
@@ -70,14 +71,14 @@ fn step(path: &Path, step: &QueryStep, flow: &mut Flow) -> Result<Op> {
             if let Some(headers) = headers {
                 flow.expect(&path.field("headers"), headers, Type::Map)?;
             }
-            *flow = flow.assign(&path, key.as_ref(), value.as_ref(), &[])?;
+            *flow = flow.assign(&path, key.as_ref(), value.as_ref(), None)?;
             Op::Map { key: text(key), value: text(value), headers: text(headers), table: false }
         }
         QueryStep::FlatMap(FlatMap { items, key, value }) => {
             let path = path.field("flatMap");
-            flow.expect(&path.field("items"), items, Type::List)?;
+            let item = flow.expect(&path.field("items"), items, Type::List)?.item();
             let value = value.clone().unwrap_or_else(|| Expression("item".into()));
-            *flow = flow.assign(&path, key.as_ref(), Some(&value), ITEM)?;
+            *flow = flow.assign(&path, key.as_ref(), Some(&value), Some(item))?;
             Op::FlatMap { items: items.0.clone(), key: text(key), value: value.0 }
         }
     })

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::Result;
 use super::graph::Graph;
+use crate::components::Components;
 use crate::range::Ranges;
 use crate::{
     Emission, Op, Orders, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef,
@@ -20,27 +21,11 @@ enum Tie<'a> {
     Store(&'a str),
 }
 
-/// Disjoint sets of nodes, each known by its first.
-struct Components(Vec<usize>);
-
-impl Components {
-    fn first(&self, mut node: usize) -> usize {
-        while self.0[node] != node {
-            node = self.0[node];
-        }
-        node
-    }
-
-    fn unite(&mut self, one: usize, other: usize) {
-        let (one, other) = (self.first(one), self.first(other));
-        self.0[one.max(other)] = one.min(other);
-    }
-}
-
 impl Graph<'_> {
     pub fn into_plan(mut self) -> Result<Plan> {
         self.check_circles()?;
         self.look_downstream();
+        self.settle_keys()?;
         self.settle_late_topic()?;
         for remedy in self.policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
             if let Remedy::DeadLetter(topic) = remedy {
@@ -71,6 +56,7 @@ impl Graph<'_> {
             copartitioned: self.copartitioned,
             next_subtopology,
             gathered: self.gathered.clone(),
+            expression_features: self.scope.features.take(),
             ..Plan::default()
         };
         let timing = plan.timing();
@@ -117,7 +103,7 @@ impl Graph<'_> {
     /// Nodes that ran together before stay together, even when the step that tied them is gone. Else a topic
     /// would pass from one task to another, with nothing to keep both from reading it for a moment.
     fn components(&self) -> Vec<Vec<usize>> {
-        let mut components = Components((0..self.vertices.len()).collect());
+        let mut components = Components::new(self.vertices.len());
         let (mut by_tie, mut by_previous) = (BTreeMap::new(), BTreeMap::new());
         for (index, vertex) in self.vertices.iter().enumerate() {
             for next in &vertex.node.next {

@@ -1,16 +1,18 @@
 //! The steps that are neither aggregates nor joins.
 
 use weir_crds::Duration;
-use weir_crds::pipeline::{Dedupe, Expression, FlatMap, Format, GroupBy, Map, Repartition, Step, Table};
+use weir_crds::pipeline::{
+    Dedupe, Expression, FlatMap, Format, GroupBy, KeyHandling, Map, Repartition, Step, Table,
+};
 
 use super::Compiler;
 use super::error::{Path, Result};
 use super::flow::{Asked, Data, Flow, Kind, Placement};
 use super::graph::NewStore;
-use crate::expr::Type;
 use crate::{
-    Encoding, ITEM, KEY_SLOT, MAX_DURATION_MS, Op, Remedy, StartAt, StoreKind, TopicRef, View, ViewStep,
+    Channel, Encoding, KEY_SLOT, MAX_DURATION_MS, Op, Remedy, StartAt, StoreKind, TopicRef, View, ViewStep,
 };
+use weir_expr::Type;
 
 impl Compiler<'_> {
     pub(super) fn step(&mut self, path: &Path, step: &Step, flow: Flow) -> Result<Flow> {
@@ -48,7 +50,7 @@ impl Compiler<'_> {
         }
         let flow = if key.is_some() { flow.into_stream(path)? } else { flow };
         let (flow, table) = extend_view(path, flow, text(value).map(ViewStep::Map))?;
-        let flow = flow.assign(path, key.as_ref(), value.as_ref(), &[])?;
+        let flow = flow.assign(path, key.as_ref(), value.as_ref(), None)?;
         self.graph.append(
             path,
             flow,
@@ -58,9 +60,9 @@ impl Compiler<'_> {
 
     fn flat_map(&mut self, path: &Path, flat_map: &FlatMap, flow: Flow) -> Result<Flow> {
         let FlatMap { items, key, value } = flat_map;
-        flow.expect(&path.field("items"), items, Type::List)?;
+        let item = flow.expect(&path.field("items"), items, Type::List)?.item();
         let value = value.clone().unwrap_or_else(|| Expression("item".into()));
-        let flow = flow.into_stream(path)?.assign(path, key.as_ref(), Some(&value), ITEM)?;
+        let flow = flow.into_stream(path)?.assign(path, key.as_ref(), Some(&value), Some(item))?;
         self.graph.append(path, flow, Op::FlatMap { items: items.0.clone(), key: text(key), value: value.0 })
     }
 
@@ -69,13 +71,13 @@ impl Compiler<'_> {
         let asked = repartition.clone().unwrap_or_default();
         let name = asked.name.clone();
         if matches!(flow.kind, Kind::Table(_)) {
-            flow.assign(path, Some(key), value.as_ref(), &[])?;
+            flow.assign(path, Some(key), value.as_ref(), None)?;
             return match name {
                 Some(name) => self.regroup(path, group_by, flow, &name),
                 None => Ok(Flow { kind: Kind::Grouped(Box::new(group_by.clone())), ..flow }),
             };
         }
-        let mut flow = flow.into_stream(path)?.assign(path, Some(key), value.as_ref(), &[])?;
+        let mut flow = flow.into_stream(path)?.assign(path, Some(key), value.as_ref(), None)?;
         flow.placement = Placement::Scattered(asked);
         let op = Op::Map { key: Some(key.0.clone()), value: text(value), headers: None, table: false };
         let flow = self.graph.append(path, flow, op)?;
@@ -93,7 +95,7 @@ impl Compiler<'_> {
         name: &str,
     ) -> Result<Flow> {
         let GroupBy { key, value, repartition } = group_by;
-        let flow = flow.assign(path, Some(key), value.as_ref(), &[])?;
+        let flow = flow.assign(path, Some(key), value.as_ref(), None)?;
         let channel = self.graph.channel(path, &flow, &repartition.clone().unwrap_or_default(), name)?;
         let writer = Op::Regroup { channel: channel.clone(), key: key.0.clone(), value: text(value) };
         self.graph.pass_through(path, Flow { kind: Kind::Changes, ..flow }, channel, writer)
@@ -102,15 +104,18 @@ impl Compiler<'_> {
     fn dedupe(&mut self, path: &Path, dedupe: &Dedupe, flow: Flow) -> Result<Flow> {
         let Dedupe { store, by, per_key, within } = dedupe;
         let flow = flow.into_stream(path)?;
-        let mut by = by.as_ref();
+        let (mut by, mut by_value) = (by.as_ref(), false);
         if let Some(expression) = by {
             // A repartition does not carry the window.
             let after = Flow { windowed: false, ..flow.clone() };
             let expr = after.compile(&path.field("by"), expression, &[])?;
             by = by.filter(|_| expr.as_variable() != Some(KEY_SLOT));
+            let has_spellings = after.infer(&path.field("by"), expression, &[], &[])?.has_spellings();
+            let was_so = self.graph.previous_store(store).is_some();
+            by_value = by.is_some() && (has_spellings || was_so) && self.graph.dedupes_by_value(store);
         }
         let flow = match by {
-            Some(by) if !per_key => self.gather_by(path, flow, by, store)?,
+            Some(by) if !per_key => self.gather_by(path, flow, (by, by_value), store)?,
             _ => self.graph.by_key(path, flow, store, None)?,
         };
         let encoded = |format| Data::Encoded(Encoding::new(format, store));
@@ -124,13 +129,20 @@ impl Compiler<'_> {
         let kind = StoreKind::KeyValue { ttl: Some(millis(&path.field("within"), *within)? + 1) };
         let new = NewStore { key, value: &bytes, ..NewStore::of(store, kind, &flow) };
         self.graph.store(&path.field("store"), new, None)?;
-        let op = Op::Dedupe { store: store.clone(), by: by.map(|by| by.0.clone()), per_key: *per_key };
+        let op =
+            Op::Dedupe { store: store.clone(), by: by.map(|by| by.0.clone()), per_key: *per_key, by_value };
         self.graph.append(path, flow, op)
     }
 
     /// Brings records with the same `by` to one task. They keep their keys.
-    fn gather_by(&mut self, path: &Path, flow: Flow, by: &Expression, name: &str) -> Result<Flow> {
-        let channel = self.graph.channel(path, &flow, &Repartition::default(), name)?;
+    fn gather_by(
+        &mut self,
+        path: &Path,
+        flow: Flow,
+        (by, by_value): (&Expression, bool),
+        name: &str,
+    ) -> Result<Flow> {
+        let channel = Channel { by_value, ..self.graph.channel(path, &flow, &Repartition::default(), name)? };
         let writer =
             Op::Repartition { channel: channel.clone(), by: Some(by.0.clone()), keep_null_keys: true };
         let placement = match &flow.placement {
@@ -203,12 +215,12 @@ impl Compiler<'_> {
             TopicRef::local(&topic),
             None,
         )?;
-        let data = |format: Option<Format>| Data::Encoded(Encoding::new(format.unwrap_or_default(), &topic));
+        let (key, value) = super::encodings(&Path::new(index, "from"), &pipeline.from, &topic)?;
         let new = NewStore {
             name: &table.store,
             kind: StoreKind::KeyValue { ttl: None },
-            key: &data(pipeline.from.key_format),
-            value: &data(pipeline.from.value_format),
+            key: &Data::Encoded(key),
+            value: &Data::Encoded(value),
             asked: Asked::default(),
             rekeyed: false,
         };
@@ -221,8 +233,9 @@ impl Compiler<'_> {
     fn restorable_source(&self, path: &Path, table: &Table) -> Result<String> {
         let from = &self.pipelines[path.pipeline].from;
         let cause = "a table that is restored from its topic takes all of it, just as it is; remove this";
-        let reformats =
-            table.value_format.is_some_and(|format| format != from.value_format.unwrap_or_default());
+        let read_as =
+            from.value_format.or(from.value_schema.as_ref().map(|_| Format::Avro)).unwrap_or_default();
+        let reformats = table.value_format.is_some_and(|format| format != read_as);
         path.forbid(
             &[
                 ("ttl", table.ttl.is_some()),
@@ -238,6 +251,7 @@ impl Compiler<'_> {
             ("pipelines", !from.pipelines.is_empty()),
             ("timestamp", from.timestamp.is_some()),
             ("maxAhead", from.max_ahead.is_some()),
+            ("keys", from.keys == Some(KeyHandling::Repartition) || (table.global && from.keys.is_some())),
             ("start", start.is_some_and(|start| start != StartAt::Earliest)),
         ];
         from_path.forbid(&filters, cause)?;

@@ -3,6 +3,7 @@
 mod features;
 mod layout;
 mod lineage;
+mod meeting;
 mod node;
 mod orders;
 mod query;
@@ -13,9 +14,11 @@ mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use features::{ORDERS_FEATURE, REWRITE_FEATURE, known_features};
+pub(crate) use features::VALUES_FEATURE;
+pub use features::{ORDERS_FEATURE, REWRITE_FEATURE, known_features, secret_feature};
 pub use layout::Layout;
 pub use lineage::{Lineage, Route, TimeSource};
+pub use meeting::Meeting;
 pub use node::*;
 pub use orders::*;
 pub use query::{Attachment, QueryPlan};
@@ -54,6 +57,9 @@ pub struct Plan {
     /// The stores that a replay is filling.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub replayed: BTreeSet<String>,
+    /// The features that its expressions need.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub expression_features: BTreeSet<String>,
 }
 
 impl Plan {

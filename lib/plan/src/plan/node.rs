@@ -94,6 +94,9 @@ pub enum Op {
         store: String,
         by: Option<String>,
         per_key: bool,
+        /// `by` is stored in one spelling.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_value: bool,
     },
     /// Joins a stream with a table.
     Lookup {
@@ -167,6 +170,9 @@ pub struct Read {
     pub idle_after: Option<i64>,
     /// Each value holds a table's old row, its new row, or both.
     pub changes: bool,
+    /// Its keys are not checked for their partitions and spelling.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trusts_keys: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -197,6 +203,9 @@ pub struct Channel {
     pub value: Encoding,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partitions: Option<u32>,
+    /// A key's partition follows from its value, and not from its bytes as in Kafka Streams.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_value: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

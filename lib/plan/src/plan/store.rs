@@ -1,7 +1,10 @@
 //! What a store holds, and how. Times and lengths of time are in milliseconds.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
-use weir_crds::pipeline::Format;
+use weir_crds::pipeline::{Format, SubjectStrategy};
+use weir_format::{Codec, FormatError, Part, SchemaRegistry};
 
 /// Small enough that sums of a few such lengths and a timestamp cannot overflow.
 pub(crate) const MAX_DURATION_MS: i64 = 36_500 * 86_400_000;
@@ -20,6 +23,9 @@ pub struct StorePlan {
     pub value: Encoding,
     /// Its keys are made by a step, and are not those of an input topic.
     pub rekeyed: bool,
+    /// Its keys come through repartitions that go [by value](super::Channel::by_value).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_value: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,10 +210,32 @@ pub struct Encoding {
     /// For Avro: the schema to register there, instead of taking the latest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<String>,
+    /// For Avro: how that subject is named, if not by the topic alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<SubjectStrategy>,
+    /// For Avro: the schema to read as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reader: Option<String>,
 }
 
 impl Encoding {
     pub fn new(format: Format, topic: &str) -> Self {
-        Self { format, subject: (format == Format::Avro).then(|| topic.to_owned()), schema: None }
+        let subject = (format == Format::Avro).then(|| topic.to_owned());
+        Self { format, subject, schema: None, strategy: None, reader: None }
+    }
+
+    pub fn codec(
+        &self,
+        part: Part,
+        registry: Option<&Arc<dyn SchemaRegistry>>,
+    ) -> Result<Codec, FormatError> {
+        Codec::new(self.format, self.subject.as_deref().unwrap_or_default(), part, registry)?
+            .with_schema(self.schema.as_deref(), self.strategy.unwrap_or_default())?
+            .with_reader(self.reader.as_deref())
+    }
+
+    /// Whether equal values can have different bytes.
+    pub fn has_spellings(&self) -> bool {
+        matches!(self.format, Format::Json | Format::Avro)
     }
 }

@@ -308,7 +308,9 @@ impl Cluster {
             Some((Fetcher { from, next: position.offset as usize }, position))
         };
         let (inputs, positions) = part.inputs(id.partition).map(input).map(Option::unzip).unzip();
-        let task = Task::new(program.clone(), id.clone(), stores, globals, positions, self.now_ms)?;
+        let partitions = |topic: &str| self.logs.get(topic).map_or(1, |logs| logs.len() as u32);
+        let task =
+            Task::new(program.clone(), id.clone(), stores, globals, positions, &partitions, self.now_ms)?;
         Ok(Member { id, program, task, inputs, speed })
     }
 }
