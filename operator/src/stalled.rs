@@ -6,7 +6,7 @@ const STALLED: &str = "Stalled";
 
 /// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
 /// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 37] = [
+const NEEDS_A_PERSON: [&str; 38] = [
     "AccessNotAllowed",
     "ApplicationIdTaken",
     "BadRecord",
@@ -26,6 +26,7 @@ const NEEDS_A_PERSON: [&str; 37] = [
     "InvalidPipeline",
     "InvalidReset",
     "InvalidSpec",
+    "KeysDoNotMeet",
     "NameTaken",
     "NotCopartitioned",
     "ObjectRefused",

@@ -87,9 +87,12 @@ impl Sample {
             let (timestamp, key, value) =
                 (line["timestamp"].as_i64().unwrap(), key.as_deref(), value.as_deref());
             let mut writes = WriteSet::new(false);
-            codec
-                .restore(&Record { offset: 0, timestamp, key, value, headers: &headers }, &mut writes)
-                .unwrap();
+            let record = Record { offset: 0, timestamp, key, value, headers: &headers };
+            let mut restore = |record: &Record<'_>| codec.restore(record, &mut writes).unwrap();
+            match program.source_table(&planned.name) {
+                Some(table) => table.with_stored(&record, restore).unwrap(),
+                None => restore(&record),
+            }
             store.apply(&writes, None);
         }
         Arc::new(store)

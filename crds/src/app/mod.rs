@@ -183,9 +183,7 @@ impl StreamAppSpec {
     pub fn reassign_after_ms(&self) -> u64 {
         self.reassign_after.as_ref().map_or(60_000, |wait| wait.as_millis())
     }
-}
 
-impl StreamAppSpec {
     pub fn secret_names(&self) -> BTreeSet<String> {
         self.secrets.iter().map(|secret| secret.name.clone()).collect()
     }

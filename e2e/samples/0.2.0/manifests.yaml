@@ -6,6 +6,13 @@ spec:
   config: {cleanup.policy: compact}
 ---
 kind: ManagedTopic
+metadata: {name: cards}
+spec:
+  topicName: $NAME-cards
+  partitions: 1
+  config: {cleanup.policy: compact}
+---
+kind: ManagedTopic
 metadata: {name: events}
 spec:
   topicName: $NAME-events
@@ -31,6 +38,16 @@ spec:
     - name: users
       from: {topic: $NAME-users}
       steps: [{table: {store: users, global: true}}]
+    - name: cards
+      from: {topic: $NAME-cards, keyFormat: json}
+      steps: [{table: {store: cards, global: true}}]
+    - name: bonus
+      from: {pipelines: [events]}
+      steps:
+        - join: {table: cards, lookup: '{"owner": key, "nr": 1}', value: right}
+        - aggregate: {store: bonuses, initial: '{"sum": decimal("0.10")}', add: '{"card": value, "sum": acc.sum * 2}'}
+        - map: {value: 'value.card + " bonus " + string(value.sum)'}
+      to: {topic: $NAME-out}
     - name: count
       from: {pipelines: [events]}
       steps:

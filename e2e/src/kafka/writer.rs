@@ -48,6 +48,11 @@ impl Kafka {
         Writer::new(&mut self.client_config())
     }
 
+    /// With one of librdkafka's partitioners.
+    pub fn writer_with(&self, partitioner: &str) -> Result<Writer> {
+        Writer::partitioning(&mut self.client_config(), partitioner)
+    }
+
     /// Fences any other holder of `id`. Dropping the writer leaves its transaction open.
     pub fn transactional_writer(&self, id: &str, timeout: Duration) -> Result<Writer> {
         Writer::transactional(&mut self.client_config(), id, timeout)
@@ -63,7 +68,11 @@ impl Writer {
     }
 
     pub fn new(config: &mut ClientConfig) -> Result<Self> {
-        config.set("enable.idempotence", "true").set("partitioner", "murmur2_random");
+        Self::partitioning(config, "murmur2_random")
+    }
+
+    fn partitioning(config: &mut ClientConfig, partitioner: &str) -> Result<Self> {
+        config.set("enable.idempotence", "true").set("partitioner", partitioner);
         Ok(Self(config.create_with_context(FirstFailure::default())?))
     }
 

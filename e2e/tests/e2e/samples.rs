@@ -96,7 +96,7 @@ fn run_app(sandbox: &Sandbox, scenario: &Path) -> Result<()> {
             (format!("{}-{}", sandbox.name, text("topic")), line["at"].as_i64().context("no at")?);
         let before = restored()?;
         sandbox.kafka.produce(&topic, [Record::new(text("key"), text("value")).at((minute + at) * 1000)])?;
-        if line["topic"] == "users" {
+        if line["topic"] == "users" || line["topic"] == "cards" {
             wait_until("the global table", || Ok(restored()? != before))?;
         } else {
             sandbox.kafka.await_consumed(&sandbox.name, &topic)?;
@@ -135,7 +135,7 @@ fn record() -> Result<()> {
     run_app(&sandbox, &scenario)?;
     save_objects(&sandbox)?;
     save_volume(&sandbox)?;
-    save_lines("topics.jsonl", dump(&sandbox, &["-changelog", "-users", "-events"], binary)?)?;
+    save_lines("topics.jsonl", dump(&sandbox, &["-changelog", "-users", "-cards", "-events"], binary)?)?;
 
     // Deleting them leaves the query's tombstone and the offsets in the control topics.
     for (kind, name) in [("streamquery", "tiny"), ("streamapp", APP)] {

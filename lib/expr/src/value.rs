@@ -19,7 +19,7 @@ pub enum Value {
     Double(f64),
     Decimal(Decimal),
     /// A JSON number that no other type holds. It can be passed on, and little else.
-    Huge(Str),
+    Huge(Arc<str>),
     /// Since the epoch.
     Timestamp(Nanos),
     Duration(Nanos),
@@ -266,7 +266,8 @@ impl PartialEq for Value {
             (Self::Double(a), Self::Double(b)) => a == b,
             (Self::Decimal(a), Self::Decimal(b)) => a == b,
             (Self::Timestamp(a), Self::Timestamp(b)) | (Self::Duration(a), Self::Duration(b)) => a == b,
-            (Self::String(a), Self::String(b)) | (Self::Huge(a), Self::Huge(b)) => a == b,
+            (Self::String(a), Self::String(b)) => a == b,
+            (Self::Huge(a), Self::Huge(b)) => a == b,
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::List(a), Self::List(b)) => a == b,
             (Self::Map(a), Self::Map(b)) => a == b,

@@ -4,6 +4,7 @@ mod avro_jvm;
 mod errors;
 mod expiry;
 mod joins;
+mod keys;
 mod recovery;
 mod registry_faults;
 mod stores;

@@ -6,6 +6,7 @@ mod edits;
 mod failures;
 mod functions;
 mod integration;
+mod keys;
 mod progress;
 mod ranges;
 mod restarts;
@@ -14,6 +15,7 @@ mod schemas;
 mod steps;
 mod tasks;
 mod times;
+mod values;
 mod windows;
 
 use std::sync::Arc;

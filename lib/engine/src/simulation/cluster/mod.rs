@@ -145,6 +145,12 @@ impl Cluster {
         self.store(produced, Partition::of(record.key))
     }
 
+    #[cfg(test)]
+    pub(crate) fn append_to(&mut self, partition: u32, record: Produced) {
+        self.hops_left += 100;
+        self.store(record, Partition::Exact(partition)).unwrap();
+    }
+
     /// Runs all that has been appended, and then lets this much time pass.
     pub fn wait(&mut self, ms: i64) -> Result<(), TaskError> {
         self.run()?;
