@@ -1,11 +1,12 @@
 //! `StreamQuery`: one stateless query over a pipeline of an app, with a topic of its own.
 
-use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::DeletionPolicy;
+#[cfg(feature = "kube")]
 use crate::app::PartitionOffset;
+#[cfg(feature = "kube")]
 use crate::condition::Condition;
 use crate::pipeline::{CreateTopic, Expression, FlatMap, Format, Map};
 
@@ -17,30 +18,37 @@ pub const COMPLETE: &str = "Complete";
 pub const FINALIZER: &str = "weir.dev/stop-writers";
 
 /// Sends the matching records of an app's pipeline to a topic that comes and goes with this resource.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
-#[kube(
-    group = "weir.dev",
-    version = "v1alpha1",
-    kind = "StreamQuery",
-    plural = "streamqueries",
-    namespaced,
-    shortname = "sq",
-    category = "weir",
-    status = "StreamQueryStatus",
-    derive = "PartialEq",
-    doc = "Sends the matching records of an app's pipeline to a topic that comes and goes with this resource.",
-    printcolumn = r#"{"name":"App","type":"string","jsonPath":".spec.from.app"}"#,
-    printcolumn = r#"{"name":"Topic","type":"string","jsonPath":".spec.to.topic"}"#,
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
-    printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.matched"}"#,
-    printcolumn = r#"{"name":"Failed","type":"integer","jsonPath":".status.failed"}"#,
-    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(
+    feature = "kube",
+    derive(kube::CustomResource),
+    kube(
+        group = "weir.dev",
+        version = "v1alpha1",
+        kind = "StreamQuery",
+        plural = "streamqueries",
+        namespaced,
+        shortname = "sq",
+        category = "weir",
+        status = "StreamQueryStatus",
+        derive = "PartialEq",
+        doc = "Sends the matching records of an app's pipeline to a topic that comes and goes with this resource.",
+        printcolumn = r#"{"name":"App","type":"string","jsonPath":".spec.from.app"}"#,
+        printcolumn = r#"{"name":"Topic","type":"string","jsonPath":".spec.to.topic"}"#,
+        printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+        printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+        printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.matched"}"#,
+        printcolumn = r#"{"name":"Failed","type":"integer","jsonPath":".status.failed"}"#,
+        printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StreamQuerySpec {
     /// The pipeline whose results the query sees. It cannot change.
-    #[x_kube(validation = Rule::new("self == oldSelf").message("from cannot change; make another StreamQuery"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "from cannot change; make another StreamQuery"
+    }]))]
     pub from: QuerySource,
 
     /// What happens to each record, in order. After an edit the query starts anew from where its
@@ -84,12 +92,13 @@ pub enum QueryStep {
     FlatMap(FlatMap),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new(
-    "self.topic == oldSelf.topic && has(self.connection) == has(oldSelf.connection) \
-     && (!has(self.connection) || self.connection == oldSelf.connection)"
-).message("topic and connection cannot change; make another StreamQuery"))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.topic == oldSelf.topic && has(self.connection) == has(oldSelf.connection) \
+     && (!has(self.connection) || self.connection == oldSelf.connection)",
+    "message": "topic and connection cannot change; make another StreamQuery"
+}]))]
 pub struct QuerySink {
     /// The topic's name. No topic of this name may exist, unless this query made it.
     #[schemars(length(min = 1, max = 249), pattern(r"^[a-zA-Z0-9._-]+$"))]
@@ -114,6 +123,7 @@ pub struct QuerySink {
     pub create: CreateTopic,
 }
 
+#[cfg(feature = "kube")]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StreamQueryStatus {

@@ -1,11 +1,13 @@
 //! The reaper's part of a `KafkaConnection`: its settings, and what it reports.
 
+#[cfg(feature = "kube")]
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Duration;
+#[cfg(feature = "kube")]
 use crate::condition::Condition;
 
 /// The condition that is false while the reaper may not delete what it otherwise would.
@@ -89,6 +91,7 @@ pub enum UnmanagedMode {
     Delete,
 }
 
+#[cfg(feature = "kube")]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ReaperStatus {

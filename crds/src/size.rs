@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -49,7 +48,8 @@ impl Size {
     }
 }
 
-impl From<Size> for Quantity {
+#[cfg(feature = "kube")]
+impl From<Size> for k8s_openapi::apimachinery::pkg::api::resource::Quantity {
     fn from(size: Size) -> Self {
         Self(size.to_string())
     }

@@ -1,10 +1,5 @@
 //! `StreamApp`: pipelines, and the pods, volumes and topics that run them.
 
-#![allow(
-    dead_code,
-    reason = "KubeSchema derives on a private copy of the spec, where skipped fields are unused"
-)]
-
 mod function;
 mod pod;
 mod queryable;
@@ -17,22 +12,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use function::FUNCTION_NAME;
 pub use function::{Function, PullPolicy};
-use kube::{CustomResource, KubeSchema, ResourceExt};
 pub use pod::{PodSettings, Schemaless, SidecarSettings, Storage};
 pub use queryable::{Queryable, QueryableTls};
 pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use status::{
-    AppProblem, EditPhase, EditStatus, Holder, RestoreStatus, StreamAppStatus, TaskCounts, UsedTopic,
-};
+#[cfg(feature = "kube")]
+pub use status::StreamAppStatus;
+pub use status::{AppProblem, EditPhase, EditStatus, Holder, RestoreStatus, TaskCounts, UsedTopic};
 pub(crate) use topology::TOPOLOGY_NAME;
 
 use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline, query::QuerySettings};
 
 /// A stream processing application: its pipelines run exactly once, in pods that Weir manages.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
-#[kube(
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "kube", derive(kube::CustomResource), kube(
     group = "weir.dev",
     version = "v1alpha1",
     kind = "StreamApp",
@@ -58,24 +52,30 @@ use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeli
         .message("the name may have at most 52 characters, because Kubernetes derives pod labels from it"),
     validation = Rule::new("self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
         .message("the name must start with a letter and hold no dot, because a Service takes it")
-)]
-#[x_kube(
-    validation = Rule::new("has(self.applicationId) == has(oldSelf.applicationId)")
-        .message("applicationId cannot be added or removed later")
-)]
+))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.applicationId) == has(oldSelf.applicationId)",
+    "message": "applicationId cannot be added or removed later"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StreamAppSpec {
     /// Names the consumer group and prefixes the internal topics. Defaults to metadata.name, and
     /// cannot be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200), regex(pattern = r"^[a-zA-Z0-9][a-zA-Z0-9._-]*$"))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("applicationId cannot be changed"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "applicationId cannot be changed"
+    }]))]
     pub application_id: Option<String>,
 
     /// The KafkaConnection of the cluster that holds the inputs and the state. It cannot be changed.
     #[serde(default = "default_connection")]
     #[schemars(length(min = 1, max = 253))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("connection cannot be changed"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "connection cannot be changed"
+    }]))]
     pub connection: String,
 
     /// The pods' login for each connection that needs one, from Secrets in the app's namespace.
@@ -189,9 +189,10 @@ impl StreamAppSpec {
     }
 }
 
+#[cfg(feature = "kube")]
 impl StreamApp {
     pub fn application_id(&self) -> String {
-        self.spec.application_id.clone().unwrap_or_else(|| self.name_any())
+        self.spec.application_id.clone().unwrap_or_else(|| kube::ResourceExt::name_any(self))
     }
 }
 

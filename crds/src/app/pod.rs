@@ -2,7 +2,6 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,11 +28,11 @@ impl JsonSchema for Schemaless {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(
-    validation = Rule::new("!self.ephemeral || !has(self.storageClassName)")
-        .message("ephemeral storage has no storageClassName")
-)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!self.ephemeral || !has(self.storageClassName)",
+    "message": "ephemeral storage has no storageClassName"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Storage {
     /// Size of each pod's volume. Defaults to 1Gi. It can grow if the storage class allows
@@ -48,7 +47,10 @@ pub struct Storage {
     /// Keeps the state in an emptyDir, so that each new pod restores it from the changelogs.
     /// It cannot be changed.
     #[serde(default)]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("storage.ephemeral cannot be changed"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "storage.ephemeral cannot be changed"
+    }]))]
     pub ephemeral: bool,
 }
 

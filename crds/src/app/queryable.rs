@@ -1,16 +1,15 @@
 //! Who may read an app's stores over HTTP.
 
-use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SecretKeyRef;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(
-    validation = Rule::new("has(self.tokenSecret) != self.open")
-        .message("give either tokenSecret or open: true")
-)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.tokenSecret) != self.open",
+    "message": "give either tokenSecret or open: true"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Queryable {
     /// Holds the bearer token that readers must send, in the app's namespace. With one token on

@@ -1,21 +1,25 @@
 //! An order to move an app's offsets, and perhaps to empty its state.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::KubeSchema;
+use crate::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(
-    validation = Rule::new("!self.identity || self.state == 'Clear'")
-        .message("a new identity needs state: Clear"),
-    validation = Rule::new("!self.identity || !has(self.topology)")
-        .message("a new identity is for the whole app; remove topology"),
-    validation = Rule::new("has(self.stores) == (self.state == 'Recompute')")
-        .message("state: Recompute needs stores, and no other state takes them"),
-    validation = Rule::new("self.state != 'Recompute' || !has(self.to) || !has(self.to.offsets)")
-        .message("a store is computed from a position or a time; remove to.offsets")
-)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!self.identity || self.state == 'Clear'", "message": "a new identity needs state: Clear"},
+    {
+        "rule": "!self.identity || !has(self.topology)",
+        "message": "a new identity is for the whole app; remove topology"
+    },
+    {
+        "rule": "has(self.stores) == (self.state == 'Recompute')",
+        "message": "state: Recompute needs stores, and no other state takes them"
+    },
+    {
+        "rule": "self.state != 'Recompute' || !has(self.to) || !has(self.to.offsets)",
+        "message": "a store is computed from a position or a time; remove to.offsets"
+    }
+]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Reset {
     /// The reset runs when this is higher than the last one that ran. One that is present when the
@@ -61,11 +65,11 @@ pub enum ResetState {
     Rewrite,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(
-    validation = Rule::new("[has(self.position), has(self.time), has(self.offsets)].exists_one(set, set)")
-        .message("give exactly one of position, time and offsets")
-)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.position), has(self.time), has(self.offsets)].exists_one(set, set)",
+    "message": "give exactly one of position, time and offsets"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ResetTarget {
     /// The start or the end of every input.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Reset, StreamApp, StreamAppSpec};
+use super::StreamAppSpec;
 
 /// No hyphen or underscore, so that the names derived from two topologies never meet.
 pub const TOPOLOGY_NAME: &str = "^[a-zA-Z0-9]+$";
@@ -23,12 +23,13 @@ impl StreamAppSpec {
     }
 }
 
-impl StreamApp {
+#[cfg(feature = "kube")]
+impl super::StreamApp {
     /// One named topology, or with `None` the pipelines outside any, as an app of its own. It keeps all
     /// pipelines, so that an error names the right one, and only a reset that is meant for it.
     pub fn part(&self, topology: Option<&str>) -> Self {
         let mut part = self.clone();
-        let is_for_one = |reset: &Reset| reset.topology.is_some() || !reset.stores.is_empty();
+        let is_for_one = |reset: &super::Reset| reset.topology.is_some() || !reset.stores.is_empty();
         part.spec.reset.take_if(|reset| is_for_one(reset) && reset.topology.as_deref() != topology);
         if let Some(name) = topology {
             part.spec.application_id = Some(format!("{}__{name}", self.application_id()));

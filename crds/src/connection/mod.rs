@@ -6,14 +6,14 @@ mod tenants;
 use std::collections::BTreeMap;
 
 pub use auth::{Auth, MutualTls, OAuth, PasswordAuth};
-use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use tenants::{Access, Handover, NamespaceRule};
 
-use crate::condition::Condition;
-use crate::reaper::{ReaperSpec, ReaperStatus};
+use crate::reaper::ReaperSpec;
 use crate::{Scalar, SecretKeyRef};
+#[cfg(feature = "kube")]
+use crate::{condition::Condition, reaper::ReaperStatus};
 
 /// The connection of a resource that names none.
 pub const DEFAULT: &str = "default";
@@ -22,24 +22,30 @@ pub const DEFAULT: &str = "default";
 pub const AUTO_CREATES_TOPICS: &str = "AutoCreatesTopics";
 
 /// A Kafka cluster that topics and apps can name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
-#[kube(
-    group = "weir.dev",
-    version = "v1alpha1",
-    kind = "KafkaConnection",
-    doc = "A Kafka cluster that topics and apps can name.",
-    category = "weir",
-    status = "KafkaConnectionStatus",
-    derive = "PartialEq",
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
-    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".status.clusterId"}"#,
-    printcolumn = r#"{"name":"Brokers","type":"integer","jsonPath":".status.brokers"}"#,
-    printcolumn = r#"{"name":"Auto-creates","type":"string","jsonPath":".status.conditions[?(@.type==\"AutoCreatesTopics\")].status"}"#,
-    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(
+    feature = "kube",
+    derive(kube::CustomResource),
+    kube(
+        group = "weir.dev",
+        version = "v1alpha1",
+        kind = "KafkaConnection",
+        doc = "A Kafka cluster that topics and apps can name.",
+        category = "weir",
+        status = "KafkaConnectionStatus",
+        derive = "PartialEq",
+        printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+        printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+        printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".status.clusterId"}"#,
+        printcolumn = r#"{"name":"Brokers","type":"integer","jsonPath":".status.brokers"}"#,
+        printcolumn = r#"{"name":"Auto-creates","type":"string","jsonPath":".status.conditions[?(@.type==\"AutoCreatesTopics\")].status"}"#,
+        printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    )
 )]
-#[x_kube(validation = Rule::new("!has(self.auth) || !has(self.auth.mtls) || has(self.tls)")
-    .message("auth.mtls needs tls; write `tls: {}` to trust the system's roots"))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.auth) || !has(self.auth.mtls) || has(self.tls)",
+    "message": "auth.mtls needs tls; write `tls: {}` to trust the system's roots"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KafkaConnectionSpec {
     /// Brokers to ask for the rest, each as host:port. The operator and every app's pods must reach them.
@@ -55,9 +61,10 @@ pub struct KafkaConnectionSpec {
     pub tls: Option<Tls>,
     /// The operator's own login, from Secrets in its namespace. Apps never get it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[x_kube(validation = Rule::new(
-        "[has(self.plain), has(self.scramSha256), has(self.scramSha512), has(self.oauth)].filter(x, x).size() <= 1"
-    ).message("set at most one of plain, scramSha256, scramSha512 and oauth"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "[has(self.plain), has(self.scramSha256), has(self.scramSha512), has(self.oauth)].filter(x, x).size() <= 1",
+        "message": "set at most one of plain, scramSha256, scramSha512 and oauth"
+    }]))]
     pub auth: Option<Auth>,
     /// Lets the operator and apps send a password, a client secret or a token without TLS: by plain or oauth
     /// without tls, or to a registry or a token endpoint at an http:// URL. Otherwise such a login is refused.
@@ -138,6 +145,7 @@ impl Default for TopicDefaults {
     }
 }
 
+#[cfg(feature = "kube")]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KafkaConnectionStatus {

@@ -7,10 +7,9 @@ mod window;
 
 use std::collections::BTreeMap;
 
+use crate::Time;
 pub use call::*;
 pub use expression::Expression;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::*;
@@ -74,12 +73,12 @@ pub struct Pipeline {
     pub attachable: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(
-    validation = Rule::new("has(self.topic) != has(self.pipelines)")
-        .message("give exactly one of topic and pipelines")
-)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.topic) != has(self.pipelines)",
+    "message": "give exactly one of topic and pipelines"
+}]))]
 pub struct Source {
     /// The topic to read. Pipelines that name the same topic share one read of it.
     #[schemars(length(min = 1, max = 249), regex(pattern = KAFKA_NAME))]
@@ -153,12 +152,12 @@ pub enum SubjectStrategy {
     TopicRecordName,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(
-    validation = Rule::new("has(self.position) != has(self.time)")
-        .message("give exactly one of position and time")
-)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.position) != has(self.time)",
+    "message": "give exactly one of position and time"
+}]))]
 pub struct Start {
     /// The start or the end of the topic.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -283,12 +282,12 @@ pub struct CreateTopic {
     pub config: BTreeMap<String, Scalar>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(
-    validation = Rule::new("!has(self.topic) || self.action == 'DeadLetter'")
-        .message("only DeadLetter takes a topic")
-)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.topic) || self.action == 'DeadLetter'",
+    "message": "only DeadLetter takes a topic"
+}]))]
 pub struct Handling {
     /// Stop halts the task at the record. Skip drops the record and counts it. DeadLetter writes it to
     /// topic, with its source and the cause in headers.

@@ -1,20 +1,17 @@
 //! Windows of time, and when their results go on.
 
-use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::KAFKA_NAME;
 use crate::Duration;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(
-    validation = Rule::new(
-        "[has(self.tumbling), has(self.hopping), has(self.sliding), has(self.session)].exists_one(set, set)"
-    )
-    .message("give exactly one of tumbling, hopping, sliding and session")
-)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.tumbling), has(self.hopping), has(self.sliding), has(self.session)].exists_one(set, set)",
+    "message": "give exactly one of tumbling, hopping, sliding and session"
+}]))]
 pub struct Window {
     /// Windows that follow each other without overlap.
     #[serde(default, skip_serializing_if = "Option::is_none")]

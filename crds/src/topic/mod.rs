@@ -3,19 +3,20 @@
 mod drops;
 mod kafka_config;
 mod limit;
+#[cfg(feature = "kube")]
 mod status;
 
 use std::collections::BTreeMap;
 
-use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::drops::{KEEPING_KEYS, drops};
 pub use self::kafka_config::declared_config;
 pub use self::limit::Limit;
+#[cfg(feature = "kube")]
 pub use self::status::{Drift, Effective, EffectivePair, Forecast, ManagedTopicStatus};
-use crate::{DeletionPolicy, Duration, Scalar, Size, condition};
+use crate::{DeletionPolicy, Duration, Scalar, Size};
 
 /// The condition that says that the topic exists and belongs to this resource, whatever its settings.
 pub const OWNED: &str = "Owned";
@@ -33,35 +34,43 @@ pub const FINALIZER: &str = "weir.dev/release";
 pub const SKIP_RELEASE_ANNOTATION: &str = "weir.dev/skip-release";
 
 /// A Kafka topic that Weir creates, keeps as declared and, if asked to, deletes.
-#[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[kube(
-    group = "weir.dev",
-    version = "v1alpha1",
-    kind = "ManagedTopic",
-    namespaced,
-    status = "ManagedTopicStatus",
-    shortname = "mt",
-    category = "weir",
-    derive = "PartialEq",
-    doc = "A Kafka topic that Weir creates, keeps as declared and, if asked to, deletes.",
-    printcolumn = r#"{"name":"Topic","type":"string","jsonPath":".status.topicName"}"#,
-    printcolumn = r#"{"name":"Partitions","type":"integer","jsonPath":".status.partitions"}"#,
-    printcolumn = r#"{"name":"Policy","type":"string","jsonPath":".spec.deletionPolicy"}"#,
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
-    printcolumn = r#"{"name":"Connection","type":"string","jsonPath":".spec.connection","priority":1}"#,
-    printcolumn = r#"{"name":"Id","type":"string","jsonPath":".status.topicId","priority":1}"#,
-    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(
+    feature = "kube",
+    derive(kube::CustomResource),
+    kube(
+        group = "weir.dev",
+        version = "v1alpha1",
+        kind = "ManagedTopic",
+        namespaced,
+        status = "ManagedTopicStatus",
+        shortname = "mt",
+        category = "weir",
+        derive = "PartialEq",
+        doc = "A Kafka topic that Weir creates, keeps as declared and, if asked to, deletes.",
+        printcolumn = r#"{"name":"Topic","type":"string","jsonPath":".status.topicName"}"#,
+        printcolumn = r#"{"name":"Partitions","type":"integer","jsonPath":".status.partitions"}"#,
+        printcolumn = r#"{"name":"Policy","type":"string","jsonPath":".spec.deletionPolicy"}"#,
+        printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+        printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+        printcolumn = r#"{"name":"Connection","type":"string","jsonPath":".spec.connection","priority":1}"#,
+        printcolumn = r#"{"name":"Id","type":"string","jsonPath":".status.topicId","priority":1}"#,
+        printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    )
 )]
-#[x_kube(validation = Rule::new(
-    "has(self.topicName) == has(oldSelf.topicName) && (!has(self.topicName) || self.topicName == oldSelf.topicName)"
-).message("topicName cannot change; make another ManagedTopic for another topic"))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.topicName) == has(oldSelf.topicName) && (!has(self.topicName) || self.topicName == oldSelf.topicName)",
+    "message": "topicName cannot change; make another ManagedTopic for another topic"
+}]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ManagedTopicSpec {
     /// The KafkaConnection of the cluster that holds the topic. It cannot change.
     #[serde(default = "default_connection")]
     #[schemars(length(min = 1, max = 253))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("connection cannot change"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "connection cannot change"
+    }]))]
     pub connection: String,
     /// The topic's name in Kafka. It defaults to metadata.name, and cannot change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,6 +161,7 @@ impl Default for ManagedTopicSpec {
     }
 }
 
+#[cfg(feature = "kube")]
 impl ManagedTopic {
     /// The topic's name in Kafka.
     pub fn topic_name(&self) -> &str {
@@ -162,7 +172,7 @@ impl ManagedTopic {
     pub fn is_ready(&self) -> bool {
         self.status
             .as_ref()
-            .is_some_and(|status| condition::is_ready(&status.conditions, self.metadata.generation))
+            .is_some_and(|status| crate::condition::is_ready(&status.conditions, self.metadata.generation))
     }
 
     /// The topic's id and partition count, if this resource owns a topic of the declared incarnation. Unlike
@@ -170,7 +180,7 @@ impl ManagedTopic {
     pub fn owned(&self) -> Option<(&str, u32)> {
         let status = self.status.as_ref()?;
         let current = self.metadata.deletion_timestamp.is_none()
-            && condition::is_true(&status.conditions, OWNED)
+            && crate::condition::is_true(&status.conditions, OWNED)
             && status.incarnation >= self.spec.incarnation.filter(|incarnation| *incarnation > 0);
         current.then_some((status.topic_id.as_deref()?, status.partitions?))
     }

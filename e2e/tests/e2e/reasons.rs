@@ -11,7 +11,7 @@ use weir_e2e::repository;
 const SOURCES: &[&str] = &[
     "operator/src",
     "sidecar/src/standalone",
-    "lib/kafka/src/deploy",
+    "lib/deploy/src",
     "lib/kafka/src/error.rs",
     "lib/plan/src/compile/error.rs",
     "lib/plan/src/edit",

@@ -6,7 +6,6 @@ pub mod admin;
 mod connections_file;
 mod consumer;
 pub mod control;
-pub mod deploy;
 mod error;
 mod handle;
 mod keeper;

@@ -25,7 +25,7 @@ use weir_crds::{
     condition::{self, READY},
     topic::ManagedTopic,
 };
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 
 use super::{
     Apps, objects,

@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 
 use super::settings::Settings;
 

@@ -16,7 +16,8 @@ use kube::{
     runtime::reflector::{ObjectRef, Store},
 };
 use weir_crds::{DeletionPolicy, app::StreamApp, topic::ManagedTopic};
-use weir_kafka::{ConnectionsFile, deploy::Blocker};
+use weir_deploy::Blocker;
+use weir_kafka::ConnectionsFile;
 use weir_plan::Ordinal;
 
 use super::{

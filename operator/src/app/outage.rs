@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, ResourceExt};
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::Ordinal;
 
 use super::{Apps, nodes, pods::PodSeen};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 use weir_crds::{DeletionPolicy, Size, topic::ManagedTopicSpec};
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::Ordinal;
 
 use super::{

@@ -6,7 +6,7 @@ use weir_crds::{
     app::{StreamAppStatus, UsedTopic},
     condition::{self, DURABLE, READY},
 };
-use weir_kafka::deploy::{Blocker, durability::Reason, has_stateful_reader};
+use weir_deploy::{Blocker, durability::Reason, has_stateful_reader};
 use weir_plan::{Ordinal, TopicRole};
 
 use super::{

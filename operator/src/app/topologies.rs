@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_crds::app::{StreamApp, TaskCounts};
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::Ordinal;
 
 use crate::placement::{Driver, EditOutlook, Orders, Outlook, PodFacts, Services, control_topic};

@@ -6,7 +6,7 @@
 //! forget a halt: a task that is silent proves as little as one that has halted.
 
 use kube::ResourceExt;
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::Ordinal;
 
 use super::observe::Seen;

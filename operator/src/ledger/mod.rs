@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use weir_crds::reaper::LedgerMark;
 use weir_crds::topic::ManagedTopicSpec;
+use weir_deploy::durability::{MIN_IN_SYNC_KEY, Policy, REPLICAS};
 use weir_kafka::admin::Configs;
-use weir_kafka::deploy::durability::{MIN_IN_SYNC_KEY, Policy, REPLICAS};
 use weir_kafka::{
     Admin, ErrorKind, KafkaError, LogReader, NewTopic, OffsetSpec, Outgoing, Producer, ProducerOptions,
     Result,

@@ -5,7 +5,7 @@ use weir_crds::{
     app::StreamApp,
     connection::{Access, KafkaConnectionSpec},
 };
-use weir_kafka::deploy::{self, Blocker};
+use weir_deploy::{self as deploy, Blocker};
 use weir_plan::{Plan, TopicRef, TopicRole};
 
 use crate::{

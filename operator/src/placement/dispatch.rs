@@ -12,7 +12,7 @@ use std::{
 
 use kube::runtime::reflector::ObjectRef;
 use weir_crds::{connection::Access, query::StreamQuery, topic::ManagedTopic};
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::{
     Ordinal, QueryId, QueryPlan, TopicRef,
     control::{ControlRecord, ControlState, Deployment, QueryRecord},

@@ -9,10 +9,8 @@ use std::{
 
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use weir_crds::{DeletionPolicy, topic::ManagedTopicSpec};
-use weir_kafka::{
-    GroupKeeper, KeeperState,
-    deploy::{self, Blocker, Claim, Session},
-};
+use weir_deploy::{self as deploy, Blocker, Claim, Session};
+use weir_kafka::{GroupKeeper, KeeperState};
 use weir_plan::{
     Plan, TaskId, TopicId,
     control::{ControlState, Owner},

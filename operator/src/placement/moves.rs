@@ -6,7 +6,7 @@ use std::{
 };
 
 use kube::ResourceExt;
-use weir_kafka::deploy::{Blocker, Session};
+use weir_deploy::{Blocker, Session};
 use weir_plan::{
     Ordinal, TaskId,
     control::{Assignment, ControlRecord, ControlState},

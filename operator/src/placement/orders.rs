@@ -7,7 +7,7 @@ use weir_crds::{
     app::{AppProblem, Holder, RestoreStatus, StreamApp, TaskCounts},
     topic::{ManagedTopic, ManagedTopicSpec},
 };
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::{
     Ordinal, QueryId,
     control::{Assignment, Deployment},

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_crds::app::PartitionOffset;
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 use weir_plan::{
     TaskId,
     control::{ControlState, QueryRecord},

@@ -11,7 +11,7 @@ use weir_crds::{
     condition,
     topic::{ManagedTopic, ManagedTopicSpec, OWNED, RECORDS_LOST},
 };
-use weir_kafka::deploy::{Blocker, Host, Pins, lost, specs};
+use weir_deploy::{Blocker, Host, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
 
 use super::{orders::Orders, versions::Versions};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 
 use super::{
     fleet::Fleet,

@@ -8,7 +8,7 @@ use weir_crds::{
     query::{StreamQuery, StreamQueryStatus, TOPIC_READY},
     topic::{ManagedTopic, ManagedTopicSpec},
 };
-use weir_kafka::deploy::Blocker;
+use weir_deploy::Blocker;
 
 use super::complete;
 use crate::{

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use weir_crds::topic::Drift;
+use weir_deploy::durability::Policy;
 use weir_kafka::admin::{ConfigChanges, Configs};
-use weir_kafka::deploy::durability::Policy;
 use weir_kafka::{ErrorCode, ErrorKind, KafkaError, NewTopic, Result};
 
 use super::pass::{Finding, Item};

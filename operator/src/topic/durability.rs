@@ -1,8 +1,8 @@
 //! Reviews the copies of a batch's topics, and of the ledger. What it finds never makes anything not `Ready`.
 
 use weir_crds::topic::ManagedTopicSpec;
+use weir_deploy::durability::{Policy, REPLICAS, Reason, Repairer, Replication};
 use weir_kafka::Result;
-use weir_kafka::deploy::durability::{Policy, REPLICAS, Reason, Repairer, Replication};
 
 use super::Site;
 use super::pass::{Finding, Item};

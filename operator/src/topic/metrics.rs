@@ -3,7 +3,7 @@
 use prometheus::{IntCounterVec, IntGaugeVec, opts};
 use weir_crds::condition::{self, DURABLE};
 use weir_crds::topic::RECORDS_LOST;
-use weir_kafka::deploy::durability::Reason;
+use weir_deploy::durability::Reason;
 
 use super::Site;
 use crate::metrics::Metrics;

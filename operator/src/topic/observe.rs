@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use weir_deploy::durability::{Replication, Safeguards};
 use weir_kafka::admin::{ConfigSource, Configs};
-use weir_kafka::deploy::durability::{Replication, Safeguards};
 use weir_kafka::{Admin, OffsetSpec, Result, TopicPartition};
 use weir_plan::TopicId;
 

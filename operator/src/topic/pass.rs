@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use weir_crds::topic::{Drift, ManagedTopic, drops};
+use weir_deploy::durability::Review;
 use weir_kafka::Result;
-use weir_kafka::deploy::durability::Review;
 
 use super::apply::{Applier, Change};
 use super::config::{self, Config};

@@ -2,8 +2,8 @@
 
 use weir_crds::connection::{KafkaConnectionSpec, Limits};
 use weir_crds::topic::ManagedTopicSpec;
+use weir_deploy::durability::Policy;
 use weir_kafka::admin::Brokers;
-use weir_kafka::deploy::durability::Policy;
 
 use super::problem::{Problem, Reason};
 use crate::ledger::LEDGER_TOPIC;

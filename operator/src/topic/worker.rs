@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus};
-use weir_kafka::deploy::durability::Reason;
+use weir_deploy::durability::Reason;
 
 use super::forecast::RateMeter;
 use super::metrics::TopicMetrics;

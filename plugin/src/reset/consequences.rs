@@ -1,8 +1,8 @@
 //! Says what a reset does, before it is ordered. No I/O.
 
 use anyhow::{Context, Result};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use weir_crds::Time;
 use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState, StreamApp};
 use weir_plan::{
     Plan,

@@ -8,9 +8,9 @@ mod wait;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
+use weir_crds::Time;
 use weir_crds::app::{EditStatus, PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget, StreamApp};
 
 use self::consequences::consequences;

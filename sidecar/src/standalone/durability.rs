@@ -1,7 +1,7 @@
 //! Repairs the copies of the app's control and internal topics, and warns of what is left.
 
 use weir_crds::{app::InternalTopics, connection::TopicDefaults, topic::ManagedTopicSpec};
-use weir_kafka::deploy::{
+use weir_deploy::{
     Session,
     durability::{Policy, Repairer, Replication},
     specs,

@@ -11,11 +11,8 @@ use std::{
 use anyhow::Context;
 use topics::TopicMaker;
 use weir_crds::app::{Queryable, StreamApp, StreamAppSpec};
-use weir_kafka::{
-    Connections, GroupKeeper, KeeperState,
-    control::ControlReader,
-    deploy::{self, Blocker, Claim, Session},
-};
+use weir_deploy::{self as deploy, Blocker, Claim, Session};
+use weir_kafka::{Connections, GroupKeeper, KeeperState, control::ControlReader};
 use weir_plan::{
     control::{Assignment, ControlRecord, Owner, PodRecord, Standing, standing},
     handover::next_grant,

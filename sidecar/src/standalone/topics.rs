@@ -11,14 +11,14 @@ use weir_crds::{
     connection::TopicDefaults,
     topic::{ManagedTopicSpec, declared_config},
 };
+use weir_deploy::{
+    self, Blocker, Host, Pins,
+    durability::{Policy, REPLICAS},
+    specs,
+};
 use weir_kafka::{
     Admin, ErrorCode, ErrorKind, KafkaError, NewTopic, OffsetSpec, TopicDescription, TopicPartition,
     admin::all,
-    deploy::{
-        self, Blocker, Host, Pins,
-        durability::{Policy, REPLICAS},
-        specs,
-    },
 };
 use weir_plan::{PlannedTopic, control::PinnedTopic};
 
@@ -183,7 +183,7 @@ impl Host for TopicMaker<'_> {
                     return Err(Blocker::new("TopicExists", message));
                 }
                 Some(topic) => topic,
-                None if pinned.contains_key(name) => return Err(deploy::lost(name)),
+                None if pinned.contains_key(name) => return Err(weir_deploy::lost(name)),
                 None => make()?,
             };
             pins.insert(name.clone(), PinnedTopic { id: topic.id, partitions: topic.partition_count() });

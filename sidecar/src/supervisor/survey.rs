@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_kafka::{CommittedOffset, Connections, KafkaError, OffsetSpec, TopicPartition, deploy};
+use weir_deploy as deploy;
+use weir_kafka::{CommittedOffset, Connections, KafkaError, OffsetSpec, TopicPartition};
 use weir_plan::{TopicRef, control::Deployment};
 
 use super::start::describe;

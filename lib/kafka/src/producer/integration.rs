@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use weir_plan::{
-    AppNames, Ordinal,
+    AppNames,
     control::{ControlRecord, Owner},
 };
 
@@ -11,7 +11,6 @@ use crate::{
     Admin, ClientSettings, ErrorKind, LogReader, NewTopic, Outgoing, Producer, TransactionalProducer,
     admin::all,
     control::{ControlReader, ControlWriter, with_bytes},
-    deploy::{Claim, Session},
 };
 
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -126,21 +125,4 @@ fn a_reader_ends_the_transaction_of_a_dead_writer() {
     let mut reader = ControlReader::new(&kafka.settings, app).unwrap();
     assert_eq!(reader.catch_up(&kafka.admin, PATIENCE).unwrap().owner, None);
     assert_eq!(dead.commit().unwrap_err().kind(), ErrorKind::Fenced);
-}
-
-#[test]
-fn a_fence_finishes_the_commit_that_a_pod_has_offered_and_no_later_one() {
-    let kafka = Fixture::new();
-    let (application_id, owner) = (kafka.app.clone(), Owner::Standalone);
-    let claim =
-        Claim { application_id, owner, adopt: false, handed_over: false, ordinals: 0, reset_sequence: 0 };
-    let mut session = Session::open(&kafka.settings, &kafka.admin, &claim).unwrap();
-    let id = AppNames(&kafka.app).transactional_id(Ordinal(0));
-    let mut reader = ControlReader::new(&kafka.settings, AppNames(&kafka.app)).unwrap();
-    for revision in [1, 2] {
-        let _pod = kafka.open_transaction(&id, &ControlRecord::QueryRevision(revision));
-        session.unfinished_commits.entry(Ordinal(0)).or_insert(kafka.admin.producer_epoch(&id).unwrap());
-        session.fence(Ordinal(0)).unwrap();
-        assert_eq!(reader.catch_up(&kafka.admin, PATIENCE).unwrap().query_revision, 1);
-    }
 }

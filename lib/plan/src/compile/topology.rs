@@ -54,7 +54,7 @@ pub(super) fn check(spec: &StreamAppSpec, plan: &Plan) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
-    use weir_crds::app::StreamApp;
+    use weir_crds::app::StreamAppSpec;
 
     use crate::{Plan, PlanError};
 
@@ -63,8 +63,12 @@ mod tests {
     }
 
     fn plans(pipelines: &[Value]) -> Vec<Result<Plan, PlanError>> {
-        let app = StreamApp::new("app", serde_json::from_value(json!({"pipelines": pipelines})).unwrap());
-        app.parts().map(|part| crate::compile(&part.spec, &part.application_id(), None)).collect()
+        let spec: StreamAppSpec = serde_json::from_value(json!({"pipelines": pipelines})).unwrap();
+        let plan = |topology: Option<&str>| {
+            let part = StreamAppSpec { selected_topology: topology.map(str::to_owned), ..spec.clone() };
+            crate::compile(&part, &topology.map_or("app".to_owned(), |name| format!("app__{name}")), None)
+        };
+        [None].into_iter().chain(spec.topologies().into_iter().map(Some)).map(plan).collect()
     }
 
     #[test]

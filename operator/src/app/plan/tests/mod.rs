@@ -187,7 +187,7 @@ fn an_app_shows_the_gravest_shortfall_of_its_topics() {
 fn a_blocker_ends_the_wait_only_of_an_app_that_was_never_deployed() {
     let mut seen = seen(json!({"deletionPolicy": "Delete", "replicas": 0})).deleted(0);
     (seen.set, seen.pods) = Default::default();
-    seen.driver().blocker = Some(weir_kafka::deploy::Blocker::new("GroupInUse", "its keeper is leaving"));
+    seen.driver().blocker = Some(weir_deploy::Blocker::new("GroupInUse", "its keeper is leaving"));
     assert!(seen.plan().finalizer);
     seen.driver().tasks = TaskCounts::default();
     assert!(!seen.plan().finalizer && !seen.plan().leaves_group);

@@ -14,8 +14,8 @@ use weir_crds::topic::ManagedTopicSpec;
 
 pub use self::repair::{Repair, Repairer, Review};
 pub use self::verdict::{Reason, Shortfall};
-use crate::admin::{Brokers, ConfigSource, Configs, PartitionInfo, all};
-use crate::{Admin, Result};
+use weir_kafka::admin::{Brokers, ConfigSource, Configs, PartitionInfo, all};
+use weir_kafka::{Admin, Result};
 
 pub const REPLICAS: u32 = 3;
 pub const MIN_IN_SYNC_KEY: &str = "min.insync.replicas";

@@ -1,7 +1,7 @@
 //! The offsets that no task commits: where inputs start, and where a reset puts them.
 
-use crate::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
 use weir_crds::app::{PartitionOffset, Reset, ResetState};
+use weir_kafka::{CommittedOffset, OffsetSpec, TopicPartition, control::offsets_at};
 use weir_plan::{
     Plan, StartAt,
     edit::reset::{self, given, moves, position},

@@ -3,7 +3,7 @@
 use weir_plan::AppNames;
 
 use super::{Blocker, session::READ_TIMEOUT};
-use crate::{Admin, ClientSettings, admin::all, control::ControlReader};
+use weir_kafka::{Admin, ClientSettings, admin::all, control::ControlReader};
 
 const SUFFIXES: [&str; 2] = ["-changelog", "-repartition"];
 

@@ -15,7 +15,7 @@ use super::{
     Blocker, bind,
     session::{Offsets, Session},
 };
-use crate::{Admin, CommittedOffset, OffsetSpec, TopicPartition, admin::all};
+use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition, admin::all};
 
 /// An entry with this partition, which no topic has, holds the sum of a changelog's or a sink's end offsets.
 const WHOLE_CHANGELOG: u32 = u32::MAX;

@@ -12,7 +12,7 @@ use super::{
     session::Session,
     takeover::has_records,
 };
-use crate::TopicPartition;
+use weir_kafka::TopicPartition;
 
 pub fn past_inputs(kept: &Deployment, plan: &Plan) -> BTreeMap<String, BTreeSet<String>> {
     let fed = |topic| stores_behind(&kept.plan, topic).into_iter().map(|store| store.name.clone()).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication, UNCLEAN_ELECTION_KEY};
-use crate::admin::Brokers;
+use weir_kafka::admin::Brokers;
 
 /// The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@ use weir_plan::{
 };
 
 use super::{Blocker, bind, offsets::partitions, session::Session};
-use crate::{Admin, KafkaError, OffsetSpec};
+use weir_kafka::{Admin, KafkaError, OffsetSpec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {

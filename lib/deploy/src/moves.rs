@@ -12,7 +12,7 @@ use super::{
     offsets::{self, partitions},
     session::{Offsets, Session},
 };
-use crate::{CommittedOffset, OffsetSpec, control::offsets_at};
+use weir_kafka::{CommittedOffset, OffsetSpec, control::offsets_at};
 
 pub struct Mover<'a> {
     pub session: &'a Session,

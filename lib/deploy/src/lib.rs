@@ -9,6 +9,8 @@ mod draft;
 pub mod durability;
 mod edits;
 mod host;
+#[cfg(test)]
+mod integration;
 mod moves;
 mod neighbours;
 mod offsets;
@@ -30,7 +32,7 @@ pub use session::{Claim, Session};
 pub use takeover::{check_group_is_idle, group_in_use};
 use weir_plan::PlanError;
 
-use crate::KafkaError;
+use weir_kafka::KafkaError;
 
 /// Why an app cannot go on, in the terms of a condition.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

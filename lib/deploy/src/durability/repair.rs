@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::{Shortfall, shortfall};
 use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication};
-use crate::admin::{Brokers, ConfigChanges, all};
-use crate::{Admin, Result};
+use weir_kafka::admin::{Brokers, ConfigChanges, all};
+use weir_kafka::{Admin, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Repair {

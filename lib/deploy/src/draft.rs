@@ -16,7 +16,7 @@ use super::{
     host::{START_OVER, lost},
     ranges, returns, takeover,
 };
-use crate::{TopicDescription, admin::all};
+use weir_kafka::{TopicDescription, admin::all};
 
 /// A plan that has passed its checks, and whose topics are there.
 pub struct Draft {

@@ -2,7 +2,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{repair::next_repair, verdict::shortfall, *};
-use crate::admin::ConfigEntry;
+use weir_kafka::admin::ConfigEntry;
 
 fn brokers(live: i32, away: i32) -> Brokers {
     Brokers { live: (1..=live).map(|id| (id, None)).collect(), away: (live + 1..=live + away).collect() }

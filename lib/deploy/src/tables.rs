@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use weir_plan::{Plan, control::Deployment};
 
 use super::{Blocker, bind::Pins, offsets::partitions, session::Session};
-use crate::OffsetSpec;
+use weir_kafka::OffsetSpec;
 
 /// A table keeps the starts that it has, for as long as it reads the same topic.
 pub fn starts(

@@ -1,6 +1,6 @@
 //! Checks before an app first runs: whatever Kafka already holds under its id has to fit together.
 
-use crate::{GroupKeeper, OffsetSpec, TopicPartition, admin::all};
+use weir_kafka::{GroupKeeper, OffsetSpec, TopicPartition, admin::all};
 use weir_plan::{Layout, Plan};
 
 use super::{

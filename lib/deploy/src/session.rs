@@ -13,7 +13,7 @@ use weir_plan::{
 };
 
 use super::Blocker;
-use crate::{
+use weir_kafka::{
     Admin, ClientSettings, CommittedOffset, TopicPartition, Waker,
     control::{ControlReader, ControlWriter},
 };

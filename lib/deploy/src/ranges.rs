@@ -14,7 +14,7 @@ use super::{
     bind::Pins,
     session::{Offsets, Session},
 };
-use crate::{TopicPartition, admin::all};
+use weir_kafka::{TopicPartition, admin::all};
 
 /// Those that were deleted, or whose name another topic has taken.
 pub fn lost_changelogs(session: &Session, plan: &Plan, pinned: &Pins) -> Result<BTreeSet<String>, Blocker> {
