@@ -14,10 +14,10 @@ export DIST
 
 # The targets share a cluster, and a benchmark wants the machine to itself.
 .NOTPARALLEL:
-.PHONY: help demo build dist push check lint test soak chaos fuzz bench gaps bench-topics bench-queries down test-binaries
+.PHONY: help demo build dist push check lint test soak chaos fuzz conformance bench gaps bench-topics bench-queries down test-binaries
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 15
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 20
 
 demo: ## Watch a count survive kill -9, on a cluster that stays up
 	@scripts/demo
@@ -55,6 +55,10 @@ chaos: ## Check an app under random faults; takes SEED=n and MINUTES=m
 
 fuzz: ## Fuzz each of Weir's parsers; takes FUZZ_SECONDS=s
 	scripts/fuzz $(FUZZ_SECONDS)
+
+conformance: ## Run another project's cases; takes SUITE=cel and DIR=folder
+	@scripts/install build
+	$(CARGO) run -p weir-conformance -- "$(SUITE)" "$(DIR)"
 
 bench: ## Run every benchmark, or with ARGS one that needs no cluster
 	@scripts/install build kafka python quix

@@ -155,19 +155,23 @@ pub(crate) fn lookup<'a>(
             }
             Ok(None)
         }
-        (_, Value::String(_)) => Err(EvalError::of(
-            ErrorKind::Type,
-            format!(
-                "a {} has no fields; if it holds JSON, set the source's format to json",
-                container.type_of()
-            ),
-        )),
+        (_, Value::String(_)) => Err(has_no_fields(container.type_of())),
         (Value::List(items), _) => {
             let at = key.as_whole_number().ok_or_else(|| EvalError::expected("an int as an index", key))?;
             Ok(usize::try_from(at).ok().and_then(|at| items.get(at)))
         }
         _ => Err(EvalError::expected("a list or a map to index", container)),
     }
+}
+
+#[cold]
+fn has_no_fields(found: Type) -> EvalError {
+    let remedy = match found {
+        Type::String | Type::Bytes => "if it holds JSON, set the source's format to json",
+        Type::List => "it takes an int as an index",
+        _ => "only a map has",
+    };
+    EvalError::of(ErrorKind::Type, format!("the {found} has no fields; {remedy}"))
 }
 
 #[cold]

@@ -23,6 +23,8 @@ mod note;
 mod parse;
 mod secret;
 #[cfg(test)]
+mod standard_tests;
+#[cfg(test)]
 mod tests;
 mod usage;
 mod value;
