@@ -158,7 +158,11 @@ impl Decimal {
     /// Has the sign of the dividend.
     pub fn remainder(self, divisor: Self) -> Result {
         let (scale, (whole, _)) = (self.scale().max(divisor.scale()), self.quotient(divisor, 0)?);
-        Self::fitted(self.big_at(scale) - whole * divisor.big_at(scale), scale.into())
+        let rest = Self::fitted(self.big_at(scale) - &whole * divisor.big_at(scale), scale.into())?;
+        // As in Java, each zero at the end of the quotient takes a place off the divisor.
+        let zeros =
+            (1..=divisor.scale()).take_while(|zeros| (&whole % 10_u128.pow(*zeros)).is_zero()).count();
+        Ok(rest.trimmed_to(self.scale().max(divisor.scale() - zeros as u32)))
     }
 
     /// Negative places round to tens, hundreds and so on.

@@ -13,11 +13,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         call.budget.charge(COST)?;
         let places = Some(call.int(1)?).filter(|places| places.unsigned_abs() <= MAX_DIGITS.into());
         Ok(exact(call, 0)?.rounded(places.ok_or_else(too_many_places)?, rounding(call, 2)?)?.into())
-    }),
+    })
+    .checking(&[(2, |name| mode(name).map(drop))]),
     function("divide", 3..=4, Type::Decimal, |call| {
         call.budget.charge(COST)?;
         Ok(exact(call, 0)?.divided(exact(call, 1)?, places(call, 2)?, rounding(call, 3)?)?.into())
-    }),
+    })
+    .checking(&[(3, |name| mode(name).map(drop))]),
 ];
 
 fn convert(call: &mut Call<'_>) -> Outcome {
@@ -55,7 +57,11 @@ fn too_many_places() -> EvalError {
 }
 
 fn rounding(call: &mut Call<'_>, at: usize) -> Result<Rounding, EvalError> {
-    Ok(match if call.has(at) { call.text(at)? } else { "HALF_UP" } {
+    mode(if call.has(at) { call.text(at)? } else { "HALF_UP" })
+}
+
+fn mode(name: &str) -> Result<Rounding, EvalError> {
+    Ok(match name {
         "HALF_UP" => Rounding::HalfUp,
         "HALF_EVEN" => Rounding::HalfEven,
         "HALF_DOWN" => Rounding::HalfDown,

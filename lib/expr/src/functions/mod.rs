@@ -10,8 +10,11 @@ mod math;
 mod network;
 mod patterns;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod time;
 mod unicode;
+mod urls;
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -20,10 +23,13 @@ pub(super) use collections::sort_by_key;
 pub(super) use patterns::{PatternFunction, computed_regex, find_pattern_function, literal_regex};
 
 use super::budget::Budget;
+use super::node::Node;
 use super::{EvalError, Map, Type, Value};
 
 type Outcome = Result<Value, EvalError>;
 type Run = fn(&mut Call<'_>) -> Outcome;
+/// An argument's position, and a test of its text.
+type Literal = (usize, fn(&str) -> Result<(), EvalError>);
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -33,14 +39,29 @@ pub(super) struct Function {
     /// `None`: the type that its arguments have.
     pub returns: Option<Type>,
     pub run: Run,
+    literals: &'static [Literal],
+}
+
+impl Function {
+    const fn checking(self, literals: &'static [Literal]) -> Self {
+        Self { literals, ..self }
+    }
+
+    /// Refuses a zone, a pattern or the like that is written in the expression, and would fail for every record.
+    pub fn check_literals(&self, arguments: &[Node]) -> Result<(), EvalError> {
+        self.literals.iter().try_for_each(|(at, check)| match arguments.get(*at) {
+            Some(Node::Constant(Value::String(text))) => check(text).map_err(|error| error.within(self.name)),
+            _ => Ok(()),
+        })
+    }
 }
 
 const fn function(name: &'static str, arity: RangeInclusive<usize>, returns: Type, run: Run) -> Function {
-    Function { name, arity, returns: Some(returns), run }
+    Function { name, arity, returns: Some(returns), run, literals: &[] }
 }
 
 const fn type_preserving(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
-    Function { name, arity, returns: None, run }
+    Function { name, arity, returns: None, run, literals: &[] }
 }
 
 /// Those that came with the plan feature `values`.
@@ -52,6 +73,7 @@ fn of_values() -> impl Iterator<Item = &'static Function> {
         digests::FUNCTIONS,
         network::FUNCTIONS,
         unicode::FUNCTIONS,
+        urls::FUNCTIONS,
     ]
     .into_iter()
     .flatten()
@@ -64,10 +86,10 @@ pub(super) fn all() -> impl Iterator<Item = &'static Function> {
         .chain(of_values())
 }
 
-/// A zone, which only the time functions take as a second argument, came with it too.
-pub(super) fn needs_values(function: &Function, arguments: usize) -> bool {
+pub(super) fn needs_values(function: &Function, arguments: &[Node]) -> bool {
     let is_it = |own: &Function| own.name == function.name;
-    of_values().any(is_it) || (arguments > 1 && time::FUNCTIONS.iter().any(is_it))
+    of_values().any(is_it)
+        || (time::FUNCTIONS.iter().any(is_it) && time::needs_values(function.name, arguments))
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Function> {

@@ -12,9 +12,9 @@ use crate::functions::{self, PatternFunction};
 use crate::node::{Match, Node, Optional, Pattern};
 use crate::{CompileError, Usage, Value};
 
-const NAMESPACES: [&str; 14] = [
+const NAMESPACES: [&str; 15] = [
     "avro", "base64", "cel", "hex", "hmac", "ip", "json", "lists", "math", "optional", "regex", "sets",
-    "strings", "uuid",
+    "strings", "url", "uuid",
 ];
 
 impl<'a> Scope<'a> {
@@ -42,15 +42,15 @@ impl<'a> Scope<'a> {
         }
         let function = functions::find(&name).ok_or_else(|| unknown_function(&name))?;
         check(&function.arity)?;
-        self.needs_values |= functions::needs_values(function, arguments.len());
-        if name.starts_with("hmac.") {
-            let arguments = vec![self.secret(arguments[0])?, self.value(arguments[1])?];
-            return Ok(Lowered::Value(Node::Call(function, arguments)));
-        }
-        let arguments = self.values(arguments)?;
+        let arguments = match name.starts_with("hmac.") {
+            true => vec![self.secret(arguments[0])?, self.value(arguments[1])?],
+            false => self.values(arguments)?,
+        };
+        self.needs_values |= functions::needs_values(function, &arguments);
+        function.check_literals(&arguments).map_err(|error| CompileError(error.to_string()))?;
         // Only what cannot grow is folded, so compiling stays cheap. A bad literal is refused here.
         let is_constant =
-            matches!(function.name, "duration" | "timestamp" | "negate" | "decimal" | "ip" | "cidr")
+            matches!(function.name, "duration" | "timestamp" | "negate" | "decimal" | "ip" | "cidr" | "url")
                 && arguments.iter().all(|argument| matches!(argument, Node::Constant(_)));
         fold_if(is_constant, Node::Call(function, arguments)).map(Lowered::Value)
     }
