@@ -18,13 +18,14 @@ pub struct Rule {
     holds: fn(&Case, &Datum) -> Option<bool>,
 }
 
-pub const RULES: [Rule; 4] = [
+pub const RULES: [Rule; 5] = [
     Rule {
         words: "`int()`, `string()` and `format()` take a timestamp or a duration as its ms",
         holds: gives_millis,
     },
     Rule { words: "`timestamp(int)` takes ms", holds: takes_millis },
     Rule { words: "An int and a double compare by exact value", holds: compares_exactly },
+    Rule { words: "Any two timestamps can be subtracted", holds: subtracts_far_times },
     Rule { words: "After `.?`, a field of `null` is missing", holds: null_has_no_fields },
 ];
 
@@ -93,6 +94,18 @@ fn compares_exactly(case: &Case, got: &Datum) -> Option<bool> {
     };
     let promised = is_true_of(exact(left)?.cmp(&exact(right)?));
     Some(case.expected == Ok(Datum::Bool(is_true_of(Ordering::Equal))) && *got == Datum::Bool(promised))
+}
+
+/// The answer is the time between them, which 64 bits of ns do not hold.
+fn subtracts_far_times(case: &Case, got: &Datum) -> Option<bool> {
+    let (left, right) = case.source.split_once(" - ")?;
+    let (Ok(Datum::Timestamp(left)), Ok(Datum::Timestamp(right))) =
+        (case.evaluate(left), case.evaluate(right))
+    else {
+        return None;
+    };
+    let is_refused = Cause::of_standard(case.expected.as_ref().err()?) == Some(Cause::Range);
+    Some(is_refused && i64::try_from(left - right).is_err() && *got == Datum::Duration(left - right))
 }
 
 /// The answer is the same as with an empty map in place of the null.

@@ -104,6 +104,10 @@ fn variables_are_bound_and_one_that_is_a_message_is_refused() {
 )]
 #[case(giving("9007199254740993 > 9007199254740992.0", "bool_value: false"), Datum::Int(1))]
 #[case(failing("{'to': null}.?to.city.orValue(6)", "no such key"), Datum::Int(7))]
+#[case(
+    failing("timestamp('2500-01-01T00:00:00Z') - timestamp('2000-01-01T00:00:00Z')", "range"),
+    Datum::Duration(1)
+)]
 fn a_difference_holds_only_for_the_promised_answer(#[case] case: Case, #[case] another: Datum) {
     assert_is(&case, Different);
     assert_eq!(differences::explain(&case, &Ok(another)), None);

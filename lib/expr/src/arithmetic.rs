@@ -49,12 +49,6 @@ impl Arithmetic {
             | (Self::Add, Duration(length), Timestamp(time)) => {
                 Nanos::time(time.get() + signed(length)).map(Timestamp)
             }
-            // As in CEL, the time between two timestamps is 64 bits of ns.
-            (Self::Subtract, Timestamp(a), Timestamp(b)) if i64::try_from(a.get() - b.get()).is_err() => {
-                Err(EvalError::new(
-                    "the time between the timestamps is longer than 292 years; int(a) - int(b) gives it in ms",
-                ))
-            }
             (Self::Add | Self::Subtract, Duration(a), Duration(b))
             | (Self::Subtract, Timestamp(a), Timestamp(b)) => {
                 Nanos::length(a.get() + signed(b)).map(Duration)

@@ -20,6 +20,8 @@ pub enum Note {
     },
     /// The branch of a union, by [`Note::branch_id`].
     Branch(u32),
+    /// Under a `Branch`: the name that an expression gave for it, which a union must have.
+    Chosen(Str),
     /// A decimal that JSON gets in quotes.
     Quoted,
     /// A string that stands for a value of this type.

@@ -13,13 +13,7 @@ fn a_field_of_what_is_no_map_gets_advice_for_that_type(#[case] source: &str, #[c
 }
 
 #[test]
-fn the_time_between_two_timestamps_fits_in_64_bits_of_ns() {
-    let (last, beyond) =
-        ("timestamp('2262-04-11T23:47:16.854775807Z')", "timestamp('2262-04-11T23:47:16.854775809Z')");
-    assert_eq!(run(&format!("{last} - timestamp(0)")).as_deref(), Ok("9223372036854"));
-    for source in [format!("{beyond} - timestamp(0)"), format!("timestamp(0) - {beyond}")] {
-        let error = run(&source).unwrap_err().to_string();
-        assert!(error.contains("292 years; int(a) - int(b)"), "{error}");
-    }
-    assert_eq!(run(&format!("int({beyond}) - int(timestamp(0))")).as_deref(), Ok("9223372036854"));
+fn a_date_that_stands_for_never_can_be_subtracted_from() {
+    let between = "timestamp('9999-12-31T23:59:59Z') - timestamp('0001-01-01T00:00:00Z')";
+    assert_eq!(run(&format!("({between}).getSeconds()")).as_deref(), Ok("315537897599"));
 }

@@ -34,7 +34,8 @@ pub(super) static OF_VALUES: &[Function] = &[
     }),
     function("json.decode", 1..=1, Type::Any, json_decode),
     function("avro.branch", 2..=2, Type::Any, |call| {
-        Ok(call.value(1).clone().noted(Note::Branch(Note::branch_id(call.text(0)?))))
+        let name = call.text(0)?;
+        Ok(call.kept(1).clone().noted(Note::Chosen(name.into())).noted(Note::Branch(Note::branch_id(name))))
     }),
 ];
 
