@@ -4,6 +4,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use weir_crds::pipeline::Format;
+use weir_format::FormatError;
+
+use super::placement::Hint;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct StoreList {
@@ -109,6 +112,10 @@ pub struct Page {
     pub positions: Vec<Position>,
     /// The `cursor` of the next page. Only null means the end: a page may be short, or empty.
     pub next: Option<String>,
+    /// Only between pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = Option<Value>)]
+    pub hint: Option<Hint>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -146,5 +153,18 @@ impl Refusal {
 
     pub fn unavailable(message: impl ToString) -> Self {
         Self::new(Reason::Unavailable, message)
+    }
+
+    pub fn ambiguous_offset() -> Self {
+        Self::bad_request("each partition has its own offsets, so minOffset needs partition")
+    }
+}
+
+impl From<FormatError> for Refusal {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Invalid(cause) => Self::bad_request(cause),
+            FormatError::Unavailable(_) | FormatError::Pending(_) => Self::unavailable(error),
+        }
     }
 }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weir_engine::Partition;
 use weir_format::{Codec, Part, SchemaRegistry};
 use weir_kafka::TopicPartition;
 use weir_plan::{
@@ -18,6 +17,8 @@ use weir_plan::{
 
 use super::{
     answer::{Kind, Refusal, StoreInfo},
+    placement::{Placement, Placer, identity_codec},
+    sample::Samples,
     tenure::{LastCommit, Recent, Tenure},
 };
 use crate::{facts::Facts, state_dir::Unit, store::StateStore};
@@ -165,14 +166,16 @@ pub struct Served {
     pub plan: StorePlan,
     pub kind: Kind,
     pub key: Codec,
+    /// Reads the keys as the store has them. A global one has their identities.
+    pub stored_key: Codec,
     pub value: Codec,
     pub partitions: u32,
     /// Of the changelog, unless that is missing.
     pub topic_id: Option<TopicId>,
     /// Absent for a global store.
     subtopology: Option<SubTopologyId>,
-    /// Of the topics that its tasks read.
-    input_partitions: BTreeSet<u32>,
+    pub placement: Placement,
+    pub samples: Samples,
     pub ends: Recent<BTreeMap<TopicPartition, i64>>,
 }
 
@@ -197,15 +200,23 @@ impl Served {
             part.and_then(tasks).map(|tasks| tasks.count).or(changelog.map(|topic| topic.partitions));
         let inputs =
             part.iter().flat_map(|part| &part.sources).filter_map(|input| deployment.pins.get(&input.topic));
+        let (key, partitions) = (codec(&plan.key, Part::Key)?, partitions.unwrap_or(1));
         Some(Self {
             plan: plan.clone(),
             kind,
-            key: codec(&plan.key, Part::Key)?,
+            stored_key: if part.is_some() { key.clone() } else { identity_codec(&key).ok()? },
+            placement: Placement {
+                placer: part.map_or(Placer::Value, |part| Placer::of(plan, part, &deployment.plan)),
+                key: key.clone(),
+                partitions,
+                inputs: inputs.map(|pin| pin.partitions).collect(),
+            },
+            key,
             value: codec(&plan.value, Part::Value)?,
-            partitions: partitions.unwrap_or(1),
+            partitions,
             topic_id: changelog.map(|topic| topic.id),
             subtopology: part.map(|part| part.id.clone()),
-            input_partitions: inputs.map(|pin| pin.partitions).collect(),
+            samples: Samples::default(),
             ends: Recent::default(),
         })
     }
@@ -219,12 +230,6 @@ impl Served {
             Some(subtopology) => Unit::Task(subtopology.task(partition)),
             None => Unit::Global(self.plan.name.clone()),
         }
-    }
-
-    /// Where Kafka's Java producer sends the key. That is one place, unless the inputs differ in size.
-    pub fn partitions_of(&self, key: &[u8]) -> BTreeSet<u32> {
-        let Partition::Hashed(hash) = Partition::of(Some(key)) else { return BTreeSet::new() };
-        self.input_partitions.iter().filter_map(|count| hash.checked_rem(*count)).collect()
     }
 
     pub fn info(&self, topology: Option<&str>) -> StoreInfo {

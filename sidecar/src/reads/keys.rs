@@ -6,13 +6,29 @@ use weir_engine::{KeyRange, Keys};
 use weir_expr::Value;
 use weir_format::{Codec, FormatError, Part};
 
-use super::{answer::Refusal, params::Params};
+use super::{answer::Refusal, catalog::Served, params::Params, placement::identity};
+use crate::dry_run::compact;
 
 /// The first byte of the least negative number.
 const NEGATIVE: u8 = 0x80;
 
-/// With Avro keys, it may call the registry.
-pub fn selected(params: &Params, codec: &Codec) -> Result<Keys, Refusal> {
+/// The keys, and if that is one, where to look first. With Avro keys, it may call the registry.
+pub fn bound(params: &Params, served: &Served) -> Result<(Keys, Vec<u32>), Refusal> {
+    let mut params = params.clone();
+    if served.is_global() && served.key.format() == Format::Json && params.key_encoding.is_none() {
+        // An identity has no white space.
+        for text in [&mut params.prefix, &mut params.from, &mut params.to].into_iter().flatten() {
+            *text = compact(text);
+        }
+    }
+    Ok(match selected(&params, &served.key)? {
+        Keys::One(key) if served.is_global() => (Keys::One(identity(&served.key, &key)?), Vec::new()),
+        Keys::One(key) => (Keys::One(key.clone()), served.placement.home(&key)?),
+        ranges => (ranges, Vec::new()),
+    })
+}
+
+fn selected(params: &Params, codec: &Codec) -> Result<Keys, Refusal> {
     let format = if params.key_encoding.is_some() { Format::Bytes } else { codec.format() };
     let bytes = |name: &str, text: &str| {
         encode(format, codec, text).map_err(|error| match error {
@@ -63,7 +79,7 @@ fn encode(format: Format, codec: &Codec, text: &str) -> Result<Vec<u8>, FormatEr
     let unfit =
         |what: &str| FormatError::Invalid(weir_engine::Cause::public(format_args!("it must be {what}")));
     let value = match format {
-        // A JSON key is found by its bytes too, and a prefix of one is not JSON.
+        // A JSON key is first looked for as it was typed, and a prefix of one is not JSON.
         Format::String | Format::Json => return Ok(text.into()),
         Format::Bytes => {
             // Either alphabet. A + that was not escaped arrives as a space.

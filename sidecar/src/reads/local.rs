@@ -1,6 +1,7 @@
 //! Reads this pod's own copy, on threads that exist only while there are readers.
 
 use std::{
+    ops::RangeInclusive,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
@@ -8,7 +9,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::value::RawValue;
 use tokio::sync::{Mutex, Semaphore};
-use weir_engine::Lookup;
+use weir_engine::{Keys, Lookup, StoreError};
 use weir_format::{Codec, FormatError};
 use weir_kafka::TopicPartition;
 use weir_plan::Ordinal;
@@ -19,6 +20,7 @@ use super::{
     blocking,
     catalog::{LocalCopy, Role, Served},
     params::Cursor,
+    placement::Hint,
 };
 use crate::{
     dry_run::to_json,
@@ -51,7 +53,7 @@ impl Local {
     }
 
     pub async fn read(&self, query: &Query<'_>, piece: &Piece, pause: Duration) -> Result<Page, Refusal> {
-        let Query { call, process, served, lookup } = query;
+        let Query { call, process, served, lookup, .. } = query;
         let copy = process.catalog.copy(served, &served.unit(piece.from.partition))?;
         let stale = call.params.accepts_stale();
         if !stale {
@@ -64,16 +66,18 @@ impl Local {
             piece: piece.clone(),
             pod: process.ordinal,
             stale,
+            times: call.params.times()?,
+            may_respell: call.params.key_encoding.is_none(),
         };
         if lookup.exact().is_some() {
-            return self.briefly(move || job.render(job.excerpt()?)).await;
+            return self.briefly(move || job.render(job.find()?)).await;
         }
         let mut turn = self.scans.clone().lock_owned().await;
         blocking(move || {
             std::thread::sleep(turn.saturating_duration_since(Instant::now()));
-            let excerpt = job.excerpt()?;
-            *turn = Instant::now() + excerpt.locked_for * REST_FOR_EACH_LOCK;
-            job.render(excerpt)
+            let found = job.find()?;
+            *turn = Instant::now() + found.0.locked_for * REST_FOR_EACH_LOCK;
+            job.render(found)
         })
         .await
     }
@@ -119,21 +123,47 @@ struct Job {
     piece: Piece,
     pod: Ordinal,
     stale: bool,
+    times: RangeInclusive<i64>,
+    may_respell: bool,
 }
 
 impl Job {
-    fn excerpt(&self) -> Result<Excerpt, Refusal> {
-        let extent =
-            Extent { from: &self.piece.from.stored_key, entries: self.piece.limit, bytes: PAGE_BYTES };
-        let store = open(&self.store)?;
+    /// A key that is not there as it was typed is looked for as the partition's own keys are spelled.
+    fn find(&self) -> Result<(Excerpt, Option<Hint>), Refusal> {
+        let (served, store, Cursor { partition, stored_key }) =
+            (&self.served, open(&self.store)?, &self.piece.from);
         // A store that was closed, or whose failure the supervisor knows, is about to be replaced.
-        store.excerpt(&self.lookup, extent).map_err(|error| match store.failure() {
+        let failed = |error: StoreError| match store.failure() {
             Some(_) => Refusal::unavailable(error),
             None => Refusal::new(Reason::StoreFailed, error),
-        })
+        };
+        let extent = Extent { from: stored_key, entries: self.piece.limit, bytes: PAGE_BYTES };
+        let mut excerpt = store.excerpt(&self.lookup, extent).map_err(failed)?;
+        let (placement, respells) = (&served.placement, self.may_respell && served.key.has_spellings());
+        let is_open =
+            excerpt.entries.is_empty() && !served.is_global() && (respells || !placement.is_fixed());
+        let (Keys::One(key), true) = (self.lookup.keys(), is_open) else { return Ok((excerpt, None)) };
+
+        let sample = served.samples.of(&store, served.plan.kind, *partition).map_err(failed)?;
+        let mut spellings = if respells { placement.spellings(key, &sample)? } else { Vec::new() };
+        let lookup =
+            |key: &Vec<u8>| Lookup::new(served.plan.kind, Keys::One(key.clone()), self.times.clone());
+        for lookup in spellings.iter().filter_map(lookup) {
+            let mut other = store.excerpt(&lookup, extent).map_err(failed)?;
+            other.locked_for += excerpt.locked_for;
+            if !other.entries.is_empty() {
+                return Ok((other, None));
+            }
+            // The earlier position stays, since the first spelling may have been written after it.
+            excerpt.next = excerpt.next.into_iter().chain(other.next).min();
+            excerpt.locked_for = other.locked_for;
+        }
+        spellings.push(key.clone());
+        Ok((excerpt, (!placement.is_fixed()).then(|| placement.hint(&spellings, *partition, &sample))))
     }
 
-    fn render(&self, Excerpt { entries, mut next, marks, .. }: Excerpt) -> Result<Page, Refusal> {
+    fn render(&self, (excerpt, hint): (Excerpt, Option<Hint>)) -> Result<Page, Refusal> {
+        let Excerpt { entries, mut next, marks, .. } = excerpt;
         let (partition, global) = (self.piece.from.partition, self.served.is_global());
         let position = |partition| {
             let Mark { offset, seen_end, .. } = marks.get(&partition).copied().unwrap_or(Mark::at_end(0, 0));
@@ -141,7 +171,8 @@ impl Job {
             Position { partition, offset, pod: self.pod.0, stale: self.stale, lag }
         };
         let read = if global { 0..self.served.partitions } else { partition..partition + 1 };
-        let (mut page, mut bytes) = (Page { positions: read.map(position).collect(), ..Page::default() }, 0);
+        let (mut page, mut bytes) =
+            (Page { positions: read.map(position).collect(), hint, ..Page::default() }, 0);
         for (stored, row) in entries {
             // JSON can be many times the size of what is stored.
             if bytes >= PAGE_BYTES {
@@ -151,7 +182,7 @@ impl Job {
             let found = self.lookup.found(&stored, &row);
             let found =
                 found.ok_or_else(|| Refusal::new(Reason::StoreFailed, "a stored entry is damaged"))?;
-            let (key, key_base64) = show(&self.served.key, found.key)?;
+            let (key, key_base64) = show(&self.served.stored_key, found.key)?;
             let (value, value_base64) = show(&self.served.value, found.value)?;
             let window = found.window.map(|(start, end)| Window { start, end });
             let (timestamp, partition) = (found.timestamp, (!global).then_some(partition));

@@ -11,6 +11,9 @@ mod local;
 mod memory;
 pub mod params;
 mod peers;
+mod placement;
+mod sample;
+mod search;
 mod settings;
 mod tenure;
 
@@ -35,7 +38,7 @@ pub use settings::ReadSettings;
 pub use tenure::{LastCommit, Tenure};
 use tokio::time::{sleep, timeout_at};
 use weir_crds::pipeline::Format;
-use weir_engine::{Keys, Lookup};
+use weir_engine::Lookup;
 use weir_plan::Ordinal;
 
 use crate::process::Process;
@@ -86,6 +89,8 @@ struct Query<'a> {
     process: Arc<Process>,
     served: Arc<Served>,
     lookup: Arc<Lookup>,
+    /// Where to look first. Empty unless it is for one key of a task's store.
+    home: Vec<u32>,
 }
 
 /// What one partition is asked for.
@@ -93,6 +98,7 @@ struct Query<'a> {
 struct Piece {
     from: Cursor,
     limit: usize,
+    min_offset: Option<i64>,
 }
 
 pub struct Reader {
@@ -134,19 +140,21 @@ impl Reader {
 
     pub async fn get(&self, call: &Call) -> Result<(Hit, Share), Refusal> {
         let query = self.bind(call).await?;
-        let (Page { mut entries, positions, .. }, share) = self.gather(&query).await?;
+        let (Page { mut entries, positions, .. }, share) = self.answer(&query).await?;
         let Some(entry) = entries.pop() else {
-            let may_be_elsewhere =
-                !query.served.plan.rekeyed && positions.len() < query.served.partitions as usize;
-            let hint = "; if its producer does not partition as Kafka's Java client does, add partition=any";
-            let message = format!("the store has no such key{}", if may_be_elsewhere { hint } else { "" });
+            let message = match call.params.partitions(query.served.partitions)? {
+                Partitions::Only(only) if !query.home.is_empty() && query.served.partitions > 1 => {
+                    format!("partition {only} has no such key; without partition, the key's own is found")
+                }
+                _ => "the store has no such key".to_owned(),
+            };
             return Err(Refusal { positions, ..Refusal::new(Reason::KeyNotFound, message) });
         };
         Ok((Hit { entry, positions }, share))
     }
 
     pub async fn page(&self, call: &Call) -> Result<(Page, Share), Refusal> {
-        self.gather(&self.bind(call).await?).await
+        self.answer(&self.bind(call).await?).await
     }
 
     fn topology(&self, name: Option<&str>) -> Result<Arc<Process>, Refusal> {
@@ -174,16 +182,16 @@ impl Reader {
             }
             _ => {}
         }
-        let keys = if served.key.format() == Format::Avro {
-            let (params, codec) = (call.params.clone(), served.key.clone());
+        let (keys, home) = if served.key.format() == Format::Avro {
+            let (params, served) = (call.params.clone(), served.clone());
             call.note("the Schema Registry has not answered".to_owned());
-            self.in_time(call, self.local.briefly(move || keys::selected(&params, &codec))).await?
+            self.in_time(call, self.local.briefly(move || keys::bound(&params, &served))).await?
         } else {
-            keys::selected(&call.params, &served.key)?
+            keys::bound(&call.params, &served)?
         };
         let lookup = Lookup::new(served.plan.kind, keys, call.params.times()?);
         let lookup = lookup.ok_or_else(|| self.no_such_store(&call.store))?.into();
-        let query = Query { call, process, served, lookup };
+        let query = Query { call, process, served, lookup, home };
         if call.forwarded.as_ref().is_some_and(|expected| *expected != query.fingerprint()) {
             return Err(Refusal::unavailable("the pod at its address has a store of another changelog"));
         }
@@ -200,12 +208,29 @@ impl Reader {
         Refusal::new(Reason::StoreNotFound, format!("there is no store {name:?} to read{others}"))
     }
 
-    /// Goes through the partitions in order, until the page is full.
-    async fn gather(&self, query: &Query<'_>) -> Result<(Page, Share), Refusal> {
-        let call = query.call;
-        let (limit, cursor) = (call.params.limit()?, call.params.cursor()?);
+    async fn answer(&self, query: &Query<'_>) -> Result<(Page, Share), Refusal> {
+        let Call { params, forwarded, .. } = query.call;
+        let is_search =
+            !query.home.is_empty() && params.partitions(query.served.partitions)? == Partitions::Natural;
+        let (mut page, share) = match is_search {
+            true => self.search(query).await?,
+            false => self.gather(query, &query.partitions()?, params.cursor()?, params.min_offset).await?,
+        };
+        page.hint.take_if(|_| forwarded.is_none());
+        Ok((page, share))
+    }
+
+    /// Goes through the partitions, which ascend, until the page is full.
+    async fn gather(
+        &self,
+        query: &Query<'_>,
+        partitions: &[u32],
+        cursor: Cursor,
+        min_offset: Option<i64>,
+    ) -> Result<(Page, Share), Refusal> {
+        let (call, limit) = (query.call, query.call.params.limit()?);
         let (mut page, mut share, mut bytes) = (Page::default(), self.memory.share(), 0);
-        for partition in query.partitions()?.into_iter().filter(|partition| *partition >= cursor.partition) {
+        for partition in partitions.iter().copied().filter(|partition| *partition >= cursor.partition) {
             let is_slow = call.route != Route::Key && call.arrived.elapsed() > self.timeout / 2;
             if page.entries.len() >= limit || bytes >= PAGE_BYTES || is_slow && !page.positions.is_empty() {
                 page.next = Some(Cursor::start_of(partition).encode());
@@ -213,7 +238,7 @@ impl Reader {
             }
             let from =
                 if partition == cursor.partition { cursor.clone() } else { Cursor::start_of(partition) };
-            let piece = Piece { from, limit: limit - page.entries.len() };
+            let piece = Piece { from, limit: limit - page.entries.len(), min_offset };
             let part = match call.forwarded {
                 Some(_) => {
                     call.note("the pod has not answered".to_owned());
@@ -228,7 +253,7 @@ impl Reader {
             bytes += size;
             page.entries.extend(part.entries);
             page.positions.extend(part.positions);
-            page.next = part.next;
+            (page.next, page.hint) = (part.next, part.hint);
             if page.next.is_some() {
                 break;
             }
@@ -298,7 +323,7 @@ impl Reader {
 
     async fn read_own(&self, query: &Query<'_>, piece: &Piece) -> Result<Page, Refusal> {
         let (page, params) = (self.local.read(query, piece, self.pause).await?, &query.call.params);
-        let Some(least) = params.min_offset else { return Ok(page) };
+        let Some(least) = piece.min_offset else { return Ok(page) };
         let named = params.partitions(query.served.partitions)?;
         let is_meant = |partition| !matches!(named, Partitions::Only(only) if only != partition);
         match page.positions.iter().find(|position| is_meant(position.partition) && position.offset < least) {
@@ -314,17 +339,12 @@ impl Query<'_> {
     /// Ascending. A global store is read as one, whatever its topic has.
     fn partitions(&self) -> Result<Vec<u32>, Refusal> {
         let (served, params) = (&self.served, &self.call.params);
-        let partitions = match (params.partitions(served.partitions)?, self.lookup.keys()) {
-            (Partitions::Only(partition), _) => vec![partition],
-            (Partitions::Natural, Keys::One(key)) if !served.is_global() => {
-                Vec::from_iter(served.partitions_of(key))
-            }
-            _ => Vec::from_iter(0..served.partitions),
+        let partitions = match params.partitions(served.partitions)? {
+            Partitions::Only(partition) => vec![partition],
+            Partitions::Natural | Partitions::All => Vec::from_iter(0..served.partitions),
         };
         if params.min_offset.is_some() && partitions.len() > 1 {
-            return Err(Refusal::bad_request(
-                "each partition has its own offsets, so minOffset needs partition",
-            ));
+            return Err(Refusal::ambiguous_offset());
         }
         Ok(if served.is_global() { vec![0] } else { partitions })
     }

@@ -63,7 +63,7 @@ pub struct Params {
     pub stale: Option<bool>,
     /// Accept no copy whose offset is below this. It needs a key or a partition.
     pub min_offset: Option<i64>,
-    /// Read only this partition. `any` looks for a key in all of them.
+    /// Read only this partition. `any` reads all of them, even those that cannot have the key.
     pub partition: Option<String>,
     /// With `base64`, the keys in the request are the stored bytes, whatever the format.
     #[param(inline)]
@@ -148,6 +148,10 @@ impl Params {
         if times.is_empty() { Err(Refusal::bad_request("since is after until")) } else { Ok(times) }
     }
 
+    pub fn has_cursor(&self) -> bool {
+        self.cursor.as_ref().is_some_and(|text| !text.is_empty())
+    }
+
     pub fn cursor(&self) -> Result<Cursor, Refusal> {
         let Some(text) = self.cursor.as_deref().filter(|text| !text.is_empty()) else {
             return Ok(Cursor::default());
@@ -176,7 +180,7 @@ impl Cursor {
             .encode([&[Self::VERSION][..], &self.partition.to_be_bytes(), &self.stored_key].concat())
     }
 
-    fn decode(text: &str) -> Option<Self> {
+    pub fn decode(text: &str) -> Option<Self> {
         let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
         let (partition, stored_key) = bytes.strip_prefix(&[Self::VERSION])?.split_first_chunk()?;
         Some(Self { partition: u32::from_be_bytes(*partition), stored_key: stored_key.to_vec() })

@@ -142,6 +142,7 @@ fn path(Query { call, .. }: &Query<'_>, piece: &Piece) -> Result<String, serde_u
         partition: Some(piece.from.partition.to_string()),
         cursor: Some(piece.from.encode()),
         limit: Some(piece.limit),
+        min_offset: piece.min_offset,
         ..call.params.clone()
     };
     let route = if call.route == Route::Windows { "windows" } else { "keys" };

@@ -10,12 +10,12 @@ use super::{App, MINUTE, SECOND, minutes_ago, ready};
 const TABLES: &str = r#"
     queryable: {open: true}
     pipelines:
-      - {name: counts, from: {topic: APP-clicks}, steps: [count: {store: counts}]}
+      - {name: counts, from: {topic: APP-clicks, keys: Trust}, steps: [count: {store: counts}]}
       - name: accounts
         from: {topic: APP-accounts, keyFormat: long, valueFormat: json}
         steps: [table: {store: accounts, ttl: 1d}]
       - {name: rates, from: {topic: APP-rates, valueFormat: double}, steps: [table: {store: rates, global: true}]}
-      - {name: audit, topology: audit, from: {topic: APP-clicks}, steps: [table: {store: last}]}"#;
+      - {name: audit, topology: audit, from: {topic: APP-clicks, keys: Trust}, steps: [table: {store: last}]}"#;
 
 const WINDOWS: &str = r#"
     queryable: {open: true}
@@ -100,6 +100,7 @@ fn keys_prefixes_and_ranges_are_read_from_tables_of_every_kind() -> Result<()> {
     for nth in 0..3 {
         let found = stores.await_value(&format!("/counts/keys/stray-{nth}?partition=any"), &json!(1))?;
         assert_eq!(found["partition"], nth);
+        assert_eq!(stores.get(&format!("/counts/keys/stray-{nth}"))?["partition"], nth);
     }
     let missing = stores.expect("/counts/keys/nobody", 404)?;
     assert_eq!(
@@ -207,4 +208,55 @@ fn windows_and_sessions_are_read_by_time_before_and_after_a_restore() -> Result<
         app.empty_volume()?;
     }
     Ok(())
+}
+
+const SPELLED: &str = r#"
+    queryable: {open: true}
+    pipelines:
+      - name: rows
+        from: {topic: APP-rows, keyFormat: json, valueFormat: json}
+        steps: [table: {store: rows, ttl: 1d}]
+      - name: minutes
+        from: {topic: APP-clicks, keyFormat: json}
+        steps: [count: {store: minutes, window: {tumbling: {size: 1m}, grace: 1h}}]
+      - name: sums
+        from: {topic: APP-sales, keyFormat: json, valueFormat: json, keys: Repartition}
+        steps: [aggregate: {store: sums, initial: "0", add: acc + decimal(value.price)}]
+      - name: shared
+        from: {topic: APP-shared, keyFormat: json, valueFormat: json}
+        steps: [table: {store: shared, global: true}]"#;
+
+#[test]
+fn json_keys_are_found_in_any_spelling_and_values_keep_their_digits() -> Result<()> {
+    const VALUE: &str = r#"{"price":12345678901234567.10}"#;
+    let (app, start) = (App::new(SPELLED, 3, &["rows", "clicks", "sales"])?, minutes_ago(10)?);
+    app.kafka.create_topic(&app.topic("shared"), 3, &[("cleanup.policy", "compact")])?;
+    let record = |id: usize| Record::new(format!(r#"{{"shop": "a", "id": {id}}}"#), VALUE);
+    for topic in ["rows", "sales", "shared"] {
+        app.send(topic, (0..120).map(record))?;
+    }
+    app.send("clicks", (0..240).map(|nth| record(nth % 120).at(start + (nth / 120) as i64 * MINUTE)))?;
+    let sidecar = app.start()?;
+    let stores = sidecar.stores()?;
+    for (store, entries) in [("rows/keys", 120), ("sums/keys", 120), ("minutes/windows", 240)] {
+        eventually(store, || {
+            let found = stores.scan(&format!("/{store}?"))?.len();
+            ensure!(found == entries, "it has {found} entries");
+            Ok(())
+        })?;
+    }
+
+    let typed = |id: usize| format!("%7B%22id%22:{id}.0,%20%22shop%22:%22a%22%7D");
+    for id in (0..120).step_by(7) {
+        for (store, value) in [("rows", VALUE), ("shared", VALUE), ("sums", "12345678901234567.10")] {
+            let path = format!("/{store}/keys/{}", typed(id));
+            assert_eq!(stores.get(&path)?["key"]["id"], id);
+            let text = sidecar.get(&format!("/v1/stores{path}"))?.text()?;
+            assert!(text.contains(&format!(r#""value":{value},"#)), "{text}");
+        }
+        assert_eq!(stores.scan(&format!("/minutes/windows?key={}&limit=1", typed(id)))?.len(), 2);
+    }
+    let missing = stores.expect(&format!("/sums/keys/{}", typed(999)), 404)?;
+    assert_eq!(missing["positions"].as_array().map(Vec::len), Some(1));
+    stores.expect(&format!("/rows/keys/{}", typed(999)), 404).map(drop)
 }

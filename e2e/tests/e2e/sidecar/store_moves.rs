@@ -223,3 +223,43 @@ fn a_parked_owner_that_has_not_heard_of_its_move_gives_no_old_answer() -> Result
     old.signal(Signal::CONT)?;
     ensure_not_behind(&at_old, 5)
 }
+
+#[test]
+fn a_key_is_found_on_another_pod_wherever_its_producer_has_put_it() -> Result<()> {
+    let fleet = Fleet::new(2)?;
+    let pods = [fleet.start(0)?, fleet.start(1)?];
+    fleet.operator.grant_first(0, 0)?;
+    fleet.operator.grant_first(1, 1)?;
+    let records = (0..20).map(|key| Record::new(load::key(key), "").on_partition(i32::from(key >= 10)));
+    fleet.app.kafka.produce(&fleet.app.input, records)?;
+    for key in 0..20 {
+        let (stores, path) = (&pods[key % 2].1, format!("/state/keys/{}", load::key(key)));
+        let answer = stores.await_value(&path, &json!(1))?;
+        assert_eq!(answer["partition"], i32::from(key >= 10));
+        let offset = &answer["positions"][0]["offset"];
+        assert_eq!(stores.get(&format!("{path}?minOffset={offset}"))?["value"], 1);
+    }
+    assert_eq!(pods[0].1.expect("/state/keys/nobody", 404)?["positions"].as_array().map(Vec::len), Some(2));
+    Ok(())
+}
+
+#[test]
+fn a_miss_needs_no_other_pod_where_the_keys_prove_javas_partitioner() -> Result<()> {
+    let fleet = Fleet::new(2)?;
+    let (_pod, stores) = fleet.start(0)?;
+    fleet.operator.grant_first(0, 0)?;
+    fleet.app.send(200, 200)?;
+    let absent = Vec::from_iter((0..8).map(|nth| Record::new(format!("absent-{nth}"), "")));
+    // The other partition has no owner, and a topic of the same size tells which keys are not its own.
+    let probe = format!("{}-probe", fleet.app.id);
+    fleet.app.kafka.create_topic(&probe, 2, &[])?;
+    fleet.app.kafka.produce(&probe, absent)?;
+    let placed = fleet.app.kafka.await_records(&probe, 8)?;
+    let own = placed.iter().find(|record| record.partition == Some(0)).unwrap();
+    let missing = stores.await_status(&format!("/state/keys/{}", own.key_text()), 404)?;
+    assert_eq!(
+        (&missing["reason"], &missing["positions"][0]["partition"]),
+        (&json!("KeyNotFound"), &json!(0))
+    );
+    Ok(())
+}
