@@ -25,6 +25,7 @@ mod restore;
 mod running;
 #[cfg(test)]
 mod samples;
+mod secrets;
 mod settings;
 mod standalone;
 mod state_dir;

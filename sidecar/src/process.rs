@@ -17,6 +17,7 @@ use crate::{
     http,
     metrics::Metrics,
     reads::Catalog,
+    secrets::Secrets,
     settings::Settings,
     standalone::Standalone,
     state_dir::{Identity, StateDir},
@@ -35,6 +36,7 @@ pub struct Process {
     pub budget: Budget,
     pub state_dir: StateDir,
     pub stores: Arc<Stores>,
+    pub secrets: Arc<Secrets>,
     pub status: Status,
     pub catalog: Catalog,
     pub tls: Tls,
@@ -71,14 +73,15 @@ impl Process {
             (format!("{}__{topology}", self.application_id), self.state_dir.of_topology(topology)?);
         let (identity, Budget { open_batch, prefetch, .. }) = (state_dir.load_identity()?, self.budget);
         let own = self.status.pod().clone();
-        let status = Status::new(SidecarReport {
+        let report = SidecarReport {
             application_id: application_id.clone(),
             process_id: identity.process_id,
             revision: None,
             problem: Some(problem(reason::STARTING, "connecting to Kafka")),
             stored_tasks: state_dir.stored_tasks()?,
             ..own
-        });
+        };
+        let status = Status::new(report, self.secrets.clone());
         let process = Self {
             settings: self.settings.clone(),
             application_id,
@@ -91,6 +94,7 @@ impl Process {
             },
             state_dir,
             stores: self.stores.clone(),
+            secrets: self.secrets.clone(),
             status,
             catalog: Catalog::default(),
             tls: self.tls.clone(),
@@ -113,13 +117,20 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         Some(standalone) => (standalone.application_id().to_owned(), Ordinal(0)),
         None => (settings.pod.application_id.clone().context("give --application-id")?, ordinal(&settings)?),
     };
+    let names = standalone.as_ref().map(Standalone::secret_names);
+    let names = names.unwrap_or_else(|| settings.pod.secret_names.iter().cloned().collect());
+    let secrets = Arc::new(Secrets::new(settings.secrets_dir.clone(), names, &application_id));
     if let Some(standalone) = &standalone {
         // A pod waits for its Secret to arrive. A person would rather be told.
         settings.load_connections()?;
+        secrets.read_all()?;
         settings.reads.follow(standalone.queryable())?;
     }
     weir_logs::set_app(&application_id);
     let _span = tracing::error_span!("", app = application_id).entered();
+    if let Err(error) = secrets.read_all() {
+        tracing::warn!("no plan that uses it can run yet: {error:#}");
+    }
 
     // The lock comes before all else, so that a second process disturbs nothing.
     let state_dir = StateDir::open(&settings.state_dir, &application_id)?;
@@ -140,7 +151,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         .name("trim".to_owned())
         .spawn(move || weir_heap::trim_forever(budget.trim_above, timers.trim_interval))
         .context("starting the trim thread")?;
-    let status = Status::new(SidecarReport {
+    let report = SidecarReport {
         application_id: application_id.clone(),
         process_id: identity.process_id,
         ordinal,
@@ -153,7 +164,8 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         tasks: Vec::new(),
         unfinished_commit: None,
         stored_tasks: state_dir.stored_tasks()?,
-    });
+    };
+    let status = Status::new(report, secrets.clone());
     let (terminate, terminated) = crossbeam_channel::bounded(0);
     let metrics = Arc::new(Metrics::new(settings.state_dir.clone())?);
     let process = Arc::new(Process {
@@ -166,6 +178,7 @@ pub fn run(mut settings: Settings) -> anyhow::Result<()> {
         budget,
         state_dir,
         stores,
+        secrets,
         status,
         catalog: Catalog::default(),
         metrics,

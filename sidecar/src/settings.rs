@@ -26,6 +26,9 @@ pub struct Settings {
     /// The directory that holds one directory for each application.
     #[arg(long, env = "WEIR_STATE_DIR", value_name = "DIR")]
     pub state_dir: PathBuf,
+    /// The directory that holds the key of each of spec.secrets, in a file of its name. Every byte counts.
+    #[arg(long, env = "WEIR_SECRETS_DIR", value_name = "DIR")]
+    pub secrets_dir: Option<PathBuf>,
     /// Where to serve /healthz, /readyz, /metrics, /v1/tasks and /v1/stores.
     #[arg(long, env = "WEIR_LISTEN", default_value = "127.0.0.1:0")]
     pub listen: SocketAddr,
@@ -63,6 +66,15 @@ pub struct PodSettings {
     /// It tells this pod from earlier and later ones of the same name.
     #[arg(long, env = "WEIR_POD_UID", required_unless_present = "file")]
     pub pod_uid: Option<String>,
+    /// The names in spec.secrets.
+    #[arg(
+        long,
+        env = "WEIR_SECRET_NAMES",
+        value_name = "NAMES",
+        value_delimiter = ',',
+        conflicts_with = "file"
+    )]
+    pub secret_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]

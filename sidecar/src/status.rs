@@ -10,7 +10,10 @@ use weir_plan::{
     report::{InputReport, QueriesReport, QueryProgress, SidecarReport, TaskQueries, TaskReport, TaskState},
 };
 
+use crate::secrets::Secrets;
+
 pub struct Status {
+    secrets: Arc<Secrets>,
     pod: Mutex<SidecarReport>,
     tasks: Mutex<BTreeMap<TaskId, TaskView>>,
     settled_query_revision: Mutex<Option<u64>>,
@@ -24,9 +27,10 @@ pub struct LastCommit {
 }
 
 impl Status {
-    pub fn new(pod: SidecarReport) -> Self {
+    pub fn new(pod: SidecarReport, secrets: Arc<Secrets>) -> Self {
         let commit = Mutex::new(LastCommit { guard: CommitGuard::default(), doubted_from: Instant::now() });
         Self {
+            secrets,
             pod: Mutex::new(pod),
             tasks: Mutex::default(),
             settled_query_revision: Mutex::default(),
@@ -75,7 +79,8 @@ impl Status {
     }
 
     pub fn report(&self) -> SidecarReport {
-        let pod = self.pod.lock().clone();
+        let mut pod = self.pod.lock().clone();
+        pod.features.extend(self.secrets.features());
         let tasks: Vec<_> = self.tasks.lock().values().map(|view| view.lock().clone()).collect();
         let works = |task: &TaskReport| task.state == TaskState::Running && task.problem.is_none();
         let ready = pod.problem.is_none() && tasks.iter().filter(|task| task.grant.is_some()).all(works);

@@ -1,13 +1,14 @@
 //! Keeps in the pods what the spec has dropped and the plan in force still needs. No I/O.
 //!
 //! The last plan outlives its spec while it drains, or while an edit is refused. A plan has only the names of its
-//! functions and connections, so the StatefulSet remembers the rest.
+//! functions, connections and secrets, so the StatefulSet remembers the rest.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_crds::app::{Credentials, Function, Schemaless, StreamApp, StreamAppSpec};
+use weir_crds::app::{Credentials, Function, NamedSecret, Schemaless, StreamApp, StreamAppSpec};
+use weir_plan::secret_feature;
 
 use crate::placement::Outlook;
 
@@ -19,6 +20,8 @@ struct Parts {
     functions: Vec<Function>,
     volumes: Vec<Schemaless>,
     credentials: Vec<Credentials>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<NamedSecret>,
 }
 
 /// The value of the annotation, unless there is nothing to remember.
@@ -27,6 +30,7 @@ pub fn record(spec: &StreamAppSpec) -> Option<String> {
         functions: spec.functions.clone(),
         volumes: if spec.functions.is_empty() { Vec::new() } else { spec.pod.volumes.clone() },
         credentials: spec.credentials.clone(),
+        secrets: spec.secrets.clone(),
     };
     serde_json::to_string(&parts).ok().filter(|_| parts != Parts::default())
 }
@@ -34,7 +38,7 @@ pub fn record(spec: &StreamAppSpec) -> Option<String> {
 /// The app that the pods are made from.
 pub fn restore(app: &StreamApp, outlook: &Outlook, set: Option<&StatefulSet>) -> StreamApp {
     let recorded = set.and_then(|set| serde_json::from_str(set.annotations().get(ANNOTATION)?).ok());
-    let Parts { functions, volumes, credentials } = recorded.unwrap_or_default();
+    let Parts { functions, volumes, credentials, secrets } = recorded.unwrap_or_default();
     // While some plan is unknown, it may need anything.
     let plan = outlook.deployment.as_ref().filter(|_| !outlook.lacks_a_plan).map(|it| &it.plan);
     let (spec, mut whole) = (&app.spec, app.clone());
@@ -56,6 +60,11 @@ pub fn restore(app: &StreamApp, outlook: &Outlook, set: Option<&StatefulSet>) ->
         !sinks.chain(logins).chain(spec.queries.connections()).chain([&spec.connection]).any(is_it)
             && plan.is_none_or(|plan| plan.topics.iter().flat_map(|it| &it.topic.connection).any(is_it))
     };
+    let keeps_secret = |old: &NamedSecret| {
+        spec.secrets.iter().all(|own| own.name != old.name)
+            && plan.is_none_or(|plan| plan.expression_features.contains(&secret_feature(&old.name)))
+    };
+    put_back(&mut whole.spec.secrets, &secrets, keeps_secret);
     put_back(&mut whole.spec.functions, &functions, keeps_function);
     put_back(&mut whole.spec.pod.volumes, &volumes, keeps_volume);
     put_back(&mut whole.spec.credentials, &credentials, keeps_login);

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use weir_crds::{
     SecretKeyRef,
-    app::{PodSettings, Schemaless, StreamApp},
+    app::{NamedSecret, PodSettings, Schemaless, StreamApp},
 };
 
 use super::{functions, grace_period};
@@ -26,6 +26,8 @@ const TOKEN_DIR: &str = "/run/weir/stores";
 const TOKEN_VOLUME: &str = "weir-stores-token";
 const TLS_DIR: &str = "/run/weir/stores-tls";
 const TLS_VOLUME: &str = "weir-stores-tls";
+const KEYS_DIR: &str = "/run/weir/keys";
+const KEYS_VOLUME: &str = "weir-keys";
 const USER: u32 = 65532;
 
 /// What the pod needs from outside the app's spec.
@@ -131,6 +133,12 @@ fn engine_container(app: &StreamApp, engine: &Engine) -> Value {
     if !engine.secrets.is_empty() {
         mounts.push(json!({"name": "weir-secrets", "mountPath": SECRETS_DIR, "readOnly": true}));
     }
+    if !app.spec.secrets.is_empty() {
+        let names = Vec::from_iter(app.spec.secret_names()).join(",");
+        env.push(json!({"name": "WEIR_SECRETS_DIR", "value": KEYS_DIR}));
+        env.push(json!({"name": "WEIR_SECRET_NAMES", "value": names}));
+        mounts.push(json!({"name": KEYS_VOLUME, "mountPath": KEYS_DIR, "readOnly": true}));
+    }
     if let Some(queryable) = &app.spec.queryable {
         // The headless Service names each pod, also while the operator is away. While a pod is gone, a
         // shorter name such as shop-1.shop would be looked up on the internet.
@@ -224,6 +232,15 @@ fn volumes(app: &StreamApp, engine: &Engine) -> Vec<Value> {
         let sources: Vec<_> = engine.secrets.iter().map(source).collect();
         volumes
             .push(json!({"name": "weir-secrets", "projected": {"sources": sources, "defaultMode": 0o440}}));
+    }
+    if !app.spec.secrets.is_empty() {
+        // Without its Secret the pod still starts: it runs the last plan, and can say what it lacks.
+        let source = |NamedSecret { name, secret, key }: &NamedSecret| {
+            let items = [json!({"key": key, "path": name})];
+            json!({"secret": {"name": secret, "items": items, "optional": true}})
+        };
+        let sources: Vec<_> = app.spec.secrets.iter().map(source).collect();
+        volumes.push(json!({"name": KEYS_VOLUME, "projected": {"sources": sources, "defaultMode": 0o440}}));
     }
     if let Some(SecretKeyRef { secret, key }) =
         app.spec.queryable.as_ref().and_then(|on| on.token_secret.as_ref())

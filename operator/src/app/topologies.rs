@@ -114,6 +114,7 @@ fn add_edit(whole: &mut Outlook, part: &Outlook, name: &str) {
 fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
     let (Some(deployment), Some(own)) = (&mut whole.deployment, &part.deployment) else { return };
     let plan = &mut Arc::make_mut(deployment).plan;
+    plan.expression_features.extend(own.plan.expression_features.iter().cloned());
     plan.subtopologies.extend(own.plan.subtopologies.iter().cloned());
     let new = own.plan.topics.iter().filter(|own| !plan.topics.iter().any(|known| known.topic == own.topic));
     plan.topics.extend(new.cloned().collect::<Vec<_>>());

@@ -246,7 +246,8 @@ impl<'a> Driver<'a> {
         };
         let is_pinned = orders.app.spec.sidecar.image.is_some();
         let versions = Versions { app_name: &orders.app.name_any(), fleet: &fleet, is_pinned };
-        if self.deployed.as_ref().is_none_or(|last| last.from != from || last.again_at <= now) {
+        let may_pin = session.state.deployment.as_ref().is_some_and(|it| versions.may_pin(&it.features));
+        if may_pin || self.deployed.as_ref().is_none_or(|last| last.from != from || last.again_at <= now) {
             let mut host = TopicHost {
                 orders,
                 events: &services.events,

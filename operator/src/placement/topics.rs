@@ -46,6 +46,10 @@ impl Host for TopicHost<'_> {
         self.versions.all_know(features)
     }
 
+    fn secret_pin(&self, name: &str) -> Option<String> {
+        self.versions.secret_pin(name)
+    }
+
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
         let wanted: Vec<_> = topics.iter().map(|planned| created_topic(&self.orders.app, planned)).collect();
         self.wanted.extend(wanted.iter().cloned());

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use weir_kafka::deploy::Blocker;
+use weir_kafka::deploy::{Blocker, secrets};
+use weir_plan::{Ordinal, secret_feature};
 
 use super::{
     fleet::Fleet,
@@ -19,10 +20,9 @@ pub struct Versions<'a> {
 impl Versions<'_> {
     /// Fails if a pod has said that it lacks one of these features.
     pub fn none_lacks(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
-        for (ordinal, report) in
-            self.fleet.pods.iter().filter_map(|(ordinal, pod)| Some((ordinal, pod.report.as_ref()?)))
-        {
-            let lacking: Vec<_> = features.difference(&report.features).map(String::as_str).collect();
+        for (ordinal, own) in self.reported() {
+            let lacking = features.difference(own).map(String::as_str);
+            let lacking: Vec<_> = lacking.filter(|feature| !secrets::is_secret(feature)).collect();
             if !lacking.is_empty() {
                 let remedy = match self.is_pinned {
                     true => "raise or remove spec.sidecar.image",
@@ -34,7 +34,53 @@ impl Versions<'_> {
                 return Err(Blocker::new("SidecarTooOld", message));
             }
         }
-        Ok(())
+        secrets::names(features).try_for_each(|name| self.all_have(name, secrets::pin_of(features, name)))
+    }
+
+    fn all_have(&self, secret: &str, pin: Option<&String>) -> Result<(), Blocker> {
+        let first = |test: &dyn Fn(&BTreeSet<String>) -> bool| {
+            self.reported()
+                .find(|(_, own)| test(own))
+                .map(|(ordinal, _)| format!("pod {}-{ordinal}", self.app_name))
+        };
+        if let Some(pod) = first(&|own| own.contains(&secrets::absence(secret))) {
+            return Err(secrets::missing(&pod, secret));
+        }
+        if let Some(pod) = first(&|own| !own.contains(&secret_feature(secret))) {
+            let message =
+                format!("the plan uses the secret {secret}, which {pod} gets when the rollout reaches it");
+            return Err(Blocker::new("CheckingVersions", message));
+        }
+        match pin {
+            Some(pin) => {
+                first(&|own| !own.contains(pin)).map_or(Ok(()), |pod| Err(secrets::changed(&pod, secret)))
+            }
+            None if self.pins(secret).len() > 1 => Err(Blocker::new(
+                "SecretChanged",
+                format!(
+                    "the pods have read different keys for the secret {secret}; delete them, so that all read it anew"
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn secret_pin(&self, secret: &str) -> Option<String> {
+        let pins = self.pins(secret);
+        pins.first().filter(|_| pins.len() == 1).map(ToString::to_string)
+    }
+
+    /// Whether a deployment waits for a pin that is now to be had.
+    pub fn may_pin(&self, features: &BTreeSet<String>) -> bool {
+        secrets::unpinned(features).any(|name| self.secret_pin(name).is_some())
+    }
+
+    fn pins(&self, secret: &str) -> BTreeSet<&String> {
+        self.reported().filter_map(|(_, own)| secrets::pin_of(own, secret)).collect()
+    }
+
+    fn reported(&self) -> impl Iterator<Item = (Ordinal, &BTreeSet<String>)> {
+        self.fleet.pods.iter().filter_map(|(ordinal, pod)| Some((*ordinal, &pod.report.as_ref()?.features)))
     }
 
     /// Succeeds only if every pod has said that it knows these features, which the plan in force does without.
@@ -78,8 +124,6 @@ pub fn shun_old_pods(fleet: &Fleet, features: &BTreeSet<String>, members: &mut M
 mod tests {
     use std::{sync::Arc, time::Instant};
 
-    use weir_plan::Ordinal;
-
     use super::super::fleet::Answer;
     use super::super::fleet::tests::{report, working};
     use super::*;
@@ -102,6 +146,41 @@ mod tests {
         }
         assert_eq!(reason(&fleet, true, &["progress"]), None);
         assert_eq!(reason(&fleet, true, &["teleport"]).as_deref(), Some("SidecarTooOld"));
+    }
+
+    #[test]
+    fn a_secret_holds_a_plan_back_until_every_pod_has_the_same_key() {
+        let has = |check| vec![secret_feature("p"), secrets::pin("p", check)];
+        let (unpinned, absent) = (vec![secret_feature("p")], vec![secrets::absence("p")]);
+        for (pods, plan, want, pin) in [
+            (
+                [vec![], has(1)],
+                &unpinned,
+                "CheckingVersions: the plan uses the secret p, which pod app-0",
+                Some(1),
+            ),
+            ([vec![], absent], &unpinned, "SecretMissing: pod app-1", None),
+            ([has(1), has(2)], &unpinned, "SecretChanged: the pods", None),
+            ([has(1), has(2)], &has(1), "SecretChanged: pod app-1", None),
+            ([has(2), has(2)], &has(1), "SecretChanged: pod app-0", Some(2)),
+            ([has(1), has(1)], &unpinned, "fine", Some(1)),
+            ([has(1), has(1)], &has(1), "fine", Some(1)),
+        ] {
+            let now = Instant::now();
+            let mut fleet = working(&[1, 2], now);
+            for (ordinal, features) in (0..).zip(pods) {
+                let Answer::Report(mut own) = report(ordinal, u128::from(ordinal) + 1) else {
+                    unreachable!()
+                };
+                Arc::make_mut(&mut own).features = features.into_iter().collect();
+                fleet.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
+            }
+            let versions = Versions { app_name: "app", fleet: &fleet, is_pinned: false };
+            let outcome = versions.all_know(&plan.iter().cloned().collect());
+            let got = outcome.map_or_else(|it| format!("{}: {it}", it.reason), |()| "fine".to_owned());
+            assert!(got.starts_with(want), "{got}");
+            assert_eq!(versions.secret_pin("p"), pin.map(|check| secrets::pin("p", check)), "{want}");
+        }
     }
 
     #[test]

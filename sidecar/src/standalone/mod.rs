@@ -75,6 +75,10 @@ impl Standalone {
         self.spec.queryable.as_ref()
     }
 
+    pub fn secret_names(&self) -> std::collections::BTreeSet<String> {
+        self.whole.spec.secret_names()
+    }
+
     pub fn application_id(&self) -> &str {
         &self.application_id
     }
@@ -91,8 +95,12 @@ impl Standalone {
             true => End::Failed(problem(&reason, message)),
             false => End::Fatal(anyhow::anyhow!("{reason}: {message}")),
         };
-        let mut maker =
-            TopicMaker { clusters, spec: &self.spec, timeout: process.settings.timers.call_timeout() };
+        let mut maker = TopicMaker {
+            clusters,
+            secrets: &process.secrets,
+            spec: &self.spec,
+            timeout: process.settings.timers.call_timeout(),
+        };
         maker.control(&process.names().control_topic()).map_err(end)?;
         let mut reader = ControlReader::new(&connections.own, process.names())?;
         // Saved offsets show that the operator's app was deleted, and that none of its pods can commit.

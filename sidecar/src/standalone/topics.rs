@@ -22,10 +22,14 @@ use weir_kafka::{
 };
 use weir_plan::{PlannedTopic, control::PinnedTopic};
 
-use crate::facts::{Clusters, RETENTION, has_retention};
+use crate::{
+    facts::{Clusters, RETENTION, has_retention},
+    secrets::Secrets,
+};
 
 pub struct TopicMaker<'a> {
     pub clusters: &'a Clusters,
+    pub secrets: &'a Secrets,
     pub spec: &'a StreamAppSpec,
     pub timeout: Duration,
 }
@@ -127,6 +131,10 @@ impl Host for TopicMaker<'_> {
     /// This process is the only pod.
     fn pods_know(&self, _: &BTreeSet<String>) -> Result<(), Blocker> {
         Ok(())
+    }
+
+    fn secret_pin(&self, name: &str) -> Option<String> {
+        self.secrets.pin(name)
     }
 
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {

@@ -7,9 +7,9 @@ use std::{
 };
 
 use crossbeam_channel::select_biased;
-use weir_engine::Program;
+use weir_engine::{Environment, Program};
 use weir_format::SchemaRegistry;
-use weir_kafka::{Connections, KafkaError, Producer};
+use weir_kafka::{Connections, KafkaError, Producer, deploy::secrets::is_secret};
 use weir_plan::{
     TopicRef,
     control::{ControlState, Deployment, Standing, standing},
@@ -31,7 +31,6 @@ use crate::{
     failure::problem,
     process::Process,
     registry,
-    settings::Timers,
     state_dir::Unit,
     threads,
 };
@@ -58,23 +57,32 @@ pub struct Described {
 impl Basis {
     pub fn new(
         connections: &Connections,
-        timers: Timers,
+        process: &Process,
         deployment: Arc<Deployment>,
         facts: Facts,
     ) -> Result<Self, End> {
         let unreadable = |cause: &dyn std::fmt::Display| End::Failed(problem(reason::PLAN_UNREADABLE, cause));
-        if let Some(unknown) = deployment.features.difference(&weir_plan::known_features()).next() {
+        if let Some(unknown) =
+            deployment.features.difference(&weir_plan::known_features()).find(|own| !is_secret(own))
+        {
             return Err(unreadable(&format_args!(
                 "the plan uses {unknown}, which this sidecar is too old for"
             )));
         }
+        let secrets = process.secrets.required_by(&deployment.features).map_err(|blocker| {
+            match process.settings.file {
+                Some(_) => End::Fatal(anyhow::anyhow!("{}: {blocker}", blocker.reason)),
+                None => End::Failed(problem(&blocker.reason, &blocker.message)),
+            }
+        })?;
+        let timers = process.settings.timers;
         let client = (connections.own.schema_registry.as_ref())
             .map(|settings| registry::Client::new(settings, timers.call_timeout()).map(Arc::new))
             .transpose()
             .map_err(|cause| End::Failed(problem(reason::DEPENDENCY_UNAVAILABLE, format!("{cause:#}"))))?;
         let task_registry =
             client.clone().map(|client| Arc::new(registry::Background::new(client, timers)) as _);
-        let environment = facts.environment(task_registry.clone());
+        let environment = Environment { secrets, ..facts.environment(task_registry.clone()) };
         let program =
             Arc::new(Program::new(&deployment.plan, environment).map_err(|cause| unreadable(&cause))?);
         Ok(Self { deployment, facts, program, registry: client.map(|client| client as _), task_registry })
@@ -371,7 +379,7 @@ impl<'a> Session<'a> {
         if max_batch_bytes(&facts, &deployment) < self.max_batch_bytes {
             return Err(End::Outdated("a topic takes smaller batches than the producer makes"));
         }
-        self.basis = Basis::new(&self.connections, self.process.settings.timers, deployment, facts)?;
+        self.basis = Basis::new(&self.connections, self.process, deployment, facts)?;
         self.basis_number += 1;
         self.announce_basis();
         Ok(())

@@ -66,7 +66,7 @@ pub(super) fn session<'a>(process: &'a Arc<Process>, memory: &'a mut Memory) -> 
         Outlets::new(producer, closer, process.transactional_id(), options, connections.others.clone());
     outlets.queries.probes = memory.blame.probes;
     let crew = Crew::start(process, consumers, outlets, reader, &clusters.own)?;
-    let basis = Basis::new(&connections, process.settings.timers, deployment, facts)?;
+    let basis = Basis::new(&connections, process, deployment, facts)?;
     Ok(Session::new(process, memory, connections, clusters, crew, control, basis, options.max_batch_bytes))
 }
 

@@ -6,6 +6,7 @@ mod placement;
 mod refusals;
 mod reset;
 mod rollout;
+mod secrets;
 mod stores;
 mod time;
 mod upgrade;

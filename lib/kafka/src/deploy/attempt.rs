@@ -3,7 +3,7 @@
 //! Each attempt starts from what the control topic says, and goes as far as it can. So either
 //! resumes wherever its writer died.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use weir_crds::app::{Reset, ResetState, StreamAppSpec};
 use weir_plan::{
@@ -19,7 +19,7 @@ use super::{
     edits,
     host::Host,
     moves::Mover,
-    offsets, ranges, returns,
+    offsets, ranges, returns, secrets,
     session::{Offsets, Session},
     tables,
 };
@@ -56,6 +56,7 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     fn run(&mut self, may_run: impl Fn(&Plan) -> Result<(), Blocker>) -> Result<(), Blocker> {
+        self.pin_secrets()?;
         let reset = self.due_reset()?;
         let (reset, kept) = (reset.as_ref(), self.kept(reset.as_ref()));
         let previous = kept.as_ref().map(|kept| &kept.plan);
@@ -94,6 +95,21 @@ impl Attempt<'_> {
             None if is_drained => self.put_in_force(draft, reset),
             None => Ok(()),
         }
+    }
+
+    /// The first plan comes before any pod. It gets its pins whatever has become of the spec since.
+    fn pin_secrets(&mut self) -> Result<(), Blocker> {
+        let Some(running) = self.session.state.deployment.clone() else { return Ok(()) };
+        let features = self.pinned(running.features.clone(), Some(&running));
+        if features == running.features {
+            return Ok(());
+        }
+        let deployment = Deployment { revision: running.revision + 1, features, ..(*running).clone() };
+        self.session.commit(&[ControlRecord::Deployment(Box::new(deployment))])
+    }
+
+    fn pinned(&self, features: BTreeSet<String>, before: Option<&Deployment>) -> BTreeSet<String> {
+        secrets::pinned(features, before.map(|before| &before.features), |name| self.host.secret_pin(name))
     }
 
     /// What is refused is better refused while the tasks run.
@@ -192,10 +208,10 @@ impl Attempt<'_> {
         let epochs = running.map_or((0, 0), |running| (running.state_epoch, running.identity_epoch));
         Ok(Deployment {
             revision: running.map_or(0, |running| running.revision),
+            features: self.pinned(plan.features(), kept.as_deref()),
             table_starts: tables::starts(self.session, kept.as_deref(), plan, pins)?,
             past_inputs: kept.map(|kept| returns::past_inputs(&kept, plan)).unwrap_or_default(),
             history: history.clone(),
-            features: plan.features(),
             commit_interval_ms: self.spec.commit_interval_ms(),
             tasks: bind::task_counts(&bind::layout(plan, pins, pins)?),
             plan: plan.clone(),

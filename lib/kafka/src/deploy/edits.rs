@@ -84,7 +84,8 @@ fn reorder(session: &mut Session, running: &Deployment, plan: Plan) -> Result<bo
         return Ok(false);
     }
     let tasks = bind::task_counts(&bind::layout(&plan, &running.pins, &running.pins)?);
-    let (revision, features) = (running.revision + 1, plan.features());
+    let features = super::secrets::pinned(plan.features(), Some(&running.features), |_| None);
+    let revision = running.revision + 1;
     let deployment = Deployment { revision, features, tasks, plan, ..running.clone() };
     session.commit(&[ControlRecord::Deployment(Box::new(deployment))]).map(|()| true)
 }

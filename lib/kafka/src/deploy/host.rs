@@ -16,6 +16,9 @@ pub trait Host {
     /// Succeeds if every pod knows these features, which the plan in force does not use.
     fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker>;
 
+    /// The [pin](super::secrets::pin) of this secret's key, if some pod has one, and no pod another.
+    fn secret_pin(&self, name: &str) -> Option<String>;
+
     /// Succeeds once these sinks and dead-letter topics exist.
     fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker>;
 

@@ -15,6 +15,7 @@ mod offsets;
 mod ranges;
 mod returns;
 mod saved;
+pub mod secrets;
 mod session;
 pub mod specs;
 mod tables;

@@ -119,3 +119,35 @@ fn a_removed_login_stays_only_for_a_sink_that_is_removed_with_it() {
     assert_eq!(logins(seen(json!({})).running(&old)), old.app.spec.credentials);
     assert_eq!(logins(seen(json!({"pipelines": pipelines})).running(&old)), []);
 }
+
+fn hashing(name: &str) -> Seen {
+    let steps = [json!({"map": {"value": format!("hmac.sha256('{name}', value)")}})];
+    seen(json!({
+        "secrets": [{"name": name, "secret": "keys", "key": "k"}],
+        "functions": [{"name": "f", "image": "i"}],
+        "pipelines": [{"name": "p", "from": {"topic": "in"}, "steps": steps, "to": {"topic": "out"}}],
+    }))
+}
+
+#[test]
+fn a_secret_is_mounted_in_the_engine_alone() {
+    let set = hashing("pepper").plan().set.unwrap();
+    let pod = &set["spec"]["template"]["spec"];
+    let source =
+        json!({"secret": {"name": "keys", "items": [{"key": "k", "path": "pepper"}], "optional": true}});
+    let volume = json!({"name": "weir-keys", "projected": {"sources": [source], "defaultMode": 0o440}});
+    assert!(pod["volumes"].as_array().unwrap().contains(&volume), "{pod}");
+    let mounts = |containers: &str| pod[containers][0]["volumeMounts"].to_string().contains("weir-keys");
+    assert_eq!((mounts("initContainers"), mounts("containers")), (true, false));
+}
+
+#[test]
+fn a_removed_secret_stays_in_the_pods_while_the_plan_in_force_uses_it() {
+    let names = |new: Seen| {
+        Vec::from_iter(leftovers::restore(&new.app, &new.outlook, new.set.as_deref()).spec.secret_names())
+    };
+    let waiting = hashing("new").running(&hashing("old"));
+    let done = Seen { set: waiting.set.clone(), ..hashing("new").running(&hashing("new")) };
+    assert_eq!(names(waiting), ["new", "old"]);
+    assert_eq!(names(done), ["new"]);
+}
