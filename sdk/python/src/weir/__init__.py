@@ -6,6 +6,7 @@ Mark a function with `handler`, and pass it to `serve`. `weir.testing` runs it w
 from weir._errors import Retry, StepMismatch
 from weir._event import Clock, Event, Header, State, Timer
 from weir._handler import Handler, handler
+from weir._json import decimal
 from weir._server import serve
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "State",
     "StepMismatch",
     "Timer",
+    "decimal",
     "handler",
     "serve",
 ]

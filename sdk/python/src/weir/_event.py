@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from weir._errors import StepMismatch
-from weir._formats import codec, read_column, write_column
+from weir._formats import codec, key_codec, read_column, write_column
 from weir.function.v1 import function_pb2 as pb
 
 T = TypeVar("T")
@@ -178,7 +178,7 @@ class Event:
         if key is not _SAME:
             if self._batch.output_key_format == pb.FORMAT_UNSPECIFIED:
                 raise StepMismatch("the handler emits a new key; give the step a keyFormat")
-            data = codec(self._batch.output_key_format).to_bytes(key)
+            data = key_codec(self._batch.output_key_format).to_bytes(key)
             if data is None:
                 override.null_key = True
             else:

@@ -1,10 +1,10 @@
 """Between Python's values and the bytes of the protocol."""
 
-import json
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from weir import _json
 from weir._errors import StepMismatch
 from weir.function.v1 import function_pb2 as pb
 
@@ -33,25 +33,25 @@ def _number(name: str, layout: str) -> Codec:
     return Codec(name, lambda data: unpack(data)[0], packer.pack)
 
 
-_read_json = json.JSONDecoder().decode
-_write_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
-
 CODECS: dict[pb.Format, Codec] = {
     pb.FORMAT_STRING: Codec("string", bytes.decode, str.encode),
     pb.FORMAT_LONG: _number("long", ">q"),
     pb.FORMAT_INT: _number("int", ">i"),
     pb.FORMAT_DOUBLE: _number("double", ">d"),
     pb.FORMAT_BYTES: Codec("bytes", bytes, lambda value: bytes(memoryview(value))),
-    pb.FORMAT_JSON: Codec(
-        "json", lambda data: _read_json(data.decode()), lambda value: _write_json(value).encode()
-    ),
+    pb.FORMAT_JSON: Codec("json", _json.read, _json.write),
 }
+_JSON_KEY = Codec("json", _json.read, _json.write_key)
 
 
 def codec(format: pb.Format) -> Codec:
     if format not in CODECS:
         raise StepMismatch(f"this SDK does not know the format {format}; upgrade it")
     return CODECS[format]
+
+
+def key_codec(format: pb.Format) -> Codec:
+    return _JSON_KEY if format == pb.FORMAT_JSON else codec(format)
 
 
 def read_column(column: pb.Column) -> list[bytes | None]:

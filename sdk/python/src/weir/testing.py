@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from weir._event import Clock, Header, Timer, read_headers, write_headers
-from weir._formats import CODECS, read_column, write_column
+from weir._formats import CODECS, key_codec, read_column, write_column
 from weir._handler import Handler
 from weir.function.v1 import function_pb2 as pb
 
@@ -88,7 +88,7 @@ class Harness:
         return [Timer(time, Clock(clock)) for clock, time, own in sorted(self._timers) if own == data]
 
     def _key(self, key: object) -> bytes | None:
-        return CODECS[self._step.key_format].to_bytes(key)
+        return key_codec(self._step.key_format).to_bytes(key)
 
     def _batch(self, key: bytes | None, value: bytes | None, timestamp: int) -> pb.Batch:
         batch = pb.Batch(key_indexes=[0], timestamps=[timestamp])
