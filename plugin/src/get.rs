@@ -8,13 +8,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{ResourceExt, api::ApiResource};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use weir_crds::{SecretKeyRef, app::StreamApp};
 
 use crate::{
     cli,
     cluster::{self, Answer, Cluster, ENGINE_PORT},
+    exact::{self, Json},
     output::{self, Output, plain, table},
 };
 
@@ -73,7 +74,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     topology: Option<String>,
 
-    /// A partition's number, or `any` if keys are not where Java's partitioner puts them
+    /// Read only this partition, or with `any` all of them
     #[arg(long, requires = "store")]
     partition: Option<String>,
 
@@ -96,7 +97,7 @@ pub struct Args {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Page {
-    entries: Vec<Value>,
+    entries: Vec<Json>,
     positions: Vec<Value>,
     #[serde(skip_serializing)]
     next: Option<String>,
@@ -134,17 +135,20 @@ pub async fn run(cluster: &Cluster, args: &Args) -> Result<()> {
         output::warn("with --stale, the copy that answered may be behind");
     }
     if let Some(key) = &args.key {
-        ensure!(
-            !page.entries.is_empty(),
-            "{name} has no key {key}; if its producer has another partitioner than Java's, try --partition any"
-        );
+        let within =
+            args.partition.as_ref().filter(|own| *own != "any").map(|own| format!(" in partition {own}"));
+        ensure!(!page.entries.is_empty(), "{name} has no key {key}{}", within.unwrap_or_default());
         if !windowed && page.entries.len() == 1 {
             let mut entry = page.entries.remove(0);
-            entry["positions"] = page.positions.into();
-            return format.print(&entry, |entry| plain(&field(entry, "value")) + "\n");
+            if let Json::Object(fields) = &mut entry {
+                fields.push(("positions".to_owned(), Json::Plain(page.positions.into())));
+            }
+            return output::print(&exact::render(format, &entry, |entry| {
+                plain(&datum(entry, "value")) + "\n"
+            })?);
         }
     }
-    format.print(&page, |page| entry_table(&page.entries))?;
+    output::print(&exact::render(format, &page, |page| entry_table(&page.entries))?)?;
     if page.truncated {
         output::note(format_args!("there may be more than these {}; --limit 0 shows all", args.limit));
     } else if page.entries.is_empty() {
@@ -184,7 +188,7 @@ impl<'a> Stores<'a> {
     }
 
     pub async fn list(&mut self) -> Result<Vec<Value>> {
-        Ok(serde_json::from_value(self.get("/v1/stores").await?["stores"].take())?)
+        Ok(serde_json::from_value(self.get::<Value>("/v1/stores").await?["stores"].take())?)
     }
 
     async fn scan(&mut self, path: &str, limit: usize) -> Result<Page> {
@@ -192,7 +196,7 @@ impl<'a> Stores<'a> {
         let mut cursor = String::new();
         while all.entries.len() < limit {
             let size = (limit - all.entries.len()).min(MAX_PAGE);
-            let page: Page = serde_json::from_value(self.get(&format!("{path}limit={size}{cursor}")).await?)?;
+            let page: Page = self.get(&format!("{path}limit={size}{cursor}")).await?;
             all.entries.extend(page.entries);
             all.positions.retain(|old| page.positions.iter().all(|new| new["partition"] != old["partition"]));
             all.positions.extend(page.positions);
@@ -203,7 +207,7 @@ impl<'a> Stores<'a> {
     }
 
     /// A pod that cannot be reached is passed over, now and for the pages that follow.
-    async fn get(&mut self, path: &str) -> Result<Value> {
+    async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
         let mut failure = anyhow!("the app has no pods");
         while let Some(pod) = self.pods.first() {
             let request = self.token.iter().fold(cluster::get(path), |request, token| {
@@ -218,7 +222,7 @@ impl<'a> Stores<'a> {
     }
 }
 
-fn read(answer: &Answer) -> Result<Value> {
+fn read<T: DeserializeOwned>(answer: &Answer) -> Result<T> {
     let refusal = serde_json::from_slice::<Value>(&answer.body).ok().filter(|_| !answer.status.is_success());
     match refusal.as_ref().and_then(|refusal| refusal["reason"].as_str().zip(refusal["message"].as_str())) {
         Some((reason, message)) => bail!("{reason}: {message}"),
@@ -271,12 +275,15 @@ fn query(args: &Args, topology: Option<&str>) -> String {
     parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}&", encoded(value?)))).collect()
 }
 
-/// Text without its quotes, other values as JSON, and bytes that could not be decoded as base64.
-fn field(object: &Value, name: &str) -> String {
-    match (object.get(name), object[format!("{name}Base64")].as_str()) {
-        (_, Some(bytes)) => format!("base64:{bytes}"),
-        (Some(Value::String(text)), _) => text.clone(),
-        (other, _) => other.map(Value::to_string).unwrap_or_default(),
+fn field(store: &Value, name: &str) -> String {
+    store.get(name).map(|value| Json::Plain(value.clone()).text()).unwrap_or_default()
+}
+
+/// An entry's key or value. Bytes that could not be decoded are in base64.
+fn datum(entry: &Json, name: &str) -> String {
+    match entry.get(&format!("{name}Base64")) {
+        Some(bytes) => format!("base64:{}", bytes.text()),
+        None => entry.get(name).map(Json::text).unwrap_or_default(),
     }
 }
 
@@ -291,20 +298,14 @@ fn store_table(stores: &[Value]) -> String {
     table(["STORE", "TOPOLOGY", "KIND", "KEY", "VALUE", "PARTITIONS"], stores.iter().map(row))
 }
 
-fn entry_table(entries: &[Value]) -> String {
-    let time = |ms: &Value| match ms.as_i64().map(Timestamp::from_millisecond) {
-        Some(Ok(time)) => time.to_string(),
-        Some(Err(_)) => ms.to_string(),
-        None => String::new(),
+fn entry_table(entries: &[Json]) -> String {
+    let time = |entry: &Json, edge| {
+        let ms = entry.get("window").and_then(|window| window.get(edge)).map(Json::text).unwrap_or_default();
+        let time = ms.parse().ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
+        time.map_or(ms, |time| time.to_string())
     };
-    let row = |entry: &Value| {
-        [
-            field(entry, "key"),
-            time(&entry["window"]["start"]),
-            time(&entry["window"]["end"]),
-            field(entry, "value"),
-        ]
-    };
+    let row =
+        |entry: &Json| [datum(entry, "key"), time(entry, "start"), time(entry, "end"), datum(entry, "value")];
     table(["KEY", "START", "END", "VALUE"], entries.iter().map(row))
 }
 
@@ -347,6 +348,7 @@ KEY           START                    END                    VALUE
 a             1970-01-01T00:00:00Z     9223372036854775807    {\"n\":1}
 base64:/w==   1970-01-01T00:00:01.5Z   1970-01-01T00:01:00Z   null
 ";
+        let entries = entries.map(|entry| serde_json::from_str(&entry.to_string()).unwrap());
         assert_eq!(entry_table(&entries), expected);
     }
 

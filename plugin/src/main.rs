@@ -5,6 +5,7 @@ mod cli;
 mod cluster;
 mod complete;
 mod diff;
+mod exact;
 mod get;
 mod graph;
 mod import;

@@ -20,6 +20,7 @@ pub fn changes(app: &StreamApp, facts: &Facts) -> Result<Vec<Change>, Refusal> {
     let both = Comparison { app, facts, parts: &parts };
     Ok([
         both.settings(),
+        both.secrets(),
         both.pipelines(),
         both.tasks(),
         both.inputs(),
@@ -102,6 +103,27 @@ impl Comparison<'_> {
             _ => {}
         }
         changes
+    }
+
+    fn secrets(&self) -> Vec<Change> {
+        let before = self.facts.live.iter().flat_map(|live| &live.spec.secrets);
+        let pairs = paired(
+            before.map(|secret| (&secret.name, secret)),
+            self.app.spec.secrets.iter().map(|secret| (&secret.name, secret)),
+        );
+        let changed = pairs.filter(|(_, before, after)| before != after).map(|(name, before, after)| {
+            let (action, effect) = match (before, after) {
+                (None, _) if self.facts.live.is_none() => (Action::Add, "is added"),
+                (None, _) => (Action::Add, "is added; the pods are replaced before a plan can use it"),
+                (_, None) => (Action::Remove, "is removed; the pods are replaced once no plan uses it"),
+                _ => (
+                    Action::Change,
+                    "is read from elsewhere; the pods are replaced, and a key in use must stay the same",
+                ),
+            };
+            change(action, "secret", name, effect)
+        });
+        changed.collect()
     }
 
     fn pipelines(&self) -> Vec<Change> {

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 use weir_crds::Duration;
-use weir_plan::{Emission, Fold, Node, Op, Side, StoreKind, StorePlan, TopicRef, WindowKind};
+use weir_plan::{
+    Channel, Emission, Encoding, Fold, Node, Op, Side, StoreKind, StorePlan, TopicRef, WindowKind,
+};
 
 const MAX_LABEL_CHARS: usize = 100;
 
@@ -46,7 +48,15 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
     let span =
         |name: &String| stores.iter().find(|store| store.name == *name).and_then(|store| span(store.kind));
     let (kind, details, stores): (_, Vec<Option<String>>, Vec<&String>) = match &node.op {
-        Op::Read(read) => ("from", vec![Some(read.topic.clone())], vec![]),
+        Op::Read(read) => {
+            let schema =
+                |field: &str, own: &Encoding| own.reader.as_ref().map(|_| format!("read as {field}"));
+            let trust = read.trusts_keys.then(|| "keys: Trust".to_owned());
+            // A repartition only passes its input's schemas on.
+            let schemas = [schema("keySchema", &read.key), schema("valueSchema", &read.value)];
+            let schemas = schemas.into_iter().filter(|_| node.place == "from");
+            ("from", [Some(read.topic.clone()), trust].into_iter().chain(schemas).collect(), vec![])
+        }
         Op::Enter => ("from", vec![Some("pipelines".to_owned())], vec![]),
         Op::Filter { condition, .. } => ("filter", vec![Some(condition.clone())], vec![]),
         Op::Map { key, value, headers, .. } => {
@@ -54,11 +64,13 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
         }
         Op::FlatMap { items, key, .. } => ("flatMap", vec![Some(items.clone()), named("key", key)], vec![]),
         Op::Repartition { channel, by, .. } => {
-            ("repartition", vec![Some(channel.topic.clone()), named("by", by)], vec![])
+            ("repartition", vec![Some(channel.topic.clone()), by_value(channel), named("by", by)], vec![])
         }
-        Op::Regroup { channel, key, .. } => {
-            ("repartition", vec![Some(channel.topic.clone()), Some(format!("by: {key}"))], vec![])
-        }
+        Op::Regroup { channel, key, .. } => (
+            "repartition",
+            vec![Some(channel.topic.clone()), by_value(channel), Some(format!("by: {key}"))],
+            vec![],
+        ),
         Op::Table { store } => ("table", vec![Some(store.clone()), span(store)], vec![store]),
         Op::Aggregate { store, fold, emit } => {
             let (emit, waiting) = match emit {
@@ -102,7 +114,13 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
                 call.stores.iter().chain(&call.timers).collect(),
             )
         }
-        Op::Write(write) => ("to", vec![Some(topic_label(&write.topic))], vec![]),
+        Op::Write(write) => {
+            let subject = |part: &str, own: &Option<Encoding>| {
+                Some(format!("{part} subject by {:?}", own.as_ref()?.strategy?))
+            };
+            let topic = Some(topic_label(&write.topic));
+            ("to", vec![topic, subject("key", &write.key), subject("value", &write.value)], vec![])
+        }
         Op::Attach(attachment) => ("queries", vec![], vec![&attachment.store]),
     };
     Step {
@@ -122,6 +140,11 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
 
 fn named(field: &str, expression: &Option<String>) -> Option<String> {
     expression.as_ref().map(|expression| format!("{field}: {}", expression.trim()))
+}
+
+/// Other keys have one spelling, and go to the same partition either way.
+fn by_value(channel: &Channel) -> Option<String> {
+    (channel.by_value && channel.key.has_spellings()).then(|| "keys by value".to_owned())
 }
 
 fn fold_name(fold: &Fold) -> &'static str {

@@ -77,3 +77,24 @@ fn the_flowchart_links_topics_and_global_stores_and_takes_no_expression_for_synt
 "#;
     assert_eq!(mermaid::draw(&graph), expected);
 }
+
+#[test]
+fn steps_say_how_keys_meet_and_which_schemas_and_subjects_they_use() {
+    let schema = r#"'{"type":"record","name":"R","fields":[]}'"#;
+    let text = text::draw(&graph(&format!(
+        "
+    - {{name: a, from: {{topic: a, keys: Trust}}, steps: [{{count: {{store: a}}}}]}}
+    - {{name: b, from: {{topic: b, keyFormat: json, keys: Repartition}}, steps: [{{count: {{store: b}}}}]}}
+    - name: c
+      from: {{topic: c, valueFormat: avro, valueSchema: {schema}}}
+      to: {{topic: d, valueFormat: avro, valueSchema: {schema}, valueSubjectStrategy: RecordName}}"
+    )));
+    for line in [
+        "from a, keys: Trust\n",
+        "-repartition, keys by value\n",
+        "from c, read as valueSchema\n",
+        "to d, value subject by RecordName\n",
+    ] {
+        assert!(text.contains(line), "no {line:?} in {text}");
+    }
+}

@@ -171,3 +171,16 @@ fn a_field_that_the_manifest_leaves_out_goes_only_if_a_manifest_set_it() {
     let expected = app(&format!("deletionPolicy: Delete, pipelines: [{COPY}]"));
     assert_eq!(as_applied(&live, &written, &raw).unwrap().spec, expected.spec);
 }
+
+#[test]
+fn secrets_and_the_handling_of_keys_are_compared() {
+    let spec = |names: [&str; 2], key: &str, pipeline: &str| {
+        let secrets = names.map(|name| format!("{{name: {name}, secret: s, key: {key}}}")).join(", ");
+        format!("secrets: [{secrets}], pipelines: [{pipeline}]")
+    };
+    let trusting = COUNT.replace("topic: in", "topic: in, keys: Trust");
+    let lines = diff(&running(&spec(["a", "b"], "k", COUNT)), &spec(["b", "c"], "l", &trusting));
+    let secrets = ["- secret a is removed", "~ secret b is read from elsewhere", "+ secret c is added"];
+    assert_has(&lines, &secrets);
+    assert_has(&lines, &["~ pipeline p is edited", "~ tasks 0_* start again", "= store s keeps its state"]);
+}
