@@ -17,10 +17,12 @@ spec:
             type: Left
             within: {after: 15m, grace: 1m}
             store: paid
+            # Amounts come as numbers or as text. Compared as text, "100.00" would be less than "20.00".
             value: |
               {
                 "id": key,
                 "total": left.total,
-                "status": right == null ? "unpaid" : right.amount < left.total ? "underpaid" : "paid"
+                "status": right == null ? "unpaid"
+                  : decimal(right.amount) < decimal(left.total) ? "underpaid" : "paid"
               }
       to: {topic: order-status, create: {}}

@@ -13,5 +13,10 @@ spec:
       from: {pipelines: [orders]}
       steps:
         - groupBy: {key: value.shop}
-        - aggregate: {store: revenue, initial: 0, add: acc + value.total, subtract: acc - value.total}
+        # With doubles, taking an order out again would leave a rounding error behind.
+        - aggregate:
+            store: revenue
+            initial: 0
+            add: acc + decimal(value.total)
+            subtract: acc - decimal(value.total)
       to: {topic: revenue, valueFormat: json, create: {}}

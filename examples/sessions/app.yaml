@@ -12,7 +12,7 @@ spec:
             window: {session: {gap: 30m}, grace: 5m}
             emit: Final
             initial: '{"views": 0, "spent": 0}'
-            add: '{"views": acc.views + 1, "spent": acc.spent + value.?spent.orValue(0)}'
+            add: '{"views": acc.views + 1, "spent": acc.spent + decimal(value.?spent.orValue(0))}'
             # A view that arrives late can join two sessions.
             merge: '{"views": left.views + right.views, "spent": left.spent + right.spent}'
         - toStream: {}

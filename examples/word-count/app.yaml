@@ -9,7 +9,7 @@ spec:
       steps:
         - filter: value != null
         - flatMap:
-            items: regex.extractAll(value.lowerAscii(), r"\w+")
+            items: regex.extractAll(value.lower(), r"\w+")
             key: item
         # The key has changed, so the words pass through a repartition topic first.
         - count: {store: words}
