@@ -3,14 +3,17 @@
 use std::sync::{Arc, LazyLock};
 
 use weir_crds::pipeline::Format;
-use weir_expr::{Usage, Value};
+use weir_expr::{Usage, Value, without_marks};
 use weir_format::{Codec, MemoryRegistry, Part, SchemaRegistry};
 
 pub fn json(bytes: &[u8]) {
     let codec = Codec::new(Format::Json, "topic", Part::Value, None).expect("JSON needs no registry");
-    if read_and_write(&codec, bytes) {
+    // A mark after a lone scalar converts it, as `-0` to the decimal 0, and so that has no spelling left to keep.
+    let is_scalar = !matches!(bytes.trim_ascii_end(), [.., b'}' | b']']);
+    let bytes = if is_scalar && codec.decode(Some(bytes)).is_ok() { bytes.trim_ascii_end() } else { bytes };
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    if read_and_write(&codec, bytes, || without_marks(text.trim_ascii()).into_owned()) {
         // It is more lenient than serde only about a byte order mark, and half a surrogate pair.
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         serde_json::from_slice::<&serde_json::value::RawValue>(text).expect("it is JSON");
     }
 }
@@ -22,27 +25,21 @@ pub fn avro(bytes: &[u8]) {
         registry.register("topic-value", schema).expect("the schema is valid");
         Codec::new(Format::Avro, "topic", Part::Value, Some(&registry)).expect("there is a registry")
     });
-    read_and_write(&CODEC, &[&[0, 0, 0, 0, 1], bytes].concat());
+    let framed = [&[0, 0, 0, 0, 1], bytes].concat();
+    read_and_write(&CODEC, &framed, || framed.clone());
 }
 
-/// Whether the bytes can be read.
-fn read_and_write(codec: &Codec, bytes: &[u8]) -> bool {
+/// Whether the bytes can be read. If so, they must be written as `expected` gives them.
+fn read_and_write(codec: &Codec, bytes: &[u8], expected: impl FnOnce() -> Vec<u8>) -> bool {
     let some_fields = Usage::Fields(["id".into(), "tags".into()].into());
     let partly =
         [Usage::Unused, some_fields].map(|usage| codec.decode_into(Some(bytes), &usage, &mut Value::Null));
     let Ok(value) = codec.decode(Some(bytes)) else { return false };
     assert_eq!(partly, [Ok(()), Ok(())]);
 
-    let (mut first, mut second) = (Vec::new(), Vec::new());
-    let written = codec.encode(&value, &mut first);
-    // A decimal is read whatever its precision, and written only within it.
-    if written.as_ref().is_err_and(|error| error.to_string().ends_with("more digits than its precision")) {
-        return true;
-    }
-    if written.expect("what was read can be written") {
-        let again = codec.decode(Some(&first)).expect("what was written can be read");
-        codec.encode(&again, &mut second).expect("it was written before");
-        assert_eq!(first, second);
+    let mut written = Vec::new();
+    if codec.encode(&value, &mut written).expect("what was read can be written") {
+        assert_eq!(written, expected());
     }
     true
 }

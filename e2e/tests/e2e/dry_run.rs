@@ -22,19 +22,30 @@ fn finish(command: &mut Command) -> Result<Run> {
     })
 }
 
+const SECRET: &str = "{name: pepper, secret: keys, key: pepper}";
+
+const BLOB: &str = r#"{"type": "record", "name": "Blob", "namespace": "files", "fields": [
+    {"name": "data", "type": ["null", "bytes"]},
+    {"name": "hash", "type": {"type": "fixed", "name": "Hash", "size": 2}},
+    {"name": "fee", "type": {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2}}]}"#;
+
 /// Runs one pipeline that reads `in` and writes `out`. Its input comes on standard input.
 fn run(from: &str, rest: &str, input: impl AsRef<[u8]>, flags: &[&str]) -> Result<Run> {
     let dir = tempfile::tempdir()?;
     let pipeline = format!("{{name: p, to: {{topic: out}}, from: {{topic: in, {from}}}, {rest}}}");
     fs::write(
         dir.path().join("app.yaml"),
-        format!("kind: StreamApp\nmetadata: {{name: app}}\nspec: {{pipelines: [{pipeline}]}}"),
+        format!(
+            "kind: StreamApp\nmetadata: {{name: app}}\nspec: {{secrets: [{SECRET}], pipelines: [{pipeline}]}}"
+        ),
     )?;
     fs::write(dir.path().join("input"), input)?;
     fs::write(
         dir.path().join("schema"),
         r#"{"type": "record", "name": "R", "fields": [{"name": "a", "type": "int", "default": 7}]}"#,
     )?;
+    fs::write(dir.path().join("blob"), BLOB)?;
+    fs::write(dir.path().join("key"), "Jefe")?;
     let mut command = Command::new(binary("weir-sidecar")?);
     command.current_dir(&dir).args(["test", "-f", "app.yaml"]).args(flags);
     finish(command.stdin(File::open(dir.path().join("input"))?))
@@ -55,6 +66,41 @@ fn an_example_gives_its_expected_output(#[case] name: &str, #[case] notes: usize
     ]))?;
     assert_eq!((run.code, run.err.lines().count()), (Some(0), notes), "{}", run.err);
     assert_eq!(run.out, fs::read_to_string(dir.join("expected.jsonl"))?);
+    Ok(())
+}
+
+const CHARGES: &str = "--schema charges-value=charge.avsc";
+
+#[rstest]
+#[case(
+    "avro-union-branch",
+    "app",
+    "",
+    "",
+    "--schema transfers-value=transfer.avsc --schema retried-value=transfer.avsc"
+)]
+#[case("debezium-decimals", "app", "", "", CHARGES)]
+#[case("debezium-decimals", "sum", "", "-sum", CHARGES)]
+#[case("debezium-decimals", "aggregate", "", "-sum", CHARGES)]
+#[case("debezium-decimals", "base64", "-base64", "-base64", "")]
+#[case("json-decimals", "app", "", "", "")]
+#[case("json-key-spelling", "app", "", "", "")]
+#[case("duration-getters", "app", "", "", "")]
+#[case("far-future-date", "app", "", "", "")]
+#[case("unicode-case", "app", "", "", "")]
+fn a_case_gives_its_expected_output(
+    #[case] name: &str,
+    #[case] app: &str,
+    #[case] input: &str,
+    #[case] expected: &str,
+    #[case] flags: &str,
+) -> Result<()> {
+    let (dir, mut command) =
+        (repository().join("e2e/cases").join(name), Command::new(binary("weir-sidecar")?));
+    command.current_dir(&dir).args(["test", "-f", &format!("{app}.yaml"), &format!("input{input}.jsonl")]);
+    let run = finish(command.args(flags.split_whitespace()))?;
+    assert_eq!((run.code, run.err.as_str()), (Some(0), ""));
+    assert_eq!(run.out, fs::read_to_string(dir.join(format!("expected{expected}.jsonl")))?);
     Ok(())
 }
 
@@ -160,6 +206,54 @@ fn a_given_avro_schema_is_applied() -> Result<()> {
     )?;
     assert!(run.out.contains(r#""value":{"a":7}"#), "{}{}", run.out, run.err);
     assert!(run.err.contains("line 2") && run.err.contains("no field \"b\""), "{}", run.err);
+    Ok(())
+}
+
+#[rstest]
+#[case::by_topic("valueFormat: avro", "--schema in-value=blob")]
+#[case::by_record("valueFormat: avro", "--schema R=schema --schema files.Blob=blob")]
+#[case::by_topic_and_record("valueFormat: avro", "--schema in-files.Blob=blob --schema in-R=schema")]
+#[case::by_the_readers_schema(&format!("valueSchema: '{}'", BLOB.replace('\n', "")), "")]
+fn avro_input_has_bytes_as_base64_and_keeps_its_digits(
+    #[case] from: &str,
+    #[case] flags: &str,
+) -> Result<()> {
+    let line = r#"{"value": {"data": "aGk=", "hash": "/wA=", "fee": 12345678901234567.8}}"#;
+    let run = run(from, "", line, &Vec::from_iter(flags.split_whitespace()))?;
+    let value = r#""value":{"data":"aGk=","hash":"/wA=","fee":"12345678901234567.80"}"#;
+    assert!(run.out.contains(value) && run.err.is_empty(), "{}{}", run.out, run.err);
+    Ok(())
+}
+
+#[rstest]
+#[case::a_misspelt_field("value.dtaa == null", "--schema in-value=blob", "dtaa")]
+#[case::a_subject_of_another_record("'true'", "--schema Blob=blob", "files.Blob or TOPIC-files.Blob")]
+#[case::a_missing_secret(r#"'size(hmac.sha256("pepper", key)) > 0'"#, "", "--secret pepper=FILE")]
+#[case::a_misspelt_secret("'true'", "--secret peper=key", "no secret of that name")]
+fn a_mistake_is_found_before_any_record(
+    #[case] filter: &str,
+    #[case] flags: &str,
+    #[case] cause: &str,
+) -> Result<()> {
+    let flags = Vec::from_iter(flags.split_whitespace());
+    let run = run("valueFormat: avro", &format!("steps: [filter: {filter}]"), "", &flags)?;
+    assert!(run.code == Some(1) && run.err.contains(cause), "{}", run.err);
+    Ok(())
+}
+
+#[test]
+fn a_secret_is_read_from_its_file() -> Result<()> {
+    let steps = r#"steps: [map: {value: 'base64.encode(hmac.sha256("pepper", value))'}]"#;
+    let run = run("", steps, r#"{"value": "what do ya want for nothing?"}"#, &["--secret", "pepper=key"])?;
+    // The second case of RFC 4231.
+    assert!(run.out.contains("W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM="), "{}{}", run.out, run.err);
+    Ok(())
+}
+
+#[test]
+fn headers_keep_their_digits_their_order_and_their_repeats() -> Result<()> {
+    let run = run("", "", r#"{"headers": {"h": 1.10, "g": null, "h": "two"}}"#, &[])?;
+    assert!(run.out.contains(r#""headers":{"h":"1.10","g":null,"h":"two"}"#), "{}{}", run.out, run.err);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use weir_crds::pipeline::{Format, SubjectStrategy};
 use weir_expr::{self as expr, JsonError, Style, Usage, Value};
 
-pub use avro::{MemoryRegistry, RegisteredSchema, SchemaRegistry, shape_of};
+pub use avro::{JsonToAvro, MemoryRegistry, RegisteredSchema, SchemaRegistry, shape_of};
 pub use cause::{Cause, printable};
 pub use spelling::KeySpelling;
 

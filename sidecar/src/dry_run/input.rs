@@ -1,7 +1,6 @@
 //! A line of input to the bytes that a producer would have sent.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
@@ -9,12 +8,14 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::error::Category;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value as Json};
 use weir_crds::Duration;
 use weir_crds::pipeline::{Format, Pipeline};
 use weir_engine::{Header, Record};
 use weir_expr::Value;
-use weir_format::{Codec, Part, SchemaRegistry};
+use weir_format::{Codec, Part};
+
+use super::headers::Headers;
+use super::schemas::{AvroInput, Schemas};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -26,7 +27,7 @@ struct Line<'a> {
     value: Option<&'a RawValue>,
     #[serde(borrow)]
     timestamp: Option<&'a RawValue>,
-    headers: Option<Map<String, Json>>,
+    headers: Option<Headers>,
     /// The bytes themselves, whatever the format, for records that cannot be decoded.
     key_text: Option<String>,
     value_text: Option<String>,
@@ -58,26 +59,34 @@ impl InputRecord {
     }
 }
 
+enum Encoder {
+    Plain(Codec),
+    Avro(AvroInput),
+}
+
 pub struct Inputs {
-    /// The key's codec and the value's, by topic.
-    codecs: BTreeMap<String, [Codec; 2]>,
+    /// The key's and the value's, by topic.
+    codecs: BTreeMap<String, [Encoder; 2]>,
     json: Codec,
     last_timestamp: i64,
 }
 
 impl Inputs {
-    pub fn new(pipelines: &[Pipeline], registry: &Arc<dyn SchemaRegistry>) -> Result<Self> {
+    pub fn new(pipelines: &[Pipeline], schemas: &Schemas) -> Result<Self> {
         let mut codecs = BTreeMap::new();
         // Where several pipelines read a topic, the first one's formats count.
         for source in pipelines.iter().rev().map(|pipeline| &pipeline.from) {
             let Some(topic) = &source.topic else { continue };
-            let codec = |format: Option<Format>, part| {
-                Codec::new(format.unwrap_or_default(), topic, part, Some(registry))
+            let encoder = |format: Option<Format>, schema: &Option<String>, part, suffix| match format
+                .or(schema.as_ref().map(|_| Format::Avro))
+                .unwrap_or_default()
+            {
+                Format::Avro => schemas.input(topic, suffix).map(Encoder::Avro),
+                format => Ok(Encoder::Plain(Codec::new(format, topic, part, None)?)),
             };
-            codecs.insert(
-                topic.clone(),
-                [codec(source.key_format, Part::Key)?, codec(source.value_format, Part::Value)?],
-            );
+            let key = encoder(source.key_format, &source.key_schema, Part::Key, "key")?;
+            let value = encoder(source.value_format, &source.value_schema, Part::Value, "value")?;
+            codecs.insert(topic.clone(), [key, value]);
         }
         Ok(Self { codecs, json: Codec::new(Format::Json, "", Part::Value, None)?, last_timestamp: 0 })
     }
@@ -99,18 +108,13 @@ impl Inputs {
             timestamp: timestamp.unwrap_or(self.last_timestamp),
             key: self.bytes(key_codec, line.key, line.key_text).context("key")?,
             value: self.bytes(value_codec, line.value, line.value_text).context("value")?,
-            headers: line
-                .headers
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name, header_text(value)))
-                .collect(),
+            headers: line.headers.unwrap_or_default().0,
         };
         self.last_timestamp = record.timestamp;
         Ok(Event::Record(record))
     }
 
-    fn topic(&self, name: Option<&str>) -> Result<(&String, &[Codec; 2])> {
+    fn topic(&self, name: Option<&str>) -> Result<(&String, &[Encoder; 2])> {
         let found = match name {
             Some(name) => self.codecs.get_key_value(name),
             None => self.codecs.first_key_value().filter(|_| self.codecs.len() == 1),
@@ -131,20 +135,29 @@ impl Inputs {
         Ok(self.decode(json)?.epoch_millis()?)
     }
 
-    fn bytes(&self, codec: &Codec, json: Option<&RawValue>, text: Option<String>) -> Result<Option<Vec<u8>>> {
+    fn bytes(
+        &self,
+        encoder: &Encoder,
+        json: Option<&RawValue>,
+        text: Option<String>,
+    ) -> Result<Option<Vec<u8>>> {
         let Some(json) = json else { return Ok(text.map(String::into_bytes)) };
         ensure!(text.is_none(), "it is given twice, once as text");
+        let codec = match encoder {
+            Encoder::Plain(codec) => codec,
+            Encoder::Avro(avro) => return avro.encode(&self.decode(json)?).map(Some),
+        };
         let format = codec.format();
         if format == Format::Json {
             return Ok(Some(super::output::compact(json.get()).into_bytes()));
         }
-        let value = match (format, self.decode(json)?) {
+        let typed = self.decode(json)?;
+        let value = match (format, typed.plain()) {
             (Format::Bytes, Value::String(text)) => {
                 STANDARD.decode(text.as_str()).context("the format bytes takes base64")?.as_slice().into()
             }
-            (Format::String, value @ Value::String(_))
-            | (Format::Long | Format::Int | Format::Double, value @ (Value::Int(_) | Value::Double(_)))
-            | (Format::Avro, value) => value,
+            (Format::String, Value::String(_)) => typed,
+            (Format::Long | Format::Int | Format::Double, number) if number.approximate().is_some() => typed,
             (Format::String | Format::Bytes, value) => bail!(
                 "the topic's format is {format}, but this is a JSON {}; put it in quotes, or set the format in `from`",
                 value.type_of()
@@ -168,13 +181,5 @@ fn describe(error: serde_json::Error) -> anyhow::Error {
         Category::Data => anyhow!(message),
         Category::Eof => anyhow!("invalid JSON: {message}; write each record whole, on one line"),
         Category::Syntax | Category::Io => anyhow!("invalid JSON: {message}"),
-    }
-}
-
-fn header_text(value: Json) -> Option<String> {
-    match value {
-        Json::Null => None,
-        Json::String(text) => Some(text),
-        other => Some(other.to_string()),
     }
 }

@@ -1,19 +1,22 @@
 //! `weir-sidecar test`: the real engine on lines of JSON, with no broker.
 
+mod headers;
 mod input;
 mod output;
 mod runner;
 mod schemas;
+mod secrets;
 
 use std::fs;
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
-pub use output::to_json;
+pub use output::{compact, to_json};
 use weir_crds::manifest::{decode_text, read_stream_app};
 use weir_engine::{Call, Environment, Program, TaskError};
 use weir_format::{FormatError, SchemaRegistry};
@@ -21,7 +24,7 @@ use weir_format::{FormatError, SchemaRegistry};
 use crate::function::{Addresses, CallError, Functions};
 use input::{Event, Inputs};
 use runner::{Outcome, Runner};
-use schemas::SchemaFile;
+use schemas::Schemas;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
@@ -35,9 +38,13 @@ pub struct Args {
     #[arg(value_name = "INPUT.jsonl")]
     input: Option<PathBuf>,
 
-    /// The Avro schema of a topic's keys or values, as in orders-value=order.avsc
+    /// The Avro schema of a topic's keys or values, as in orders-value=order.avsc, or of a record's subject
     #[arg(long = "schema", value_name = "SUBJECT=FILE")]
-    schemas: Vec<SchemaFile>,
+    schemas: Vec<NamedFile>,
+
+    /// The key of one of spec.secrets. Every byte of the file counts
+    #[arg(long = "secret", value_name = "NAME=FILE")]
+    secrets: Vec<NamedFile>,
 
     /// The wall clock, which only `wait` lines move [default: the present]
     #[arg(long, value_name = "RFC3339")]
@@ -57,6 +64,23 @@ pub struct Args {
     /// How long to wait for a function that is not listening yet, or asks for a retry
     #[arg(long, value_name = "DURATION", default_value = "10s")]
     function_wait: weir_crds::Duration,
+}
+
+#[derive(Clone, Debug)]
+struct NamedFile {
+    name: String,
+    path: PathBuf,
+}
+
+impl FromStr for NamedFile {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
+        parts
+            .map(|(name, path)| Self { name: name.into(), path: path.into() })
+            .ok_or("write a name, =, and a file")
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -120,18 +144,20 @@ impl Session {
         app.spec.pipelines.iter_mut().for_each(|pipeline| pipeline.topology = None);
         app.spec.suspended_topologies.clear();
 
-        let registry = schemas::registry(&args.schemas)?;
-        if schemas::replace_unknown_avro(&mut app.spec.pipelines, &*registry)? {
+        let schemas = Schemas::new(&args.schemas, &app.spec.pipelines)?;
+        if schemas.replace_unknown_avro(&mut app.spec.pipelines)? {
             eprintln!("note: Avro whose schema is not known is treated as JSON; give schemas with --schema");
         }
+        weir_plan::check_against(&app.spec, &application_id, &schemas.given)?;
         let plan = weir_plan::compile(&app.spec, &application_id, None)?;
         if let Some(name) =
             plan.function_calls().map(|call| &call.function).find(|name| !args.functions.has(name))
         {
             bail!("start the function {name}, and give its address: --function {name}=127.0.0.1:50051");
         }
-        let program =
-            Program::new(&plan, Environment { registry: Some(registry.clone()), ..Environment::default() })?;
+        let (registry, secrets) = (schemas.registry.clone(), secrets::read(&args.secrets, &app.spec, &plan)?);
+        let environment = Environment { registry: Some(registry.clone()), secrets, ..Environment::default() };
+        let program = Program::new(&plan, environment)?;
         let (functions, wait) = (Functions::new(args.functions.clone()), args.function_wait.to_std());
         let is_backlog = args.partitions.is_some() || args.seed.is_some();
         let runner = Runner::new(
@@ -140,7 +166,7 @@ impl Session {
             args.now.unwrap_or_else(Timestamp::now).as_millisecond(),
             move |call| call_patiently(&functions, call, wait),
         )?;
-        Ok(Self { runner, inputs: Inputs::new(&app.spec.pipelines, &registry)?, registry })
+        Ok(Self { runner, inputs: Inputs::new(&app.spec.pipelines, &schemas)?, registry })
     }
 
     fn feed(&mut self, mut reader: impl BufRead) -> Result<()> {

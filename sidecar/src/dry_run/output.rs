@@ -5,12 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value as Json};
 use weir_crds::pipeline::Format;
 use weir_engine::Produced;
 use weir_expr::{Style, Usage, Value, write_json};
 use weir_format::{Codec, Part, SchemaRegistry};
 use weir_plan::WindowSuffix;
+
+use super::headers::Headers;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,8 +28,8 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     value_text: Option<String>,
     timestamp: i64,
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    headers: Map<String, Json>,
+    #[serde(skip_serializing_if = "Headers::is_empty")]
+    headers: Headers,
 }
 
 /// What a windowed key holds. Only a session's has the end.
@@ -54,8 +55,9 @@ pub fn line(record: &Produced, registry: &Arc<dyn SchemaRegistry>) -> Result<Str
     };
     let (key, key_text) = show(record.shape.key, Part::Key, key)?;
     let (value, value_text) = show(record.shape.value, Part::Value, record.value.as_deref())?;
-    let headers =
-        record.headers.iter().map(|(name, value)| (text(name), value.as_deref().map(text).into())).collect();
+    let headers = Headers(
+        record.headers.iter().map(|(name, value)| (text(name), value.as_deref().map(text))).collect(),
+    );
     let (topic, timestamp) = (&record.topic.name, record.timestamp);
     Ok(serde_json::to_string(&Line { topic, key, key_text, window, value, value_text, timestamp, headers })?)
 }
@@ -80,12 +82,13 @@ pub fn to_json(codec: &Codec, bytes: Option<&[u8]>) -> Result<Box<RawValue>> {
         // Shown as written, so that every digit stays.
         Some(json) if codec.format() == Format::Json => {
             codec.decode_into(bytes, &Usage::Unused, &mut Value::Null)?;
-            compact(str::from_utf8(json)?)
+            compact(str::from_utf8(json)?.trim_start_matches('\u{feff}'))
         }
         _ => {
-            let value = match codec.decode(bytes)? {
+            let value = codec.decode(bytes)?;
+            let value = match value.plain() {
                 Value::Double(number) if !number.is_finite() => number.to_string().into(),
-                value => value,
+                _ => value,
             };
             let mut json = Vec::new();
             write_json(&value, Style::Compact, &mut json)?;

@@ -98,7 +98,10 @@ impl Answers {
                 let is_overdue = failures > 1 || took >= timers.schema_report_delay;
                 (State::Waiting(Pending { cause, is_overdue }), timers.backoff(failures))
             }
-            (Err(Miss::UnknownId(cause)), Question::ById { subject, .. }) => {
+            (
+                Err(Miss::UnknownId(cause)),
+                Question::ById { subject, .. } | Question::ByGuid { subject, .. },
+            ) => {
                 let has_waited = began >= *missed_at.get_or_insert(began) + timers.schema_lag;
                 is_proved_unknown = is_proved_unknown || self.prove_unknown(subject, has_waited, now);
                 match is_proved_unknown {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
+use uuid::Uuid;
 use weir_format::{FormatError, RegisteredSchema, SchemaRegistry};
 
 use super::{Client, Miss, Question, answers::Answers};
@@ -38,6 +39,11 @@ impl Background {
 impl SchemaRegistry for Background {
     fn by_id(&self, id: u32, subject: &str) -> Result<RegisteredSchema, FormatError> {
         self.ask(Question::ById { id, subject: subject.to_owned() })
+    }
+
+    fn id_of_guid(&self, guid: u128, subject: &str) -> Result<u32, FormatError> {
+        let question = Question::ByGuid { guid: Uuid::from_u128(guid), subject: subject.to_owned() };
+        self.ask(question).map(|schema| schema.id)
     }
 
     fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError> {

@@ -10,7 +10,9 @@ use std::{collections::BTreeSet, error::Error, time::Duration};
 use anyhow::Context;
 use reqwest::{Certificate, StatusCode, Url, blocking, header::CONTENT_TYPE};
 use schema_registry_converter::schema_registry_common::{RawError, RawRegisteredSchema};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
+use uuid::Uuid;
 use weir_format::{FormatError, RegisteredSchema, SchemaRegistry};
 use weir_kafka::settings::{SchemaRegistrySettings, is_https, public_url};
 
@@ -75,6 +77,7 @@ impl Client {
         let url = public_url(&self.settings.url);
         let reply = match question {
             Question::ById { id, subject } => self.read_by_id(*id, subject),
+            Question::ByGuid { guid, subject } => self.read_by_guid(*guid, subject),
             Question::Latest { subject } => {
                 self.send(&["subjects", subject, "versions", "latest"], &[], None)
             }
@@ -83,6 +86,9 @@ impl Client {
         let raw = reply.map_err(|error| match (question, error.code()) {
             (Question::ById { id, .. }, Some(SCHEMA_NOT_FOUND)) => {
                 Miss::UnknownId(format!("the Schema Registry at {url} has no schema {id}"))
+            }
+            (Question::ByGuid { guid, .. }, Some(SCHEMA_NOT_FOUND)) => {
+                Miss::UnknownId(format!("the Schema Registry at {url} has no schema {guid}"))
             }
             (Question::Latest { subject }, Some(SUBJECT_NOT_FOUND)) => Miss::Failed(format!(
                 "there is no schema to write {subject} with; register one, or set keySchema or valueSchema"
@@ -95,6 +101,9 @@ impl Client {
             (Question::ById { id, .. }, None) => *id,
             (Question::ById { id, .. }, Some(kind)) => {
                 return Err(Miss::NotAvro(format!("schema {id} is {kind:.20}, not Avro")));
+            }
+            (Question::ByGuid { guid, .. }, Some(kind)) => {
+                return Err(Miss::NotAvro(format!("schema {guid} is {kind:.20}, not Avro")));
             }
             (Question::Latest { subject }, Some(_)) => {
                 return Err(Miss::Failed(format!("the latest schema of {subject} is not Avro")));
@@ -118,6 +127,33 @@ impl Client {
         }
     }
 
+    /// A GUID has an id in each context that holds it. Only one will do that `read_by_id` takes to the same schema.
+    fn read_by_guid(&self, guid: Uuid, subject: &str) -> Result<RawRegisteredSchema, CallError> {
+        #[derive(Deserialize)]
+        struct InContext {
+            id: u32,
+        }
+        let guid = guid.to_string();
+        let wanted: RawRegisteredSchema = self.send(&["schemas", "guids", &guid], &[], None)?;
+        let ids: Vec<InContext> = self.send(&["schemas", "guids", &guid, "ids"], &[], None)?;
+        for InContext { id } in ids {
+            match self.read_by_id(id, subject) {
+                Ok(mut found)
+                    if (&found.schema, &found.references) == (&wanted.schema, &wanted.references) =>
+                {
+                    found.id = Some(id);
+                    return Ok(found);
+                }
+                Err(error) if error.code() != Some(SCHEMA_NOT_FOUND) => return Err(error),
+                _ => {}
+            }
+        }
+        Err(CallError::Other(
+            "the GUID in a record's header has no id in this context; put the schema's context in schemaRegistry.url"
+                .to_owned(),
+        ))
+    }
+
     /// To find a schema that is there takes no right to write.
     fn look_up_or_register(&self, subject: &str, schema: &str) -> Result<RawRegisteredSchema, CallError> {
         match self.send(&["subjects", subject], &[], Some(schema)) {
@@ -139,7 +175,7 @@ impl Client {
                 return Err(Miss::Failed(format!("schema {id} refers to more than {MAX_REFERENCES} others")));
             }
             let path = ["subjects", &reference.subject, "versions", &reference.version.to_string()];
-            let referenced = self
+            let referenced: RawRegisteredSchema = self
                 .send(&path, &[DELETED_TOO], None)
                 .map_err(|error| self.failed(&format!("read the subject {}", reference.subject), &error))?;
             pending.extend(referenced.references.unwrap_or_default());
@@ -149,12 +185,12 @@ impl Client {
     }
 
     /// A GET, or a POST of `schema`.
-    fn send(
+    fn send<T: DeserializeOwned>(
         &self,
         path: &[&str],
         query: &[(&str, &str)],
         schema: Option<&str>,
-    ) -> Result<RawRegisteredSchema, CallError> {
+    ) -> Result<T, CallError> {
         let invalid = || CallError::Other("that is no HTTP URL".to_owned());
         let mut url = Url::parse(self.settings.url.trim_end_matches('/')).map_err(|_| invalid())?;
         url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(path);
@@ -207,6 +243,10 @@ impl Client {
 impl SchemaRegistry for Client {
     fn by_id(&self, id: u32, subject: &str) -> Result<RegisteredSchema, FormatError> {
         Ok(self.call(&Question::ById { id, subject: subject.to_owned() })?)
+    }
+
+    fn id_of_guid(&self, guid: u128, subject: &str) -> Result<u32, FormatError> {
+        Ok(self.call(&Question::ByGuid { guid: Uuid::from_u128(guid), subject: subject.to_owned() })?.id)
     }
 
     fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError> {
@@ -275,6 +315,30 @@ mod tests {
     fn a_schema_is_found(#[case] known: &'static str) {
         let client = client(move |request| if request == known { LONG } else { NOT_FOUND });
         assert_eq!(client.by_id(7, "in-value").unwrap().text, r#""long""#);
+    }
+
+    #[test]
+    fn a_schema_is_found_though_its_topic_has_no_subject() {
+        let client = client(|request| match request.contains("subject=") {
+            true => (404, r#"{"error_code": 40401, "message": "Subject not found"}"#),
+            false => LONG,
+        });
+        assert_eq!(client.by_id(7, "in-value").unwrap().text, r#""long""#);
+    }
+
+    #[test]
+    fn a_guid_gives_the_id_that_leads_to_its_own_schema() {
+        let client = client(|request| match request.split('?').next().unwrap() {
+            "GET /schemas/guids/00000000-0000-0000-0000-0000000000ab" | "GET /schemas/ids/7" => LONG,
+            "GET /schemas/guids/00000000-0000-0000-0000-0000000000ab/ids" => (
+                200,
+                r#"[{"context": ".a", "id": 2}, {"context": ".b", "id": 3}, {"context": ".c", "id": 7}]"#,
+            ),
+            "GET /schemas/ids/3" => (200, r#"{"schema": "\"int\""}"#),
+            _ => NOT_FOUND,
+        });
+        assert_eq!(client.id_of_guid(0xab, "in-value"), Ok(7));
+        assert!(matches!(client.id_of_guid(0xac, "in-value"), Err(FormatError::Invalid(_))));
     }
 
     #[test]

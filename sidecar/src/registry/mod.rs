@@ -8,12 +8,14 @@ use std::fmt;
 
 pub use background::Background;
 pub use client::Client;
+use uuid::Uuid;
 use weir_engine::Cause;
 use weir_format::{FormatError, RegisteredSchema};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Question {
     ById { id: u32, subject: String },
+    ByGuid { guid: Uuid, subject: String },
     Latest { subject: String },
     Register { subject: String, schema: String },
 }
@@ -21,7 +23,9 @@ enum Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ById { subject, .. } => write!(f, "read the schema of a record of {subject}"),
+            Self::ById { subject, .. } | Self::ByGuid { subject, .. } => {
+                write!(f, "read the schema of a record of {subject}")
+            }
             Self::Latest { subject } => write!(f, "read the subject {subject}"),
             Self::Register { subject, .. } => write!(f, "register a schema for {subject}"),
         }

@@ -115,3 +115,80 @@ fn avro_matches_java_through_a_schema_change_a_lost_volume_and_a_registry_outage
     sidecar.stores()?.await_value("/spend/keys/Köln", &json!({"orders": 2, "total": 11.5}))?;
     Ok(())
 }
+
+/// The orders' topic has no subject of its own, and the shops' keys have two versions.
+const EVOLVING: &str = r#"
+    pipelines:
+      - name: shops
+        from: {topic: APP-shops, keyFormat: avro}
+        steps: [table: {store: shops, global: true}]
+      - name: orders
+        from: {topic: APP-orders, valueSchema: 'READER'}
+        steps:
+          - join:
+              table: shops
+              lookup: '{"id": value.shop}'
+              value: 'avro.branch(left.total < 0.0 ? "Refund" : "Sale", {"shop": right, "total": left.total, "note": left.note})'
+        to: {topic: APP-events, valueSchema: 'EVENTS', valueSubjectStrategy: TopicRecordName}"#;
+
+#[test]
+fn a_readers_schema_header_ids_record_subjects_and_keys_of_two_versions_work_together() -> Result<()> {
+    let field = |name: &str, kind: &str| json!({"name": name, "type": kind});
+    let optional = |name: &str| json!({"name": name, "type": "string", "default": "none"});
+    let old_key = record_schema("Shop", json!([field("id", "long")]));
+    let new_key = record_schema("Shop", json!([optional("region"), field("id", "long")]));
+    let old_order = record_schema("Order", json!([field("sum", "int"), field("shop", "int")]));
+    let total = json!({"name": "total", "type": "double", "aliases": ["sum"]});
+    let new_order = record_schema("Order", json!([field("shop", "long"), total, optional("note")]));
+    let [sale, refund] = ["Sale", "Refund"].map(|name| {
+        record_schema(
+            name,
+            json!([field("shop", "string"), field("total", "double"), field("note", "string")]),
+        )
+    });
+    let events = [
+        json!({"shop": "north", "total": 5.0, "note": "none"}),
+        json!({"shop": "south", "total": -1.5, "note": "torn"}),
+    ];
+    let event_bytes = avro_bytes(&sale, &events)?;
+    let new_bytes = avro_bytes(&new_order, &[json!({"shop": 2, "total": -1.5, "note": "torn"})])?;
+
+    let spec = EVOLVING
+        .replace("READER", &new_order.to_string())
+        .replace("EVENTS", &json!([sale, refund]).to_string());
+    let app = App::new(&spec, 1, &["orders", "events"])?;
+    app.kafka.create_topic(&app.topic("shops"), 2, &[("cleanup.policy", "compact")])?;
+    let registry = SchemaRegistry::start()?;
+    let old_key_id = registry.register(&app.topic("shops-key"), &old_key, &[])?;
+    let new_key_id = registry.register(&app.topic("shops-key"), &new_key, &[])?;
+    let old_id = registry.register("Order", &old_order, &[])?;
+    let new_id = registry.register("Order", &new_order, &[])?;
+
+    let header = |name: &str, id: u32| (name.to_owned(), Some(framed(id, &[])));
+    let south = Record {
+        headers: vec![header("__key_schema_id", new_key_id)],
+        ..Record::new(*b"\x08none\x04", "south")
+    };
+    app.send("shops", [Record::new(framed(old_key_id, &[2]), "north"), south])?;
+    let trace = ("trace".to_owned(), Some(b"t".to_vec()));
+    let old = Record {
+        headers: vec![header("__value_schema_id", old_id), trace.clone()],
+        ..Record::new("1", [10, 2])
+    };
+    app.send("orders", [old, Record::new("2", framed(new_id, &new_bytes[0]))])?;
+
+    let connections = app.dir.path().join("connections.json");
+    let own = json!({"bootstrapServers": [app.kafka.bootstrap()], "schemaRegistry": {"url": registry.url}});
+    fs::write(&connections, json!({"own": own}).to_string())?;
+    let _sidecar =
+        ready(&Launch::manifest(&app.manifest(), &app.volume()).flag("--connections", &connections))?;
+
+    let written = app.await_records("events", 2)?;
+    let (sale_id, refund_id) =
+        (registry.latest_id(&app.topic("events-Sale"))?, registry.latest_id(&app.topic("events-Refund"))?);
+    assert_ne!(sale_id, refund_id);
+    assert_eq!(written[0].headers, [trace]);
+    assert_eq!(values(written), [framed(sale_id, &event_bytes[0]), framed(refund_id, &event_bytes[1])]);
+    assert!(registry.latest_id(&app.topic("events-value")).is_err());
+    Ok(())
+}

@@ -35,6 +35,7 @@ fn serve(mut socket: TcpStream, has_it: impl Fn(&str) -> bool) -> Result<()> {
     let lines = BufReader::new(&socket).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let (status, body) = match head.first().is_some_and(|request| has_it(request)) {
+        true if head[0].contains("/ids ") => (200, json!([{"context": ".", "id": 1}]).to_string()),
         true => (200, json!({"id": 1, "schema": "\"long\""}).to_string()),
         false => (404, json!({"error_code": 40403, "message": "Schema not found"}).to_string()),
     };
@@ -109,6 +110,25 @@ fn a_replica_that_is_three_seconds_behind_makes_nothing_be_skipped() -> Result<(
     let numbers: Vec<_> = app.read("out")?.iter().map(|record| record.value_text().into_owned()).collect();
     assert_eq!(numbers, Vec::from_iter((0..100).map(|number| (number % 50).to_string())));
     assert_eq!(sidecar.report()?.problems().count(), 0);
+    Ok(())
+}
+
+#[test]
+fn a_guid_in_a_header_is_waited_for_as_an_id_is() -> Result<()> {
+    let app = App::new(SKIPPING, 1, &["in", "out"])?;
+    let was_asked = Arc::new(AtomicBool::new(false));
+    let launch =
+        launch(&app, move |request| match request.contains("/guids/07070707-0707-0707-0707-070707070707") {
+            true => was_asked.swap(true, Ordering::SeqCst),
+            false => request.contains("/ids/1?"),
+        })?;
+    let with_guid = |byte: u8| Record {
+        headers: vec![("__value_schema_id".into(), Some([&[1][..], &[byte; 16]].concat()))],
+        ..Record::new("k", [2 * byte])
+    };
+    app.send("in", [with_guid(7), with_guid(8), avro(1, 9)])?;
+    let _sidecar = launch.env("WEIR_SCHEMA_LAG", "2s").start()?;
+    assert_eq!(app.soon_values("out", 2)?, ["7", "9"]);
     Ok(())
 }
 

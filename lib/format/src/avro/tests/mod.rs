@@ -1,3 +1,9 @@
+mod exact;
+mod keys;
+mod random;
+mod resolution;
+mod subjects;
+
 use rstest::rstest;
 use weir_crds::pipeline::Format;
 
@@ -5,7 +11,7 @@ use super::*;
 use crate::Codec;
 use crate::tests::{encoded, fields, json, partly};
 
-const ORDER: &str = include_str!("order.avsc");
+const ORDER: &str = include_str!("../order.avsc");
 
 // What Java's Avro 1.11.1 wrote, through e2e/twin/Avro.java.
 const SMALL_BYTES: &str = "ffffffffffffffffff010100000000009a9999999999b93f04ff7f0000ff00000000";
@@ -32,13 +38,43 @@ fn framed(hex: &str) -> Vec<u8> {
     [0, 0, 0, 0, 1].into_iter().chain(datum).collect()
 }
 
+fn shown(value: &Value) -> String {
+    let mut text = Vec::new();
+    write_json(value, Style::Kept, &mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+fn eval(expression: &str, value: &Value) -> Value {
+    weir_expr::Expr::compile(expression, &["value"]).unwrap().eval(&[value]).unwrap()
+}
+
+/// Each field is a name, a type, and what else it has.
+fn record(name: &str, fields: &[(&str, &str)]) -> String {
+    let fields: Vec<_> =
+        fields.iter().map(|(name, rest)| format!(r#"{{"name": "{name}", "type": {rest}}}"#)).collect();
+    format!(r#"{{"type": "record", "name": "{name}", "fields": [{}]}}"#, fields.join(", "))
+}
+
+fn decimal(precision: usize, scale: usize) -> String {
+    format!(r#"{{"type": "bytes", "logicalType": "decimal", "precision": {precision}, "scale": {scale}}}"#)
+}
+
+fn logical(base: &str, name: &str) -> String {
+    format!(r#"{{"type": "{base}", "logicalType": "{name}"}}"#)
+}
+
+fn cause<T: fmt::Debug>(result: Result<T, FormatError>) -> String {
+    match result {
+        Err(FormatError::Invalid(cause)) => cause.revealed().to_owned(),
+        other => panic!("{other:?} is not invalid"),
+    }
+}
+
 #[test]
 fn javas_bytes_are_read_and_written_back_unchanged() {
     let codec = codec(ORDER);
     let value = codec.decode(Some(&framed(FULL_BYTES))).unwrap();
-    let mut text = Vec::new();
-    weir_expr::write_json(&value, weir_expr::Style::Kept, &mut text).unwrap();
-    assert_eq!(String::from_utf8(text).unwrap(), FULL);
+    assert_eq!(shown(&value), FULL);
     assert_eq!(encoded(&codec, &value).unwrap(), framed(FULL_BYTES));
 }
 
@@ -65,7 +101,7 @@ fn only_the_wanted_fields_are_built_but_all_are_checked() {
 )]
 #[case(r#"{"type": "string", "logicalType": "uuid"}"#, "0261", r#""a""#)]
 fn other_encodings_are_read(#[case] schema: &str, #[case] hex: &str, #[case] value: &str) {
-    assert_eq!(codec(schema).decode(Some(&framed(hex))), Ok(json(value)));
+    assert_eq!(shown(&codec(schema).decode(Some(&framed(hex))).unwrap()), value.replace(' ', ""));
 }
 
 #[rstest]
@@ -89,8 +125,7 @@ fn whatever_damaged_bytes_decode_to_can_be_written() {
         let at = random.usize(5..bytes.len());
         bytes[at] = random.u8(..);
         if let Ok(value) = codec.decode(Some(&bytes)) {
-            let again = codec.decode(Some(&encoded(&codec, &value).unwrap())).unwrap();
-            assert_eq!(format!("{again:?}"), format!("{value:?}"));
+            assert_eq!(encoded(&codec, &value).unwrap(), bytes);
         }
     }
 }
@@ -136,10 +171,11 @@ fn a_declared_schema_is_registered_at_the_first_write() {
 #[test]
 fn types_from_referenced_schemas_are_resolved() {
     let text = r#"{"type": "record", "name": "Box", "namespace": "shop", "fields": [{"name": "order", "type": "Order"}]}"#;
-    let schema =
-        Schema::parse(&RegisteredSchema { id: 1, text: text.into(), references: vec![ORDER.into()] })
-            .unwrap();
+    let schema = Schema::parse(text, &[ORDER.into()]).unwrap();
     let mut out = framed("");
-    assert!(write::write(&schema, &json(&format!(r#"{{"order": {SMALL}}}"#)), &mut out).is_ok());
+    assert!(
+        write::write(&schema, &json(&format!(r#"{{"order": {SMALL}}}"#)), Origin::Expression, &mut out)
+            .is_ok()
+    );
     assert_eq!(out, framed(SMALL_BYTES));
 }
