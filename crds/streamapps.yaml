@@ -442,6 +442,21 @@ spec:
                           - null
                           nullable: true
                           type: string
+                        keySchema:
+                          description: The Avro schema to read keys as, whatever they were written with, as JSON text.
+                          nullable: true
+                          type: string
+                        keys:
+                          description: |-
+                            For producers that do not agree on a key's partition or spelling. Repartition brings equal keys
+                            together through an internal topic. Trust takes keys by their bytes, where they are, and checks
+                            nothing. Without it, a task halts when it finds that equal keys would not meet.
+                          enum:
+                          - Repartition
+                          - Trust
+                          - null
+                          nullable: true
+                          type: string
                         maxAhead:
                           description: |-
                             A record whose time is further ahead of the wall clock than this goes to onError. Defaults to no
@@ -516,6 +531,12 @@ spec:
                           - json
                           - avro
                           - null
+                          nullable: true
+                          type: string
+                        valueSchema:
+                          description: |-
+                            The Avro schema to read values as, whatever they were written with, as JSON text. Expressions are
+                            checked against it when the plan is made. Without it, each value has the fields of its own schema.
                           nullable: true
                           type: string
                       type: object
@@ -1659,6 +1680,15 @@ spec:
                             topic's subject.
                           nullable: true
                           type: string
+                        keySubjectStrategy:
+                          description: The subject of the keys' schema, as for valueSubjectStrategy.
+                          enum:
+                          - TopicName
+                          - RecordName
+                          - TopicRecordName
+                          - null
+                          nullable: true
+                          type: string
                         topic:
                           description: The topic to write.
                           maxLength: 249
@@ -1682,6 +1712,17 @@ spec:
                           description: >-
                             The Avro schema to write values with, as JSON text. Defaults to the latest of
                             the topic's subject.
+                          nullable: true
+                          type: string
+                        valueSubjectStrategy:
+                          description: |-
+                            The subject of the values' schema: TOPIC-value with TopicName, the default; the record's full name with
+                            RecordName; and TOPIC-NAME with TopicRecordName. The last two take the name from valueSchema.
+                          enum:
+                          - TopicName
+                          - RecordName
+                          - TopicRecordName
+                          - null
                           nullable: true
                           type: string
                       required:
@@ -1996,6 +2037,35 @@ spec:
                   rule: has(self.stores) == (self.state == 'Recompute')
                 - message: a store is computed from a position or a time; remove to.offsets
                   rule: self.state != 'Recompute' || !has(self.to) || !has(self.to.offsets)
+              secrets:
+                description: |-
+                  Keys for the hmac functions of expressions, from Secrets in the app's namespace. Changing the list restarts
+                  the pods.
+                items:
+                  properties:
+                    key:
+                      description: Key within the Secret.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    name:
+                      description: What expressions call it, as in hmac.sha256("NAME", value.email).
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9][-a-z0-9]*$
+                      type: string
+                    secret:
+                      description: Name of the Secret.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - key
+                  - name
+                  - secret
+                  type: object
+                maxItems: 16
+                type: array
               sidecar:
                 default: {}
                 description: The engine's container.

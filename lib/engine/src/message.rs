@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use weir_crds::pipeline::Format;
+use weir_crds::pipeline::{Format, SubjectStrategy};
 use weir_expr::{Usage, Value, without_marks};
 use weir_plan::WindowSuffix;
 
@@ -113,8 +113,8 @@ impl Held<'_> {
 #[derive(Clone, Debug)]
 pub(crate) struct Coder {
     pub codec: Codec,
-    /// The Avro schema that it must write with.
-    pub schema: Option<String>,
+    /// The Avro schema that it must write with, and how that is registered.
+    pub schema: Option<(String, Option<SubjectStrategy>)>,
 }
 
 impl Coder {

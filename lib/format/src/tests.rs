@@ -32,7 +32,8 @@ pub(super) fn partly(codec: &Codec, bytes: &[u8], usage: &Usage) -> Result<Value
 #[case(Format::Int, Value::Int(258), b"\0\0\x01\x02")]
 #[case(Format::Double, 1.5.into(), b"\x3f\xf8\0\0\0\0\0\0")]
 #[case(Format::Bytes, b"\xff\0"[..].into(), b"\xff\0")]
-#[case(Format::Json, json(r#"{ "z": 1.0, "a": [null, "\n"] }"#), br#"{"z":1.0,"a":[null,"\n"]}"#)]
+#[case(Format::Json, json(r#"{ "z": 1.0, "a": [null, "\n"] }"#), br#"{ "z": 1.0, "a": [null, "\n"] }"#)]
+#[case(Format::Json, vec![1.0.into(), Value::Null, "\n".into()].into(), br#"[1.0,null,"\n"]"#)]
 fn a_value_has_the_bytes_of_kafkas_serializer(
     #[case] format: Format,
     #[case] value: Value,
@@ -47,7 +48,7 @@ fn a_value_has_the_bytes_of_kafkas_serializer(
 
 #[rstest]
 #[case(Format::String, "12", b"12")]
-#[case(Format::String, r#"{"a": true}"#, br#"{"a":true}"#)]
+#[case(Format::String, r#"{"a": true}"#, br#"{"a": true}"#)]
 #[case(Format::Int, "3.0", b"\0\0\0\x03")]
 #[case(Format::Double, "2", b"\x40\0\0\0\0\0\0\0")]
 #[case(Format::Bytes, r#""hi""#, b"hi")]
@@ -58,6 +59,8 @@ fn a_value_of_another_type_is_converted(#[case] format: Format, #[case] value: &
 #[rstest]
 #[case(Format::Long, 1.5.into(), "this double in the format long")]
 #[case(Format::Int, Value::Int(1 << 31), "32-bit")]
+#[case(Format::Double, Value::Int((1 << 53) + 1), "would round this int")]
+#[case(Format::Double, weir_expr::Decimal::from(1_i64).into(), "would round a decimal")]
 #[case(Format::Double, "1".into(), "this string in the format double")]
 #[case(Format::String, b"\xff"[..].into(), "not UTF-8")]
 #[case(Format::Json, vec![Value::Int(1), f64::NAN.into()].into(), "NaN")]
@@ -81,7 +84,6 @@ fn a_value_that_does_not_fit_writes_nothing(
 #[case(Format::Json, b"{\"a\": 1", "ends too early")]
 #[case(Format::Json, b"{\"b\": tru}", "expected a value at byte 6")]
 #[case(Format::Json, b"{\"a\": 1} x", "expected the end")]
-#[case(Format::Json, b"{\"a\": 18446744073709551615}", "does not fit in 64 bits")]
 #[case(Format::Json, b"\0\0\0\0\x01\x02", "as Avro does")]
 #[case(Format::Json, &[b'['; 1 << 20], "128 levels")]
 fn bad_bytes_are_refused_with_the_cause(#[case] format: Format, #[case] bytes: &[u8], #[case] cause: &str) {
@@ -93,6 +95,7 @@ fn bad_bytes_are_refused_with_the_cause(#[case] format: Format, #[case] bytes: &
 
 #[rstest]
 #[case("9223372036854775807", Value::Int(i64::MAX))]
+#[case("18446744073709551615", weir_expr::Decimal::from(u64::MAX).into())]
 #[case("100000000000000000000", 1e20.into())]
 #[case("\u{feff}1", Value::Int(1))]
 #[case(r#""\ud83d\ude00\u00e9\/\ud83d!""#, "😀é/\u{fffd}!".into())]
@@ -121,6 +124,8 @@ fn the_json_reader_agrees_with_serde_json_on_damaged_documents() {
     const DOCUMENT: &str = r#"{"a": [1, -20.5e-3, true, {"b": null}, []], "long name é": "tab\t, \"quote\" and \u00e9", "b": {"c": false, "d": {}}, "e": 0}"#;
     const DAMAGE: &[u8] = b"{}[]\",:\\ \n\t\x0c\0\x1f\x7f\xc3\xa9019-+.eEutnfab/";
     let (codec, mut random, mut valid) = (codec(Format::Json), fastrand::Rng::with_seed(7), 0);
+    // A key is written from its value alone.
+    let keys = Codec::new(Format::Json, "topic", Part::Key, None).unwrap();
     for _ in 0..20_000 {
         let mut bytes = DOCUMENT.as_bytes().to_vec();
         for _ in 0..random.usize(1..3) {
@@ -142,7 +147,7 @@ fn the_json_reader_agrees_with_serde_json_on_damaged_documents() {
         if let (Ok(reference), Ok(Value::Map(whole)), Ok(Value::Map(some))) = (reference, whole, some) {
             assert_eq!(some.get("b"), whole.get("b"), "{shown}");
             assert_eq!(
-                encoded(&codec, &Value::Map(whole)).unwrap(),
+                encoded(&keys, &Value::Map(whole)).unwrap(),
                 reference.to_string().as_bytes(),
                 "{shown}"
             );

@@ -408,7 +408,7 @@ impl Builder<'_> {
         let codec = encoding.codec(part, self.environment.registry.as_ref());
         Ok(Coder {
             codec: codec.map_err(|error| ProgramError(error.to_string()))?,
-            schema: encoding.schema.clone(),
+            schema: encoding.schema.clone().map(|text| (text, encoding.strategy)),
         })
     }
 

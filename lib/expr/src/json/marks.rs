@@ -60,7 +60,9 @@ impl Mark {
         let typed = match (kind, read.as_str()) {
             (Kind::Branch, _) => return read.noted(Note::Branch(number)),
             (Kind::Decimal, Some(text)) => {
-                text.parse().ok().map(|own| Value::Decimal(own).noted(Note::Quoted))
+                let is_number = serde_json::from_str::<serde_json::Number>(text).is_ok();
+                let huge = || is_number.then(|| Value::Huge(text.into()));
+                text.parse().ok().map(Value::Decimal).or_else(huge).map(|own| own.noted(Note::Quoted))
             }
             (Kind::Decimal, None) => read.as_decimal().map(Value::Decimal),
             (Kind::Uint, _) => {

@@ -211,6 +211,17 @@ fn a_store_keeps_the_type_and_shows_others_plain_json(#[case] source: &str, #[ca
 }
 
 #[test]
+fn a_decimal_that_json_shows_as_text_stays_one_however_long_it_is() {
+    let long = format!("{}.5", "9".repeat(50));
+    for (own, digits) in
+        [(result("decimal('1.10')", &Value::Null), "1.10"), (Value::Huge(long.as_str().into()), &long)]
+    {
+        let back = json(&text(&own.clone().noted(crate::Note::Quoted), Style::Marked).unwrap());
+        assert_eq!((text(&back, Style::Kept).unwrap(), back), (format!("{digits:?}"), own));
+    }
+}
+
+#[test]
 fn marks_have_fixed_bytes() {
     let stored =
         text(&result("[decimal('1.0'), avro.branch('a', true)]", &Value::Null), Style::Marked).unwrap();

@@ -54,7 +54,7 @@ pub fn write_text(value: &Value, style: Style, out: &mut Vec<u8>) -> Result<(), 
         Value::Double(number) if number.is_nan() => "NaN",
         Value::Double(f64::INFINITY) => "Infinity",
         Value::Double(f64::NEG_INFINITY) => "-Infinity",
-        unquoted @ Value::Decimal(_) => return write_json(unquoted, style, out),
+        unquoted @ (Value::Decimal(_) | Value::Huge(_)) => return write_json(unquoted, style, out),
         _ => return write_json(value, style, out),
     };
     out.extend_from_slice(text.as_bytes());
@@ -122,6 +122,9 @@ impl JsonWriter<'_> {
                 (Note::Json(span), Value::Double(_)) => self.spelled_number(span.text(), value),
                 (Note::Quoted, Value::Decimal(number)) if self.style != Style::Canonical => {
                     self.string(&number.to_string()).map(|()| self.mark(Kind::Decimal, 0))
+                }
+                (Note::Quoted, Value::Huge(digits)) if self.style != Style::Canonical => {
+                    self.string(digits).map(|()| self.mark(Kind::Decimal, 0))
                 }
                 (Note::Branch(id), inner) => self.value(inner, depth).map(|()| self.mark(Kind::Branch, *id)),
                 (_, inner) => self.value(inner, depth),
