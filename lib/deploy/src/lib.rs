@@ -17,6 +17,7 @@ mod offsets;
 mod ranges;
 mod returns;
 mod saved;
+pub mod secrets;
 mod session;
 pub mod specs;
 mod tables;
