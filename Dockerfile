@@ -39,6 +39,8 @@ COPY examples/fraud-detection/fraud.py examples/fraud-detection/
 RUN scripts/rootfs python /out/python
 
 FROM toolchain AS hub
+# The tests in structure/ run it.
+RUN rustup component add clippy
 ENV WEIR_TOOLS=/usr/local/bin
 COPY --from=docker /usr/local/bin/docker /usr/local/bin/
 COPY sdk/python/requirements-dev.txt sdk/python/
