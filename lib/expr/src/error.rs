@@ -1,7 +1,5 @@
 //! Errors name types and fields but never quote a record's data, since they reach logs and status.
 
-use crate::Value;
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CompileError(pub(crate) String);
@@ -28,11 +26,6 @@ impl EvalError {
     #[cold]
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self::of(ErrorKind::Value, message)
-    }
-
-    #[cold]
-    pub(crate) fn expected(wanted: &str, found: &Value) -> Self {
-        Self::of(ErrorKind::Type, format!("expected {wanted}, found {}", found.type_of()))
     }
 
     #[cold]

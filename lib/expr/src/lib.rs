@@ -2,6 +2,7 @@
 //!
 //! The `cel` crate parses. Its own evaluator has no cost limit, iterates maps in random order and
 //! accepts unknown names, so the syntax tree is lowered to nodes with every name resolved.
+#![cfg_attr(not(test), deny(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types))]
 
 mod arithmetic;
 mod budget;
@@ -16,10 +17,8 @@ mod eval;
 mod functions;
 mod json;
 mod lower;
-mod map;
 mod nanos;
 mod node;
-mod note;
 mod parse;
 mod secret;
 #[cfg(test)]
@@ -41,13 +40,11 @@ pub use json::{
     JsonError, JsonSpelling, MAX_TEXT_BYTES, MAX_VALUE_DEPTH, Style, read_json, without_marks, write_json,
     write_text,
 };
-pub use map::Map;
 pub use nanos::Nanos;
-pub use note::{Note, Noted};
 pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
 pub use secret::Secret;
 pub use usage::Usage;
-pub use value::{Str, Type, Value};
+pub use value::{Map, Note, Noted, Str, Type, Value};
 
 use eval::Evaluator;
 use node::Node;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{EvalError, Value};
+use crate::EvalError;
 
 const PER_MILLI: i128 = 1_000_000;
 const PER_SECOND: i128 = 1_000_000_000;
@@ -50,17 +50,5 @@ impl Nanos {
     /// How a duration is.
     pub fn whole_millis(self) -> i64 {
         (self.get() / PER_MILLI) as i64
-    }
-}
-
-impl Value {
-    /// Of a time or a duration: what its whole ms leave out.
-    pub(crate) fn spare_nanos(&self) -> i32 {
-        match (self.plain(), self.as_whole_number()) {
-            (Self::Timestamp(own) | Self::Duration(own), Some(millis)) => {
-                (own.get() - Nanos::of_millis(millis)) as i32
-            }
-            _ => 0,
-        }
     }
 }

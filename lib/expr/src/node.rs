@@ -87,6 +87,10 @@ pub(super) enum LoopKind {
 }
 
 impl Node {
+    pub fn as_constant(&self) -> Option<&Value> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
     pub fn result_type(&self, variables: &[Type]) -> Type {
         match self {
             Self::Constant(value) => value.type_of().as_written(),

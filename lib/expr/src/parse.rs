@@ -1,4 +1,9 @@
 //! Source text to CEL's syntax tree, within limits that keep the parser's recursion bounded.
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "the parser's thread is joined at once"
+)]
 
 use std::{panic, thread};
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use weir_expr::JsonSpelling;
 
-use crate::{Codec, FormatError, Kind, avro};
+use crate::codec::Kind;
+use crate::{Codec, FormatError, avro};
 
 /// The spelling of the keys that meet in one place. What is seen first decides it.
 #[derive(Debug, Default)]
@@ -36,7 +37,7 @@ impl KeySpelling {
         let respelled = match (&codec.kind, avro::schema_id(key)) {
             (Kind::Json, _) => str::from_utf8(key).ok().and_then(|text| self.json.respell(text)),
             (Kind::Avro(codec), Some(id)) => self.reschema(codec, key, id)?,
-            _ => None,
+            (Kind::Avro(_), None) | (Kind::Primitive(_), _) => None,
         };
         Ok(respelled.filter(|respelled| respelled != key).map_or(key.into(), Cow::Owned))
     }

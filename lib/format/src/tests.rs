@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use rstest::rstest;
-use weir_expr::{MAX_VALUE_DEPTH, Str};
+use weir_crds::pipeline::Format;
+use weir_expr::{MAX_VALUE_DEPTH, Str, Usage, Value};
 
 use super::*;
 

@@ -23,11 +23,12 @@ pub(super) use collections::sort_by_key;
 pub(super) use patterns::{PatternFunction, computed_regex, find_pattern_function, literal_regex};
 
 use super::budget::Budget;
-use super::node::Node;
 use super::{EvalError, Map, Type, Value};
 
 type Outcome = Result<Value, EvalError>;
 type Run = fn(&mut Call<'_>) -> Outcome;
+/// For each argument of a call, its value if the compiler knows it.
+type Constants<'a> = [Option<&'a Value>];
 /// An argument's position, and a test of its text.
 type Literal = (usize, fn(&str) -> Result<(), EvalError>);
 
@@ -48,9 +49,9 @@ impl Function {
     }
 
     /// Refuses a zone, a pattern or the like that is written in the expression, and would fail for every record.
-    pub fn check_literals(&self, arguments: &[Node]) -> Result<(), EvalError> {
+    pub fn check_literals(&self, arguments: &Constants<'_>) -> Result<(), EvalError> {
         self.literals.iter().try_for_each(|(at, check)| match arguments.get(*at) {
-            Some(Node::Constant(Value::String(text))) => check(text).map_err(|error| error.within(self.name)),
+            Some(Some(Value::String(text))) => check(text).map_err(|error| error.within(self.name)),
             _ => Ok(()),
         })
     }
@@ -86,7 +87,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Function> {
         .chain(of_values())
 }
 
-pub(super) fn needs_values(function: &Function, arguments: &[Node]) -> bool {
+pub(super) fn needs_values(function: &Function, arguments: &Constants<'_>) -> bool {
     let is_it = |own: &Function| own.name == function.name;
     of_values().any(is_it)
         || (time::FUNCTIONS.iter().any(is_it) && time::needs_values(function.name, arguments))

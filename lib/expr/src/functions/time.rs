@@ -2,9 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::{Call, Function, Outcome, function};
+use super::{Call, Constants, Function, Outcome, function};
 use crate::calendar::{HOUR, Local, MINUTE, SECOND, Zone, format_rfc3339, parse_rfc3339};
-use crate::node::Node;
 use crate::{EvalError, Nanos, Type, Value};
 
 /// To find a zone and its offset.
@@ -41,12 +40,12 @@ const fn getter(name: &'static str, run: super::Run) -> Function {
 
 /// Whether a call may use what came with the plan feature `values`: a zone's name, a duration from a number,
 /// or a duration's parts.
-pub(super) fn needs_values(name: &str, arguments: &[Node]) -> bool {
+pub(super) fn needs_values(name: &str, arguments: &Constants<'_>) -> bool {
     let is_offset = |zone: &str| matches!(zone, "UTC" | "Z") || zone.starts_with(['+', '-']);
     match (name, arguments) {
-        ("timestamp", _) | ("duration", [Node::Constant(Value::String(_))]) => false,
-        ("duration", _) | ("rfc3339", [_, _]) | (_, [Node::Constant(Value::Duration(_))]) => true,
-        (_, [_, Node::Constant(Value::String(zone))]) => !is_offset(zone),
+        ("timestamp", _) | ("duration", [Some(Value::String(_))]) => false,
+        ("duration", _) | ("rfc3339", [_, _]) | (_, [Some(Value::Duration(_))]) => true,
+        (_, [_, Some(Value::String(zone))]) => !is_offset(zone),
         _ => arguments.len() > 1,
     }
 }

@@ -8,7 +8,6 @@ mod tests;
 mod write;
 
 pub use marks::without_marks;
-pub(crate) use read::build;
 pub use read::{JsonError, read_json};
 pub use spelling::JsonSpelling;
 pub use write::{MAX_TEXT_BYTES, MAX_VALUE_DEPTH, Style, write_json, write_text};

@@ -10,8 +10,7 @@ use smallvec::SmallVec;
 
 use super::marks::Mark;
 use super::write::plain_run;
-use crate::map::Member;
-use crate::note::Span;
+use crate::value::{Member, Source, Span};
 use crate::{MAX_VALUE_DEPTH, Map, Note, Str, Usage, Value};
 
 /// It quotes no data.
@@ -37,7 +36,7 @@ pub fn read_json(text: &str, usage: &Usage, into: &mut Value) -> Result<(), Json
 }
 
 /// The value that stands at `range` of a text which has been checked.
-pub(crate) fn build(within: &Span, range: Range<usize>) -> Value {
+fn build(within: &Span, range: Range<usize>) -> Value {
     let mut reader =
         Reader { at: range.start, shared: Some(within), ..Reader::new(&within.text()[..range.end]) };
     reader.value(0).unwrap_or_default()
@@ -195,7 +194,7 @@ impl<'a> Reader<'a> {
             map.insert_member(Str::new(reader.contents(name)), member);
             Ok(())
         })?;
-        map.read_from(self.span(start, depth));
+        map.read_from(Source { object: self.span(start, depth), build });
         Ok(())
     }
 

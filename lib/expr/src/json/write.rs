@@ -6,8 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::marks::{Kind, Mark, without_marks};
-use crate::map::Written;
-use crate::note::Span;
+use crate::value::{Span, Written};
 use crate::{EvalError, Map, Note, Value};
 
 /// How deeply lists and maps may nest in a record, read or written.

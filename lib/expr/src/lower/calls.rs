@@ -46,8 +46,9 @@ impl<'a> Scope<'a> {
             true => vec![self.secret(arguments[0])?, self.value(arguments[1])?],
             false => self.values(arguments)?,
         };
-        self.needs_values |= functions::needs_values(function, &arguments);
-        function.check_literals(&arguments).map_err(|error| CompileError(error.to_string()))?;
+        let constants: Vec<_> = arguments.iter().map(Node::as_constant).collect();
+        self.needs_values |= functions::needs_values(function, &constants);
+        function.check_literals(&constants).map_err(|error| CompileError(error.to_string()))?;
         // Only what cannot grow is folded, so compiling stays cheap. A bad literal is refused here.
         let is_constant =
             matches!(function.name, "duration" | "timestamp" | "negate" | "decimal" | "ip" | "cidr" | "url")

@@ -2,6 +2,7 @@
 
 use weir_expr::{Map, Value};
 
+use super::defaults::default_of;
 use super::schema::{Field, Schema, Shape, Union};
 
 /// `value` was read as `node`. Different keys of one schema stay different, but for the branch of a scalar.
@@ -27,7 +28,7 @@ pub(super) fn essence(schema: &Schema, node: usize, value: &Value) -> Value {
 /// A null stays where the default is something else, or it would be the same key as that.
 fn unless_implied(schema: &Schema, field: &Field, value: &Value) -> Option<Value> {
     let (own, implied) =
-        (essence(schema, field.node, value), schema.default_of(field).unwrap_or(&Value::Null));
+        (essence(schema, field.node, value), default_of(schema, field).unwrap_or(&Value::Null));
     (value != implied || own != essence(schema, field.node, implied)).then_some(own)
 }
 

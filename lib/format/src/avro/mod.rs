@@ -5,9 +5,9 @@
 
 mod decimal;
 mod declared;
+mod defaults;
 mod header;
 mod key;
-mod memory;
 mod misfit;
 mod read;
 mod resolve;
@@ -27,11 +27,9 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use weir_crds::pipeline::SubjectStrategy;
 use weir_expr::{Style, Usage, Value, write_json};
 
-use super::{FormatError, Header, Part};
-use crate::Cause;
+use crate::{Cause, FormatError, Header, Part, RegisteredSchema, SchemaRegistry};
 use declared::Declared;
 use header::SchemaRef;
-pub use memory::MemoryRegistry;
 use misfit::Misfit;
 use resolve::Resolution;
 use schema::Schema;
@@ -41,32 +39,6 @@ use write::Origin;
 
 const MAGIC: u8 = 0;
 const FRAME_BYTES: usize = 5;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RegisteredSchema {
-    pub id: u32,
-    pub text: String,
-    /// The texts of all the schemas that it refers to, directly or not.
-    pub references: Vec<String>,
-}
-
-/// Callers keep the answers. One that serves running tasks must not block, and says `Pending` instead.
-pub trait SchemaRegistry: Send + Sync {
-    /// `Invalid` only if the registry says for certain that this id is no Avro schema. `subject` tells it in which
-    /// context to look.
-    fn by_id(&self, id: u32, subject: &str) -> Result<RegisteredSchema, FormatError>;
-
-    /// A missing subject is `Unavailable`: no record is to blame for it.
-    fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError>;
-
-    /// Gives the id, also of a schema that the subject has already. A refusal is `Unavailable` too.
-    fn register(&self, subject: &str, schema: &str) -> Result<u32, FormatError>;
-
-    /// An id for which `by_id` gives the schema with this GUID. It fails as that does.
-    fn id_of_guid(&self, _guid: u128, _subject: &str) -> Result<u32, FormatError> {
-        Err(FormatError::Invalid("the record names its schema by a GUID, and this registry has none".into()))
-    }
-}
 
 pub(super) struct Codec {
     registry: Arc<dyn SchemaRegistry>,

@@ -64,7 +64,8 @@ pub(super) struct Field {
     pub node: usize,
     /// As the schema spells it, where bytes are text with one character for each.
     pub default: Option<Value>,
-    read_default: OnceLock<Option<Value>>,
+    /// Filled by `default_of`.
+    pub read_default: OnceLock<Option<Value>>,
 }
 
 impl Schema {
@@ -99,15 +100,6 @@ impl Schema {
     /// The position and the type of the branch with this id.
     pub fn branch(&self, union: &Union, id: u32) -> Option<(usize, usize)> {
         union.branches.iter().copied().enumerate().find(|(_, branch)| self[*branch].branch_id == id)
-    }
-
-    /// What a record that was written with the field's default is read as.
-    pub fn default_of<'a>(&self, field: &'a Field) -> Option<&'a Value> {
-        let read = || {
-            let bytes = super::write::default(self, field.node, field.default.as_ref()?).ok()?;
-            super::read::part(self, field.node, &bytes, true, 0).ok()
-        };
-        field.read_default.get_or_init(read).as_ref()
     }
 }
 

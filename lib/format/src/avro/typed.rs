@@ -4,8 +4,8 @@ use weir_expr::Value;
 
 use super::schema::{Schema, Shape};
 use super::write::{self, Origin};
-use super::{RegisteredSchema, frame, not_avro, unfit};
-use crate::FormatError;
+use super::{frame, not_avro, unfit};
+use crate::{FormatError, RegisteredSchema};
 
 /// Writes JSON as Avro, as a producer with this schema would. Bytes are base64, as they are in Weir's own JSON,
 /// and `{"BRANCH": x}` chooses a union's branch.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use weir_expr::Str;
 
+use super::defaults::default_of;
 use super::misfit::Misfit;
 use super::schema::{Field, Node, Schema, Shape, Union};
 
@@ -139,7 +140,7 @@ impl Planner<'_> {
                 Some(at) => {
                     sources[at] = Source::Field { position, step: self.index(from[at].node, field.node) }
                 }
-                None if self.reader.default_of(field).is_some() => {}
+                None if default_of(self.reader, field).is_some() => {}
                 None => {
                     let cause = "the record lacks this field, and the reader's schema has no default for it";
                     return Step::Fail(Misfit::new(cause).within(&field.name));

@@ -4,6 +4,7 @@ use smallvec::{SmallVec, smallvec};
 use weir_expr::{MAX_VALUE_DEPTH, Map, Note, Str, Usage, Value};
 
 use super::{RecordStep, Resolution, Source, Step, binary_size};
+use crate::avro::defaults::default_of;
 use crate::avro::misfit::Misfit;
 use crate::avro::read::{self, NO_BRANCH, NO_SYMBOL, Reader, TOO_DEEP, kept};
 use crate::avro::schema::{Schema, Shape};
@@ -98,7 +99,7 @@ impl Walk<'_> {
                 data.count_value()?;
             }
             if wanted(&field.name) {
-                let value = value.or_else(|| self.reader.default_of(field).cloned());
+                let value = value.or_else(|| default_of(self.reader, field).cloned());
                 map.insert(field.name.clone(), value.unwrap_or_default());
             }
         }

@@ -8,8 +8,8 @@ use rstest::rstest;
 use weir_crds::pipeline::Format;
 
 use super::*;
-use crate::Codec;
 use crate::tests::{encoded, fields, json, partly};
+use crate::{Codec, MemoryRegistry};
 
 const ORDER: &str = include_str!("../order.avsc");
 

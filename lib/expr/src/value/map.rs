@@ -3,8 +3,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::note::Span;
-use crate::{Str, Value, json};
+use super::{Span, Str, Value};
 
 /// Up to this size, comparing keys in turn beats hashing one.
 const LINEAR_LIMIT: usize = 16;
@@ -18,9 +17,16 @@ pub struct Map {
     entries: Vec<(Str, Slot)>,
     /// Positions in `entries`, once there are too many to scan.
     index: Option<HashMap<Str, usize>>,
-    /// The object that it was read from.
-    source: Option<Span>,
+    source: Option<Source>,
     is_edited: bool,
+}
+
+/// The object that a map was read from.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub object: Span,
+    /// Builds the value that stands at a range of it. The reader brings this, so that maps need not know JSON.
+    pub build: fn(&Span, Range<usize>) -> Value,
 }
 
 #[derive(Clone)]
@@ -90,7 +96,9 @@ impl Map {
         match slot {
             Slot::Built(value) => value,
             Slot::Read(member, built) => built.get_or_init(|| {
-                self.source.as_ref().map_or(Value::Null, |object| json::build(object, widened(&member.value)))
+                self.source
+                    .as_ref()
+                    .map_or(Value::Null, |from| (from.build)(&from.object, widened(&member.value)))
             }),
         }
     }
@@ -109,8 +117,8 @@ impl Map {
     }
 
     #[inline]
-    pub(crate) fn read_from(&mut self, object: Span) {
-        (self.source, self.is_edited) = (Some(object), false);
+    pub(crate) fn read_from(&mut self, source: Source) {
+        (self.source, self.is_edited) = (Some(source), false);
     }
 
     #[inline]
@@ -153,12 +161,12 @@ impl Map {
 
     /// The object that it was read from, and whether it is still just that.
     pub(crate) fn source(&self) -> Option<(&Span, bool)> {
-        self.source.as_ref().map(|object| (object, !self.is_edited))
+        self.source.as_ref().map(|source| (&source.object, !self.is_edited))
     }
 
     #[inline]
     pub(crate) fn written(&self) -> impl Iterator<Item = Written<'_>> {
-        let text = self.source.as_ref().map_or("", Span::text).as_bytes();
+        let text = self.source.as_ref().map_or("", |source| source.object.text()).as_bytes();
         self.entries.iter().map(move |(key, slot)| match slot {
             Slot::Built(value) => Written::Built(key, value),
             Slot::Read(Member { name, value }, _) => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Str, Type, Value};
+use super::{Str, Type, Value};
 
 #[derive(Debug)]
 pub struct Noted {

@@ -1,8 +1,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{RegisteredSchema, SchemaRegistry};
-use crate::Cause;
-use crate::FormatError;
+use crate::{Cause, FormatError};
 
 /// A registry for runs that must leave no trace. Ids count from 1.
 #[derive(Debug, Default)]

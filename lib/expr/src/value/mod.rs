@@ -1,7 +1,18 @@
-use std::fmt;
+//! Values. Maps and notes hold values in turn, so they are parts of this module.
+
+mod map;
+mod note;
+mod types;
+
 use std::sync::Arc;
 
-use crate::{Decimal, EvalError, Map, Nanos, Note, Noted};
+pub use map::Map;
+pub(crate) use map::{Member, Source, Written};
+pub(crate) use note::Span;
+pub use note::{Note, Noted};
+pub use types::Type;
+
+use crate::{Decimal, ErrorKind, EvalError, Nanos};
 
 /// Text that needs no allocation up to 23 bytes, and is shared beyond that.
 pub type Str = smol_str::SmolStr;
@@ -30,77 +41,6 @@ pub enum Value {
     /// A map whose keys are not all strings. No format can hold one.
     Pairs(Arc<Vec<(Value, Value)>>),
     Noted(Arc<Noted>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    /// Not known before a record arrives.
-    Any,
-    Null,
-    Bool,
-    Int,
-    Uint,
-    Double,
-    Decimal,
-    Huge,
-    Timestamp,
-    Duration,
-    String,
-    Bytes,
-    List,
-    Map,
-    /// What `type()` gives.
-    Name,
-    Ip,
-    Cidr,
-}
-
-impl Type {
-    /// The type of something that is one or the other. Every type admits null.
-    pub fn or(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Null, only) | (only, Self::Null) => only,
-            _ if self == other => self,
-            _ => Self::Any,
-        }
-    }
-
-    /// What a format takes it for.
-    pub fn as_written(self) -> Self {
-        match self {
-            Self::Uint | Self::Timestamp | Self::Duration => Self::Int,
-            Self::Name | Self::Ip | Self::Cidr => Self::String,
-            other => other,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Any => "dyn",
-            Self::Null => "null",
-            Self::Bool => "bool",
-            Self::Int => "int",
-            Self::Uint => "uint",
-            Self::Double => "double",
-            Self::Decimal => "decimal",
-            Self::Huge => "number of over 38 digits",
-            Self::Timestamp => "timestamp",
-            Self::Duration => "duration",
-            Self::String => "string",
-            Self::Bytes => "bytes",
-            Self::List => "list",
-            Self::Map => "map",
-            Self::Name => "type",
-            Self::Ip => "net.IP",
-            Self::Cidr => "net.CIDR",
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 /// A type is its name.
@@ -183,6 +123,16 @@ impl Value {
         }
     }
 
+    /// Of a time or a duration: what its whole ms leave out.
+    pub(crate) fn spare_nanos(&self) -> i32 {
+        match (self.plain(), self.as_whole_number()) {
+            (Self::Timestamp(own) | Self::Duration(own), Some(millis)) => {
+                (own.get() - Nanos::of_millis(millis)) as i32
+            }
+            _ => 0,
+        }
+    }
+
     /// A number, with the digits that JSON gave it, or else the fewest that tell a double from its neighbours.
     pub fn as_decimal(&self) -> Option<Decimal> {
         match *self.plain() {
@@ -252,6 +202,13 @@ impl Value {
                 .as_whole_number()
                 .ok_or_else(|| EvalError::expected("a time, as whole epoch ms or RFC 3339 text", self)),
         }
+    }
+}
+
+impl EvalError {
+    #[cold]
+    pub(crate) fn expected(wanted: &str, found: &Value) -> Self {
+        Self::of(ErrorKind::Type, format!("expected {wanted}, found {}", found.type_of()))
     }
 }
 
