@@ -9,7 +9,6 @@ use regex::{Captures, Regex};
 use super::case::{Case, Outcome};
 use super::causes::Cause;
 use super::datum::Datum;
-use super::judge::agrees;
 
 pub struct Rule {
     /// From "Differences from standard CEL" in docs/expressions.md.
@@ -75,7 +74,7 @@ fn takes_millis(case: &Case, _: &Datum) -> Option<bool> {
     let call = calls.captures(&case.source)?;
     let promised = Datum::Timestamp(i128::from(call[1].parse::<i64>().ok()?) * 1_000_000);
     let scaled = calls.replace_all(&case.source, "timestamp(${1}000)");
-    Some(case.evaluate(&call[0]) == Ok(promised) && agrees(case, &case.evaluate(&scaled)))
+    Some(case.evaluate(&call[0]) == Ok(promised) && case.expects(&case.evaluate(&scaled)))
 }
 
 /// Only an int of over 53 bits can be rounded, and a double that it rounds to is whole.

@@ -8,7 +8,7 @@ use crate::report::Category;
 pub fn judge(case: &Case) -> (Category, String) {
     let got = case.evaluate(&case.source);
     let contrast = format!("expected {}, got {}", shown(&case.expected), shown(&got));
-    if agrees(case, &got) {
+    if case.expects(&got) {
         return (Category::Passed, contrast);
     }
     if let Err(error) = &got
@@ -26,23 +26,6 @@ pub fn judge(case: &Case) -> (Category, String) {
         }
         _ => (Category::Wrong, contrast),
     }
-}
-
-pub fn agrees(case: &Case, got: &Outcome) -> bool {
-    match (&case.expected, got) {
-        (Ok(expected), Ok(got)) => expected == got,
-        (Err(expected), Err(got)) => Cause::of_standard(expected).is_some_and(|cause| {
-            cause.is_named_by_weir(got) || (cause == Cause::Types && is_failed_operand(&case.source, got))
-        }),
-        _ => false,
-    }
-}
-
-/// The suite also says "no matching overload" of a logical operator whose operand divides by zero.
-fn is_failed_operand(source: &str, error: &str) -> bool {
-    (source.contains("&&") || source.contains("||"))
-        && source.replace(' ', "").contains("/0")
-        && Cause::DivisionByZero.is_named_by_weir(error)
 }
 
 fn shown(outcome: &Outcome) -> String {

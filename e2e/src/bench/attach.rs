@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use weir_e2e::Record;
 
 use crate::{
-    contender::{App, in_parallel},
+    contender::App,
+    scratch::in_parallel,
     workload::{ATTACHABLE, query_filter},
 };
 

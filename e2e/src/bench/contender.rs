@@ -16,6 +16,8 @@ use weir_e2e::{Kafka, broker::Broker, process::Process, sidecar::Launch, unique}
 
 use crate::{
     Common,
+    digest::Digest,
+    scratch::{Input, Topics, in_parallel},
     twin::{Goal, Twin},
     workload::Workload,
 };
@@ -72,13 +74,8 @@ impl Arena {
         Ok(Self { kafka, peers: common.peers, rounds, partitions, twin, _broker: broker })
     }
 
-    /// Makes the topics `<name>-in` and `<name>-table`.
     pub fn input(&self) -> Result<Input> {
-        let topics = Topics::new(&self.kafka);
-        let (stream, table) = (format!("{}-in", topics.prefix), format!("{}-table", topics.prefix));
-        self.kafka.create_topic(&stream, self.partitions, &[])?;
-        self.kafka.create_topic(&table, self.partitions, &[])?;
-        Ok(Input { stream, table, _topics: topics })
+        Input::create(&self.kafka, self.partitions)
     }
 
     pub fn app<'a>(
@@ -94,49 +91,6 @@ impl Arena {
         in_parallel(&app.outputs(), |output| self.kafka.create_topic(output, partitions, &[]))?;
         Ok(app)
     }
-}
-
-/// Runs `job` on each item, a few at a time. It hides the round trips of hundreds of topics.
-pub fn in_parallel<T: Send>(topics: &[String], job: impl Fn(&str) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let mut results = Vec::new();
-    for chunk in topics.chunks(25) {
-        thread::scope(|scope| {
-            let threads: Vec<_> = chunk.iter().map(|topic| scope.spawn(|| job(topic))).collect();
-            threads.into_iter().try_for_each(|thread| {
-                results.push(thread.join().ok().context("a thread panicked")??);
-                anyhow::Ok(())
-            })
-        })?;
-    }
-    Ok(results)
-}
-
-/// A fresh prefix, whose topics are deleted on drop.
-struct Topics {
-    kafka: Kafka,
-    prefix: String,
-}
-
-impl Topics {
-    fn new(kafka: &Kafka) -> Self {
-        Self { kafka: kafka.clone(), prefix: unique("bench") }
-    }
-}
-
-impl Drop for Topics {
-    fn drop(&mut self) {
-        let names = self.kafka.topics(&self.prefix);
-        if let Err(error) = names.and_then(|names| in_parallel(&names, |name| self.kafka.delete_topic(name)))
-        {
-            eprintln!("the topics {}-* are left behind: {error:#}", self.prefix);
-        }
-    }
-}
-
-pub struct Input {
-    pub stream: String,
-    pub table: String,
-    _topics: Topics,
 }
 
 /// One workload on one contender, with an application id and a state directory of its own.
@@ -184,10 +138,29 @@ impl App<'_> {
 
     pub fn start(&mut self) -> Result<()> {
         let mut command = match &self.arena.twin {
-            Some(twin) if self.peer != Contender::Weir => twin.command(self)?,
+            Some(twin) if self.peer != Contender::Weir => {
+                twin.command(&self.twin_arguments(twin, &self.state_dir())?)
+            }
             _ => self.launch(&self.manifest())?.command()?,
         };
         self.start_as(&mut command)
+    }
+
+    /// The job as arguments of `java`.
+    pub fn twin_arguments(&self, twin: &Twin, state_dir: &Path) -> Result<Vec<String>> {
+        let job = [
+            self.workload.name(),
+            self.input.stream.clone(),
+            self.input.table.clone(),
+            self.output_prefix(),
+            self.workload.outputs().to_string(),
+            format!("application.id={}", self.id()),
+            format!("bootstrap.servers={}", self.arena.kafka.bootstrap()),
+            format!("state.dir={}", state_dir.display()),
+            format!("commit.interval.ms={COMMIT_INTERVAL_MS}"),
+            "processing.guarantee=exactly_once_v2".to_owned(),
+        ];
+        twin.arguments(&job, (self.peer == Contender::StreamsTuned).then_some(self.goal))
     }
 
     /// Lets another program do the job, with this app's group and topics.
@@ -225,6 +198,18 @@ impl App<'_> {
         self.process.iter_mut().try_for_each(Process::ensure_running)?;
         let offsets = self.arena.kafka.committed_offsets(self.id(), &self.input.stream).unwrap_or_default();
         Ok(offsets.into_iter().flatten().sum::<i64>().try_into()?)
+    }
+
+    /// Fails unless the committed output has this digest.
+    pub fn check_output(&self, expected: &Digest) -> Result<()> {
+        let seen = Digest::read(&self.arena.kafka, &self.outputs(), self.workload.is_table())?;
+        ensure!(
+            seen == *expected,
+            "{} gave a wrong result for {}: {seen}, where {expected} are right (if these agree, their contents differ)",
+            self.peer,
+            self.workload.name(),
+        );
+        Ok(())
     }
 
     pub fn await_committed(&mut self, records: usize) -> Result<()> {

@@ -67,7 +67,7 @@ pub fn run(arena: &Arena, options: &Options, table: &mut Table) -> Result<()> {
             app.await_committed(total)?;
             let process = app.process()?;
             let (cpu, memory) = (process.cpu_seconds()? - warm_cpu, process.peak_resident_mib()?);
-            expected.check(&arena.kafka, app)?;
+            app.check_output(&expected)?;
             Ok((cpu * 1e6 / (total - warm_records) as f64, memory))
         };
         for _ in 0..arena.rounds {
@@ -118,7 +118,7 @@ fn run_rekeyed(arena: &Arena, size: Size, warm_up: usize, table: &mut Table) -> 
             let micros =
                 (cpu_after(&mut app, size.records)? - warm_cpu) * 1e6 / (size.records - warm_up) as f64;
             let memory = app.process()?.peak_resident_mib()?;
-            expected.check(kafka, &app)?;
+            app.check_output(&expected)?;
             add(table, &app, (micros, memory));
         }
     }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
+    fmt,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use weir_e2e::Kafka;
 
-use crate::contender::{App, in_parallel};
+use crate::scratch::in_parallel;
 
 #[derive(Default, PartialEq, Eq)]
 pub struct Digest {
@@ -29,10 +30,9 @@ impl Digest {
         self.latest.insert(hash(key.as_ref()), hash(value.as_ref()));
     }
 
-    /// Fails unless the app's committed output has this digest.
-    pub fn check(&self, kafka: &Kafka, app: &App<'_>) -> Result<()> {
-        let (outputs, is_table) = (app.outputs(), app.workload.is_table());
-        let parts = in_parallel(&outputs, |topic| {
+    /// Of what has been committed to `outputs`.
+    pub fn read(kafka: &Kafka, outputs: &[String], is_table: bool) -> Result<Self> {
+        let parts = in_parallel(outputs, |topic| {
             let number = outputs.iter().position(|output| output == topic).unwrap_or_default();
             let mut part = Self::default();
             kafka.await_settled(topic)?;
@@ -47,18 +47,7 @@ impl Digest {
             })?;
             Ok(part)
         })?;
-        let seen = parts.into_iter().reduce(Self::merge).unwrap_or_default();
-        ensure!(
-            seen == *self,
-            "{} gave a wrong result for {}: {} records and {} rows, where {} and {} are right (if these agree, their contents differ)",
-            app.peer,
-            app.workload.name(),
-            seen.records,
-            seen.latest.len(),
-            self.records,
-            self.latest.len(),
-        );
-        Ok(())
+        Ok(parts.into_iter().reduce(Self::merge).unwrap_or_default())
     }
 
     fn merge(mut self, other: Self) -> Self {
@@ -66,6 +55,12 @@ impl Digest {
         self.sum = self.sum.wrapping_add(other.sum);
         self.latest.extend(other.latest);
         self
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} records and {} rows", self.records, self.latest.len())
     }
 }
 

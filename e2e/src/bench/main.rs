@@ -12,6 +12,7 @@ mod python;
 mod queries;
 mod reads;
 mod recovery;
+mod scratch;
 mod table;
 mod topics;
 mod twin;

@@ -63,7 +63,7 @@ impl Pods {
             &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": jar}),
         )?;
 
-        let mut arguments = twin.arguments(app, Path::new("/state/streams"))?;
+        let mut arguments = app.twin_arguments(twin, Path::new("/state/streams"))?;
         arguments.push(format!("num.standby.replicas={standbys}"));
         let container = json!({
             "name": ENGINE,

@@ -50,7 +50,7 @@ pub fn run(arena: &Arena, options: &Options) -> Result<()> {
                 memory += process.peak_resident_mib()?;
             }
             let in_python = function.as_ref().map(Process::cpu_seconds).transpose()?;
-            expected.check(&arena.kafka, &app)?;
+            app.check_output(&expected)?;
             let micros = |seconds: f64| seconds * 1e6 / records as f64;
             table.add(&format!("{name}: CPU per record, µs"), peer, micros(cpu));
             if let Some(seconds) = in_python {

@@ -15,7 +15,8 @@ use weir_e2e::{
 };
 
 use crate::{
-    contender::{App, Arena, Contender, Input, LONGEST_STALL},
+    contender::{App, Arena, Contender, LONGEST_STALL},
+    scratch::Input,
     table::Table,
     twin::Goal,
     workload::{Workload, bulk_writer, shuffled},

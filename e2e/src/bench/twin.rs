@@ -1,19 +1,10 @@
 //! Builds and starts the Kafka Streams side.
 
-use std::{
-    env::join_paths,
-    ffi::OsString,
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    thread,
-};
+use std::{env::join_paths, ffi::OsString, fs, path::PathBuf, process::Command, thread};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use weir_e2e::{process::output_of, repository};
-
-use crate::contender::{App, COMMIT_INTERVAL_MS, Contender};
 
 /// What an application would ship. The broker's other jars would only slow its start.
 const JARS: [&str; 11] = [
@@ -77,40 +68,28 @@ impl Twin {
         Ok(Self { dir, class_path, extra_config })
     }
 
-    pub fn command(&self, app: &App<'_>) -> Result<Command> {
+    pub fn command(&self, arguments: &[String]) -> Command {
         let mut java = Command::new("java");
         // RocksDB unpacks its library there, and a killed JVM leaves it behind.
         java.arg(format!("-Djava.io.tmpdir={}", self.dir.path().display())).arg("-cp").arg(&self.class_path);
-        java.args(self.arguments(app, &app.state_dir())?);
-        Ok(java)
+        java.args(arguments);
+        java
     }
 
     /// All of `java`'s arguments but the class path.
-    pub fn arguments(&self, app: &App<'_>, state_dir: &Path) -> Result<Vec<String>> {
-        let tuned = app.peer == Contender::StreamsTuned;
-        let heap: &[&str] = match app.goal {
-            _ if !tuned => &[],
-            Goal::Cost => &["-Xmx256m", "-XX:+UseSerialGC"],
-            Goal::Time | Goal::Failover => &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"],
+    pub fn arguments(&self, job: &[String], tuned_for: Option<Goal>) -> Result<Vec<String>> {
+        let heap: &[&str] = match tuned_for {
+            None => &[],
+            Some(Goal::Cost) => &["-Xmx256m", "-XX:+UseSerialGC"],
+            Some(Goal::Time | Goal::Failover) => &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"],
         };
         let mut arguments = owned(heap);
         arguments.extend(owned(&["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "Twin"]));
-        arguments.extend([
-            app.workload.name(),
-            app.input.stream.clone(),
-            app.input.table.clone(),
-            app.output_prefix(),
-            app.workload.outputs().to_string(),
-            format!("application.id={}", app.id()),
-            format!("bootstrap.servers={}", app.arena.kafka.bootstrap()),
-            format!("state.dir={}", state_dir.display()),
-            format!("commit.interval.ms={COMMIT_INTERVAL_MS}"),
-            "processing.guarantee=exactly_once_v2".to_owned(),
-        ]);
-        if tuned {
+        arguments.extend_from_slice(job);
+        if let Some(goal) = tuned_for {
             let threads = format!("num.stream.threads={}", thread::available_parallelism()?);
             // A static member gets its tasks back with no rebalance, but its standby has to wait for it.
-            arguments.extend(match app.goal {
+            arguments.extend(match goal {
                 Goal::Cost => owned(&["group.instance.id=only"]),
                 Goal::Time => owned(&["group.instance.id=only", &threads]),
                 Goal::Failover => owned(&QUICK_FAILOVER),

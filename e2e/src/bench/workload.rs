@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 use weir_e2e::{Kafka, Record, kafka::Writer, load};
 
-use crate::{contender::Input, digest::Digest};
+use crate::{digest::Digest, scratch::Input};
 
 const QUERIES: usize = 500;
 /// The pipeline that the queries read.

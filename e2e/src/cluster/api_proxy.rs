@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{Sandbox, operator::fetch};
+use super::{Sandbox, http::fetch};
 
 pub enum Reply {
     Pass,

@@ -6,6 +6,7 @@
 mod api;
 mod api_proxy;
 mod chart;
+mod http;
 mod node;
 mod object;
 mod operator;

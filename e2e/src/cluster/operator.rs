@@ -1,13 +1,12 @@
 //! The operator as a process on the hub, for one sandbox. It starts faster than the chart's pod.
 
-use std::{path::Path, process::Command, sync::LazyLock};
+use std::{path::Path, process::Command};
 
-use anyhow::{Result, anyhow};
-use reqwest::blocking::Client;
+use anyhow::Result;
 use serde_json::Value;
 
-use super::{ApiProxy, Sandbox, image};
-use crate::{binary, eventually, free_port, process::Process, wait::PATIENCE};
+use super::{ApiProxy, Sandbox, http::fetch, image};
+use crate::{binary, eventually, free_port, process::Process};
 
 pub struct Operator {
     pub process: Process,
@@ -82,12 +81,4 @@ impl Operator {
     pub fn inspect(&self, list: &str) -> Result<Value> {
         Ok(serde_json::from_str(&fetch(&self.inspect_address(), &format!("/v1/{list}"))?)?)
     }
-}
-
-/// Fails on any status but success.
-pub(super) fn fetch(address: &str, path: &str) -> Result<String> {
-    static HTTP: LazyLock<reqwest::Result<Client>> =
-        LazyLock::new(|| Client::builder().no_proxy().timeout(PATIENCE / 10).build());
-    let http = HTTP.as_ref().map_err(|error| anyhow!("making an HTTP client: {error}"))?;
-    Ok(http.get(format!("http://{address}{path}")).send()?.error_for_status()?.text()?)
 }

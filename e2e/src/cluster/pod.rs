@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Node, Object, Sandbox, hub_address, operator::fetch};
+use super::{Node, Object, Sandbox, http::fetch, hub_address};
 use crate::report::Report;
 
 /// The name of the engine's container.
