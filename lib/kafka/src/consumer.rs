@@ -7,7 +7,7 @@ use rdkafka::{bindings as sys, types::RDKafkaType};
 
 use crate::{
     ClientSettings, Result, TopicPartition,
-    admin::ffi::{self, Owned},
+    ffi::{self, Owned},
     handle::{self, Handle},
     message::{Message, PartitionKey},
 };

@@ -10,7 +10,7 @@ use rdkafka::{bindings as sys, config::NativeClientConfig, types::RDKafkaType};
 
 use crate::{
     Result,
-    admin::ffi::{self, ErrorText, Owned},
+    ffi::{self, ErrorText, Owned},
 };
 
 pub struct Handle {

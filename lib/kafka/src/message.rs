@@ -7,7 +7,7 @@ use std::{
 
 use rdkafka::{bindings as sys, error::RDKafkaErrorCode as Code};
 
-use crate::{KafkaError, admin::ffi};
+use crate::{KafkaError, ffi};
 
 pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
 

@@ -9,8 +9,9 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, BrokerId, DescribeClusterRequest, TopicName,
 };
 
-use super::{Admin, Broker, Cluster, ffi};
+use super::{Admin, Broker, Cluster};
 use crate::error::Result;
+use crate::ffi;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
 

@@ -11,8 +11,8 @@ use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaType;
 
-use super::ffi::{self, ErrorText, Owned};
 use crate::error::{ErrorKind, KafkaError, Result};
+use crate::ffi::{self, ErrorText, Owned};
 use crate::handle::{self, Handle};
 use crate::settings::ClientSettings;
 
@@ -24,6 +24,15 @@ const ERROR_REPEAT: Duration = Duration::from_secs(31);
 pub type Operation = sys::rd_kafka_admin_op_t;
 pub type Event = Owned<sys::rd_kafka_event_t>;
 
+/// An admin function that takes an array of objects.
+type Start<T> = unsafe extern "C" fn(
+    *mut sys::rd_kafka_t,
+    *mut *mut T,
+    usize,
+    *const sys::rd_kafka_AdminOptions_t,
+    *mut sys::rd_kafka_queue_t,
+);
+
 /// The arguments that every admin function takes. They are live while `send` runs.
 pub struct Request {
     pub client: *mut sys::rd_kafka_t,
@@ -32,12 +41,12 @@ pub struct Request {
 }
 
 #[derive(Clone)]
-struct Trouble {
+struct ClientError {
     at: Instant,
     cause: KafkaError,
 }
 
-impl Trouble {
+impl ClientError {
     fn is_fresh_refusal(&self) -> bool {
         self.cause.is_authentication() && self.at.elapsed() < ERROR_REPEAT
     }
@@ -46,7 +55,7 @@ impl Trouble {
 pub struct Client {
     handle: ManuallyDrop<Handle>,
     /// Why connecting last failed, if nothing has been answered since.
-    trouble: Mutex<Option<Trouble>>,
+    last_error: Mutex<Option<ClientError>>,
 }
 
 impl Client {
@@ -60,7 +69,7 @@ impl Client {
         // SAFETY: the configuration is live.
         unsafe { sys::rd_kafka_conf_set_events(config.ptr(), sys::RD_KAFKA_EVENT_ERROR) };
         let handle = Handle::new(RDKafkaType::RD_KAFKA_PRODUCER, config)?;
-        Ok(Self { handle: ManuallyDrop::new(handle), trouble: Mutex::new(None) })
+        Ok(Self { handle: ManuallyDrop::new(handle), last_error: Mutex::new(None) })
     }
 
     pub fn ptr(&self) -> *mut sys::rd_kafka_t {
@@ -102,8 +111,8 @@ impl Client {
             if let Some(event) = poll(&queue, LOGIN_PATIENCE) {
                 return self.explain(outcome(&event)).map(|()| event);
             }
-            if let Some(trouble) = self.trouble().filter(Trouble::is_fresh_refusal) {
-                return Err(trouble.cause);
+            if let Some(last_error) = self.last_error().filter(ClientError::is_fresh_refusal) {
+                return Err(last_error.cause);
             }
             if started.elapsed() > timeout + LOGIN_PATIENCE {
                 return self.explain(Err(Code::OperationTimedOut.into()));
@@ -111,20 +120,41 @@ impl Client {
         }
     }
 
+    /// # Safety
+    /// `start` is librdkafka's function for `operation`.
+    pub unsafe fn call_on<T>(
+        &self,
+        operation: Operation,
+        start: Start<T>,
+        objects: &[Owned<T>],
+        timeout: Duration,
+    ) -> Result<Event> {
+        self.call(operation, timeout, |request| {
+            let mut objects = ffi::pointers(objects);
+            // SAFETY: the arguments are live, and librdkafka copies them.
+            unsafe {
+                start(request.client, objects.as_mut_ptr(), objects.len(), request.options, request.queue)
+            };
+            Ok(())
+        })
+    }
+
     /// librdkafka answers every failure to connect with a time-out. This puts the cause back.
     pub fn explain<T>(&self, outcome: Result<T>) -> Result<T> {
-        match (outcome, self.trouble()) {
-            (Err(error), Some(Trouble { cause, .. })) if error.is_transient() => Err(cause.context(error)),
+        match (outcome, self.last_error()) {
+            (Err(error), Some(ClientError { cause, .. })) if error.is_transient() => {
+                Err(cause.context(error))
+            }
             (Err(error), _) => Err(error),
             (Ok(value), _) => {
-                *self.trouble.lock() = None;
+                *self.last_error.lock() = None;
                 Ok(value)
             }
         }
     }
 
-    fn trouble(&self) -> Option<Trouble> {
-        let mut trouble = self.trouble.lock();
+    fn last_error(&self) -> Option<ClientError> {
+        let mut last_error = self.last_error.lock();
         // SAFETY: the handle is live, and the reference to its queue is ours to give back.
         let queue =
             unsafe { Owned::new(sys::rd_kafka_queue_get_main(self.ptr()), sys::rd_kafka_queue_destroy) }?;
@@ -132,15 +162,15 @@ impl Client {
             let Err(error) = outcome(&event) else { continue };
             // One error only sums up the others, and a refusal explains the disconnects that follow it.
             let is_explained =
-                |known: &Trouble| error.code() == Some(Code::AllBrokersDown) || known.is_fresh_refusal();
+                |known: &ClientError| error.code() == Some(Code::AllBrokersDown) || known.is_fresh_refusal();
             if error.is_authentication() {
-                *trouble = Some(Trouble { at: Instant::now(), cause: error });
-            } else if !trouble.as_ref().is_some_and(is_explained) {
+                *last_error = Some(ClientError { at: Instant::now(), cause: error });
+            } else if !last_error.as_ref().is_some_and(is_explained) {
                 let cause = KafkaError::new(ErrorKind::Transient, error.to_string());
-                *trouble = Some(Trouble { at: Instant::now(), cause });
+                *last_error = Some(ClientError { at: Instant::now(), cause });
             }
         }
-        trouble.clone()
+        last_error.clone()
     }
 }
 

@@ -9,10 +9,10 @@ use sys::rd_kafka_ConfigSource_t as Source;
 use sys::rd_kafka_ResourceType_t as ResourceType;
 
 use super::client::Operation;
-use super::ffi::{self, Owned};
 use super::topics::{build_each, on_topic};
 use super::{Admin, Cluster, Each, in_chunks, named, only};
 use crate::error::Result;
+use crate::ffi::{self, Owned};
 use crate::retry::Deadline;
 
 type Resource = sys::rd_kafka_ConfigResource_t;
@@ -101,22 +101,14 @@ impl Admin {
                 return Ok(answers);
             }
             let operation = Operation::RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS;
-            let event = self.client.call(operation, self.timeout, |request| {
-                let mut resources = ffi::pointers(&resources);
-                // SAFETY: the arguments are live, and librdkafka copies them.
-                unsafe {
-                    sys::rd_kafka_IncrementalAlterConfigs(
-                        request.client,
-                        resources.as_mut_ptr(),
-                        resources.len(),
-                        request.options,
-                        request.queue,
-                    );
-                }
-                Ok(())
-            })?;
-            // SAFETY: the event is this operation's result, and owns all that is read here.
+            // SAFETY: the functions are this operation's, and its event owns all that is read here.
             unsafe {
+                let event = self.client.call_on(
+                    operation,
+                    sys::rd_kafka_IncrementalAlterConfigs,
+                    &resources,
+                    self.timeout,
+                )?;
                 let result = sys::rd_kafka_event_IncrementalAlterConfigs_result(event.ptr());
                 for resource in ffi::children(sys::rd_kafka_IncrementalAlterConfigs_result_resources, result)
                 {
@@ -136,20 +128,11 @@ impl Admin {
         }
         let deadline = Deadline::after(self.timeout);
         let event = deadline.retry(|| {
-            self.client.call(Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, deadline.left(), |request| {
-                let mut resources = ffi::pointers(&resources);
-                // SAFETY: the arguments are live, and librdkafka copies them.
-                unsafe {
-                    sys::rd_kafka_DescribeConfigs(
-                        request.client,
-                        resources.as_mut_ptr(),
-                        resources.len(),
-                        request.options,
-                        request.queue,
-                    );
-                }
-                Ok(())
-            })
+            let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS;
+            // SAFETY: the function is this operation's.
+            unsafe {
+                self.client.call_on(operation, sys::rd_kafka_DescribeConfigs, &resources, deadline.left())
+            }
         })?;
         // SAFETY: the event is this operation's result, and owns all that is read here.
         unsafe {

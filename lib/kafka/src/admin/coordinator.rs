@@ -8,17 +8,17 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{FindCoordinatorRequest, GroupId, OffsetFetchRequest};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::groups::on_group;
 use super::inspection::by_topic;
 use super::{Admin, Each, only, unanswered};
-use crate::error::Result;
+use crate::error::{KafkaError, Result};
 use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
 
 #[derive(Clone, Copy)]
-pub(super) enum Coordinated {
+pub(super) enum CoordinatorType {
     Group = 0,
     Transaction = 1,
 }
@@ -62,7 +62,7 @@ impl Admin {
         let request = request.with_group_id(GroupId(text(group)));
         let deadline = Deadline::after(self.timeout);
         let offsets = deadline.retry(|| {
-            let coordinator = self.coordinator(Coordinated::Group, group, &deadline)?;
+            let coordinator = self.coordinator(CoordinatorType::Group, group, &deadline)?;
             let response = self.wire.call(&coordinator, 7, &request, &deadline)?;
             check(response.error_code, None)?;
             let mut offsets = BTreeMap::new();
@@ -85,13 +85,18 @@ impl Admin {
         })
     }
 
-    pub(super) fn coordinator(&self, kind: Coordinated, key: &str, deadline: &Deadline) -> Result<Address> {
+    pub(super) fn coordinator(
+        &self,
+        kind: CoordinatorType,
+        key: &str,
+        deadline: &Deadline,
+    ) -> Result<Address> {
         only(self.coordinators(kind, [key], deadline)?)
     }
 
     pub(super) fn coordinators<'a>(
         &self,
-        kind: Coordinated,
+        kind: CoordinatorType,
         keys: impl IntoIterator<Item = &'a str>,
         deadline: &Deadline,
     ) -> Result<Each<String, Address>> {
@@ -107,5 +112,12 @@ impl Admin {
             (found.key.to_string(), address)
         });
         Ok(answers.collect())
+    }
+}
+
+pub(super) fn on_group(error: KafkaError, operation: &str, group: &str) -> KafkaError {
+    match error.code() {
+        Some(Code::GroupAuthorizationFailed) => error.needing(format_args!("{operation} on group {group}")),
+        _ => error.needing("Describe on the topic"),
     }
 }

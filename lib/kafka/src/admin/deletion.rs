@@ -4,8 +4,9 @@ use kafka_protocol::messages::DeleteTopicsRequest;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use weir_plan::TopicId;
 
-use super::{Admin, Each, ffi, in_chunks};
+use super::{Admin, Each, in_chunks};
 use crate::error::Result;
+use crate::ffi;
 use crate::retry::Deadline;
 use crate::wire::check;
 

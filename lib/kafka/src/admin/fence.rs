@@ -6,7 +6,7 @@ use kafka_protocol::messages::{
 use rdkafka::error::RDKafkaErrorCode as Code;
 use weir_plan::commit::ProducerEpoch;
 
-use super::coordinator::Coordinated;
+use super::coordinator::CoordinatorType;
 use super::{Admin, unanswered};
 use crate::error::Result;
 use crate::retry::Deadline;
@@ -22,7 +22,7 @@ impl Admin {
         let request = DescribeTransactionsRequest::default()
             .with_transactional_ids(vec![TransactionalId(text(transactional_id))]);
         let outcome = deadline.retry(|| {
-            let coordinator = self.coordinator(Coordinated::Transaction, transactional_id, &deadline)?;
+            let coordinator = self.coordinator(CoordinatorType::Transaction, transactional_id, &deadline)?;
             let mut states = self.wire.call(&coordinator, 0, &request, &deadline)?.transaction_states;
             let state = states.pop().ok_or_else(unanswered)?;
             check(state.error_code, None)?;
@@ -48,7 +48,7 @@ impl Admin {
             .with_producer_epoch(epoch.epoch)
             .with_committed(true);
         let outcome = deadline.retry(|| {
-            let coordinator = self.coordinator(Coordinated::Transaction, transactional_id, &deadline)?;
+            let coordinator = self.coordinator(CoordinatorType::Transaction, transactional_id, &deadline)?;
             match check(self.wire.call(&coordinator, 3, &request, &deadline)?.error_code, None) {
                 Err(error) if error.code().is_some_and(|code| OVER.contains(&code)) => Ok(()),
                 outcome => outcome,
@@ -75,7 +75,7 @@ impl Admin {
         let mut known = None;
         let outcome = deadline.retry(|| {
             let coordinator = known.take().map_or_else(
-                || self.coordinator(Coordinated::Transaction, transactional_id, &deadline),
+                || self.coordinator(CoordinatorType::Transaction, transactional_id, &deadline),
                 Ok,
             )?;
             let outcome = check(self.wire.call(&coordinator, 4, &request, &deadline)?.error_code, None);

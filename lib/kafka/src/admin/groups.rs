@@ -8,9 +8,9 @@ use kafka_protocol::messages::{
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::coordinator::Coordinated;
+use super::coordinator::{CoordinatorType, on_group};
 use super::{Admin, Each, GroupDescription, in_chunks, named, unanswered};
-use crate::error::{KafkaError, Result};
+use crate::error::Result;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
 
@@ -42,7 +42,7 @@ impl Admin {
             deadline.retry(|| {
                 let (mut answers, mut by_coordinator) = (Each::new(), BTreeMap::<_, Vec<_>>::new());
                 let names = chunk.iter().map(|(name, ())| name.as_str());
-                for (name, coordinator) in self.coordinators(Coordinated::Group, names, &deadline)? {
+                for (name, coordinator) in self.coordinators(CoordinatorType::Group, names, &deadline)? {
                     match coordinator {
                         Ok(address) => by_coordinator.entry(address).or_default().push(GroupId(text(&name))),
                         Err(error) => {
@@ -78,7 +78,7 @@ impl Admin {
         let request = DeleteGroupsRequest::default().with_groups_names(vec![GroupId(text(group))]);
         let deadline = Deadline::after(self.timeout);
         let outcome = deadline.retry(|| {
-            let coordinator = self.coordinator(Coordinated::Group, group, &deadline)?;
+            let coordinator = self.coordinator(CoordinatorType::Group, group, &deadline)?;
             let response = self.wire.call(&coordinator, 2, &request, &deadline)?;
             check(response.results.first().ok_or_else(unanswered)?.error_code, None)
         });
@@ -136,12 +136,5 @@ impl Admin {
             answers.insert(group.group_id.to_string(), answer);
         }
         Ok(answers)
-    }
-}
-
-pub(super) fn on_group(error: KafkaError, operation: &str, group: &str) -> KafkaError {
-    match error.code() {
-        Some(Code::GroupAuthorizationFailed) => error.needing(format_args!("{operation} on group {group}")),
-        _ => error.needing("Describe on the topic"),
     }
 }

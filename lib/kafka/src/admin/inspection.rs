@@ -11,8 +11,9 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::Request;
 
 use super::topics::on_topic;
-use super::{Admin, Broker, Each, ffi, in_chunks};
+use super::{Admin, Broker, Each, in_chunks};
 use crate::error::Result;
+use crate::ffi;
 use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};

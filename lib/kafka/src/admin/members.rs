@@ -27,6 +27,25 @@ pub struct GroupMember {
     pub subscription: BTreeSet<String>,
 }
 
+/// Consumer groups and share groups are described alike, in types that share no trait.
+macro_rules! assigned_by_broker {
+    ($group:expr) => {{
+        let members = $group.members.iter().map(|member| {
+            let assignment = member.assignment.topic_partitions.iter().flat_map(|topic| {
+                let indexes = topic.partitions.iter();
+                indexes.map(|index| TopicPartition::new(topic.topic_name.as_str(), index.cast_unsigned()))
+            });
+            GroupMember {
+                client_id: member.client_id.to_string(),
+                host: member.client_host.to_string(),
+                assignment: assignment.collect(),
+                subscription: member.subscribed_topic_names.iter().map(|topic| topic.to_string()).collect(),
+            }
+        });
+        GroupDescription { rebalancing: false, members: members.collect() }
+    }};
+}
+
 impl GroupDescription {
     /// A group that is known to be live, and no more. One nameless member stands for all.
     pub(super) fn opaque() -> Self {
@@ -46,39 +65,11 @@ impl GroupDescription {
     }
 
     pub(super) fn of_consumer(group: &consumer::DescribedGroup) -> Self {
-        let members = group.members.iter().map(|member| {
-            let assignment = member.assignment.topic_partitions.iter().flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|index| TopicPartition::new(topic.topic_name.as_str(), index.cast_unsigned()))
-            });
-            GroupMember {
-                client_id: member.client_id.to_string(),
-                host: member.client_host.to_string(),
-                assignment: assignment.collect(),
-                subscription: member.subscribed_topic_names.iter().map(|topic| topic.to_string()).collect(),
-            }
-        });
-        Self { rebalancing: false, members: members.collect() }
+        assigned_by_broker!(group)
     }
 
     pub(super) fn of_share(group: &share::DescribedGroup) -> Self {
-        let members = group.members.iter().map(|member| {
-            let assignment = member.assignment.topic_partitions.iter().flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|index| TopicPartition::new(topic.topic_name.as_str(), index.cast_unsigned()))
-            });
-            GroupMember {
-                client_id: member.client_id.to_string(),
-                host: member.client_host.to_string(),
-                assignment: assignment.collect(),
-                subscription: member.subscribed_topic_names.iter().map(|topic| topic.to_string()).collect(),
-            }
-        });
-        Self { rebalancing: false, members: members.collect() }
+        assigned_by_broker!(group)
     }
 }
 

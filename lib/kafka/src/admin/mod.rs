@@ -9,7 +9,6 @@ mod configs;
 mod coordinator;
 mod deletion;
 mod fence;
-pub(crate) mod ffi;
 mod groups;
 mod inspection;
 #[cfg(test)]
@@ -33,9 +32,8 @@ pub use self::share_groups::ShareGroup;
 pub use self::topics::{Broker, Cluster, NewTopic, PartitionInfo, TopicDescription};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::settings::ClientSettings;
-use crate::wire::Wire;
+use crate::wire::{CLIENT_ID, Wire};
 
-pub(crate) const CLIENT_ID: &str = "weir-admin";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Items in one request. librdkafka matches answers to questions in quadratic time.
 const CHUNK: usize = 500;

@@ -7,10 +7,10 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use sys::rd_kafka_IsolationLevel_t as Isolation;
 
 use super::client::Operation;
-use super::ffi::{self, Owned, PartitionEntry};
 use super::topics::on_topic;
 use super::{Admin, Each, all, in_chunks, unanswered};
 use crate::error::{KafkaError, Result};
+use crate::ffi::{self, Owned, PartitionEntry};
 use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 

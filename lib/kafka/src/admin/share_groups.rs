@@ -6,8 +6,8 @@ use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShar
 use kafka_protocol::messages::{DescribeShareGroupOffsetsRequest, GroupId, ShareGroupDescribeRequest};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::coordinator::Coordinated;
-use super::groups::{IDLE_STATES, on_group};
+use super::coordinator::{CoordinatorType, on_group};
+use super::groups::IDLE_STATES;
 use super::{Admin, Each, GroupDescription, unanswered};
 use crate::error::Result;
 use crate::partition::TopicPartition;
@@ -53,7 +53,7 @@ impl Admin {
     fn share_group(&self, group: &GroupId) -> Result<ShareGroup> {
         let deadline = Deadline::after(self.timeout);
         deadline.retry(|| {
-            let coordinator = self.coordinator(Coordinated::Group, group.as_str(), &deadline)?;
+            let coordinator = self.coordinator(CoordinatorType::Group, group.as_str(), &deadline)?;
             Ok(ShareGroup {
                 description: self.share_members(&coordinator, group, &deadline)?,
                 start_offsets: self.share_offsets(&coordinator, group, &deadline)?,

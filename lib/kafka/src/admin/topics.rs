@@ -9,9 +9,9 @@ use uuid::Uuid;
 use weir_plan::TopicId;
 
 use super::client::Operation;
-use super::ffi::{self, ErrorText, Owned};
 use super::{Admin, Each, in_chunks, named, only};
 use crate::error::{KafkaError, Result};
+use crate::ffi::{self, ErrorText, Owned};
 use crate::retry::Deadline;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -155,23 +155,11 @@ impl Admin {
             if topics.is_empty() {
                 return Ok(answers);
             }
-            let event =
-                self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS, self.timeout, |request| {
-                    let mut topics = ffi::pointers(&topics);
-                    // SAFETY: the arguments are live, and librdkafka copies them.
-                    unsafe {
-                        sys::rd_kafka_CreateTopics(
-                            request.client,
-                            topics.as_mut_ptr(),
-                            topics.len(),
-                            request.options,
-                            request.queue,
-                        );
-                    }
-                    Ok(())
-                })?;
-            // SAFETY: the event is this operation's result, and owns all that is read here.
+            // SAFETY: the functions are this operation's, and its event owns all that is read here.
             unsafe {
+                let operation = Operation::RD_KAFKA_ADMIN_OP_CREATETOPICS;
+                let event =
+                    self.client.call_on(operation, sys::rd_kafka_CreateTopics, &topics, self.timeout)?;
                 let result = sys::rd_kafka_event_CreateTopics_result(event.ptr());
                 let topics = ffi::children(sys::rd_kafka_CreateTopics_result_topics, result);
                 answers.extend(topics.map(|topic| read_outcome(topic, "Create")));
@@ -188,23 +176,11 @@ impl Admin {
             if topics.is_empty() {
                 return Ok(answers);
             }
-            let event =
-                self.client.call(Operation::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS, self.timeout, |request| {
-                    let mut topics = ffi::pointers(&topics);
-                    // SAFETY: the arguments are live, and librdkafka copies them.
-                    unsafe {
-                        sys::rd_kafka_CreatePartitions(
-                            request.client,
-                            topics.as_mut_ptr(),
-                            topics.len(),
-                            request.options,
-                            request.queue,
-                        );
-                    }
-                    Ok(())
-                })?;
-            // SAFETY: the event is this operation's result, and owns all that is read here.
+            // SAFETY: the functions are this operation's, and its event owns all that is read here.
             unsafe {
+                let operation = Operation::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS;
+                let event =
+                    self.client.call_on(operation, sys::rd_kafka_CreatePartitions, &topics, self.timeout)?;
                 let result = sys::rd_kafka_event_CreatePartitions_result(event.ptr());
                 let topics = ffi::children(sys::rd_kafka_CreatePartitions_result_topics, result);
                 answers.extend(topics.map(|topic| read_outcome(topic, "Alter")));

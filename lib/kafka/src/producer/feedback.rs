@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rdkafka::{bindings as sys, config::NativeClientConfig, error::RDKafkaErrorCode as Code};
 use sys::rd_kafka_resp_err_t::{self as RawCode, RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR};
 
-use crate::{ErrorKind, KafkaError, Result, admin::ffi};
+use crate::{ErrorKind, KafkaError, Result, ffi};
 
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;

@@ -1,25 +1,25 @@
 //! Writes records, plainly or in transactions.
 
 mod feedback;
+mod in_flight;
 #[cfg(test)]
 mod integration;
 mod transaction;
-mod wave;
 
 use std::{ffi::c_void, mem, ops::Range, ptr, time::Duration};
 
 use feedback::Feedback;
+use in_flight::{BATCH_RECORDS, InFlightLimit};
 use rdkafka::{ClientConfig, bindings as sys, types::RDKafkaType};
 use sys::{
     rd_kafka_vtype_t as Kind, rd_kafka_vu_s__bindgen_ty_1 as Argument,
     rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 as Memory,
 };
 pub use transaction::TransactionalProducer;
-use wave::{BATCH_RECORDS, Wave};
 
 use crate::{
     ClientSettings, Header, KafkaError, Result,
-    admin::ffi::{self, Owned},
+    ffi::{self, Owned},
     handle::Handle,
 };
 
@@ -82,7 +82,7 @@ impl Delivered {
 pub struct Producer {
     handle: Handle,
     topics: Vec<Topic>,
-    wave: Wave,
+    in_flight: InFlightLimit,
     timeout: Duration,
     /// After the handle, whose callbacks use it.
     feedback: Box<Feedback>,
@@ -110,12 +110,12 @@ impl Producer {
     }
 
     fn from_config(config: &ClientConfig, options: ProducerOptions) -> Result<Self> {
-        let wave = Wave::new(batch_bytes(config, options), options.queue_bytes);
+        let in_flight = InFlightLimit::new(batch_bytes(config, options), options.queue_bytes);
         let (feedback, config) = (Box::<Feedback>::default(), config.create_native_config()?);
         // SAFETY: the box is dropped after the handle.
         unsafe { feedback.attach(&config) }?;
         let handle = Handle::new(RDKafkaType::RD_KAFKA_PRODUCER, config)?;
-        Ok(Self { handle, topics: Vec::new(), wave, timeout: options.timeout, feedback })
+        Ok(Self { handle, topics: Vec::new(), in_flight, timeout: options.timeout, feedback })
     }
 
     /// The first call for a topic starts its look-up, so make it early.
@@ -130,9 +130,9 @@ impl Producer {
     /// Copies the record into the queue, where it stays until a flush or until its batch is full.
     pub fn send(&mut self, to: Destination, record: &Outgoing<'_>) -> Result<()> {
         let topic = self.topics.get(to.0).ok_or_else(|| ffi::rejected("the destination"))?.0;
-        if !self.wave.admit(to.0, record) {
-            self.send_wave()?;
-            self.wave.admit(to.0, record);
+        if !self.in_flight.admit(to.0, record) {
+            self.send_queued()?;
+            self.in_flight.admit(to.0, record);
         }
         self.enqueue(topic, record).map_err(|error| {
             // SAFETY: the topic is live.
@@ -183,16 +183,16 @@ impl Producer {
 
     /// Waits until every record is acknowledged, and fails if any was not.
     pub fn flush(&mut self) -> Result<Delivered> {
-        self.send_wave()?;
+        self.send_queued()?;
         Ok(Delivered(mem::take(&mut self.feedback.deliveries.lock().spans)))
     }
 
-    fn send_wave(&mut self) -> Result<()> {
+    fn send_queued(&mut self) -> Result<()> {
         // The margin lets a record time out first, which names its topic.
         let patience = ffi::millis(self.timeout + Duration::from_secs(2));
         // SAFETY: the handle is live.
         let flushed = unsafe { sys::rd_kafka_flush(self.handle.ptr(), patience) };
-        self.wave.clear();
+        self.in_flight.clear();
         ffi::check(flushed, "")
             .map_err(|error| self.root_cause(error.context("waiting for acknowledgements")))?;
         self.feedback.deliveries.lock().first_error.clone().map_or(Ok(()), Err)
@@ -230,7 +230,7 @@ fn config(settings: &ClientSettings, client_id: &str, options: ProducerOptions) 
     config
         .set("batch.size", batch_bytes.to_string())
         .set("batch.num.messages", BATCH_RECORDS.to_string())
-        // Records leave when their wave does, and a wave bounds the queue.
+        // Records leave at a flush, and `InFlightLimit` bounds the queue.
         .set("linger.ms", (options.timeout / 2).as_millis().min(900_000).to_string())
         .set("queue.buffering.max.kbytes", i32::MAX.to_string())
         .set("queue.buffering.max.messages", "0")

@@ -21,7 +21,7 @@ use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 use super::{Delivered, Destination, Outgoing, Producer, ProducerOptions};
 use crate::{
     Admin, ClientSettings, CommittedOffset, ErrorKind, KafkaError, Result, TopicPartition,
-    admin::ffi::{self, Owned},
+    ffi::{self, Owned},
 };
 
 pub struct TransactionalProducer {

@@ -1,62 +1,23 @@
 //! One socket to one broker, with one request in flight.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::net::TcpStream;
 
 use bytes::Bytes;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-use openssl::ssl::SslConnector;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::{Address, check, login, tls};
-use crate::admin::CLIENT_ID;
+use super::{CLIENT_ID, check};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::retry::Deadline;
-use crate::settings::ClientSettings;
 
-/// Leaves time to try another address when one swallows packets.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The broker's own default limit. A peer that is not Kafka announces far more.
 const MAX_RESPONSE_BYTES: u32 = 100 << 20;
 
-trait Stream: Read + Write + Send {}
+pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
-
-pub struct Connector {
-    settings: ClientSettings,
-    /// Made at the first use, because loading the system's roots takes tens of milliseconds.
-    tls: OnceLock<Result<SslConnector>>,
-}
-
-impl Connector {
-    pub fn new(settings: ClientSettings) -> Self {
-        Self { settings, tls: OnceLock::new() }
-    }
-
-    pub fn connect(&self, to: &Address, deadline: &Deadline) -> Result<Connection> {
-        let socket = open(to, deadline).map_err(transport)?;
-        let plain = socket.try_clone().map_err(transport)?;
-        let stream: Box<dyn Stream> = match &self.settings.tls {
-            None => Box::new(plain),
-            Some(settings) => {
-                let connector = self.tls.get_or_init(|| tls::connector(settings));
-                Box::new(tls::handshake(connector.as_ref().map_err(Clone::clone)?, &to.host, plain)?)
-            }
-        };
-        let mut connection = Connection { socket, stream, correlation_id: 0, versions: Vec::new() };
-        let versions = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?;
-        check(versions.error_code, None)?;
-        connection.versions = versions.api_keys;
-        if let Some(sasl) = &self.settings.sasl {
-            login::log_in(&mut connection, sasl, deadline)?;
-        }
-        Ok(connection)
-    }
-}
 
 pub struct Connection {
     /// The socket under `stream`, for its timeouts.
@@ -67,6 +28,15 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Asks the broker which versions it serves.
+    pub fn over(socket: TcpStream, stream: Box<dyn Stream>, deadline: &Deadline) -> Result<Self> {
+        let mut connection = Self { socket, stream, correlation_id: 0, versions: Vec::new() };
+        let versions = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?;
+        check(versions.error_code, None)?;
+        connection.versions = versions.api_keys;
+        Ok(connection)
+    }
+
     pub fn call<R: Request>(
         &mut self,
         version: i16,
@@ -129,27 +99,12 @@ impl Connection {
     }
 }
 
-fn open(to: &Address, deadline: &Deadline) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the host has no address");
-    for address in (to.host.as_str(), to.port).to_socket_addrs()? {
-        match TcpStream::connect_timeout(&address, deadline.left().min(CONNECT_TIMEOUT)) {
-            Ok(socket) => {
-                socket.set_nodelay(true)?;
-                set_timeouts(&socket, deadline)?;
-                return Ok(socket);
-            }
-            Err(error) => failure = error,
-        }
-    }
-    Err(failure)
-}
-
-fn set_timeouts(socket: &TcpStream, deadline: &Deadline) -> io::Result<()> {
+pub fn set_timeouts(socket: &TcpStream, deadline: &Deadline) -> io::Result<()> {
     socket.set_read_timeout(Some(deadline.left()))?;
     socket.set_write_timeout(Some(deadline.left()))
 }
 
-fn transport(error: io::Error) -> KafkaError {
+pub fn transport(error: io::Error) -> KafkaError {
     let message = match error.kind() {
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "no answer in time".to_owned(),
         io::ErrorKind::UnexpectedEof => "the broker closed the connection".to_owned(),

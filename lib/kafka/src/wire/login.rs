@@ -19,12 +19,12 @@ use crate::settings::{Login, OAuth, Sasl, Secret};
 
 const MAX_TOKEN_RESPONSE_BYTES: u64 = 1 << 20;
 
-enum Proof {
+enum Credential {
     Password(Login),
     Token(Secret),
 }
 
-impl SessionCallback for Proof {
+impl SessionCallback for Credential {
     fn callback(&self, _: &SessionData, _: &Context, request: &mut Request<'_>) -> Result<(), SessionError> {
         match self {
             Self::Password(login) => request
@@ -37,11 +37,11 @@ impl SessionCallback for Proof {
 }
 
 pub fn log_in(connection: &mut Connection, sasl: &Sasl, deadline: &Deadline) -> Result<()> {
-    let proof = match sasl {
+    let credential = match sasl {
         Sasl::Plain(login) | Sasl::ScramSha256(login) | Sasl::ScramSha512(login) => {
-            Proof::Password(login.clone())
+            Credential::Password(login.clone())
         }
-        Sasl::Oauth(oauth) => Proof::Token(token(oauth, deadline)?),
+        Sasl::Oauth(oauth) => Credential::Token(token(oauth, deadline)?),
     };
     let mechanism = sasl.mechanism();
     let handshake =
@@ -51,7 +51,7 @@ pub fn log_in(connection: &mut Connection, sasl: &Sasl, deadline: &Deadline) -> 
     })?;
 
     let config = SASLConfig::builder().with_registry(Registry::with_mechanisms(MECHANISMS));
-    let client = SASLClient::new(config.with_callback(proof).map_err(refused)?);
+    let client = SASLClient::new(config.with_callback(credential).map_err(refused)?);
     let mut session = client
         .start_suggested(&[Mechname::parse(mechanism.as_bytes()).map_err(refused)?])
         .map_err(refused)?;

@@ -1,6 +1,7 @@
 //! A small blocking Kafka client, for the few requests that librdkafka cannot make, or not well.
 
 mod connection;
+mod connector;
 mod login;
 mod tls;
 
@@ -12,10 +13,14 @@ use parking_lot::Mutex;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaRespErr;
 
-use self::connection::{Connection, Connector};
+use self::connection::Connection;
+use self::connector::Connector;
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::retry::Deadline;
 use crate::settings::{ClientSettings, split_address};
+
+/// Of all admin calls, by this client or by librdkafka.
+pub const CLIENT_ID: &str = "weir-admin";
 
 /// A connection that has idled longer may have lost its peer without a word.
 const MAX_IDLE: Duration = Duration::from_secs(30);

@@ -1,4 +1,4 @@
-//! Admin calls and the group keeper, against the broker that `WEIR_TEST_KAFKA` names.
+//! Admin calls and the idle group member, against the broker that `WEIR_TEST_KAFKA` names.
 
 mod groups;
 mod offsets;

@@ -1,8 +1,8 @@
-//! Cuts what a producer sends into waves of at most one batch for each partition.
+//! Limits what a producer has in flight to one batch for each partition.
 //!
 //! An idempotent librdkafka producer keeps one batch of a partition in flight. While a second is
 //! ready, its broker thread spins, which can cost more CPU than all else that a task does. So the
-//! caller waits for one wave to be acknowledged before it queues the next.
+//! caller waits for what it has queued to be acknowledged before it queues more.
 
 use super::Outgoing;
 
@@ -22,7 +22,7 @@ struct Batch {
     bytes: usize,
 }
 
-pub struct Wave {
+pub struct InFlightLimit {
     /// By topic, and by partition plus one. Records that librdkafka places count as one partition.
     batches: Vec<Vec<Batch>>,
     memory: usize,
@@ -30,7 +30,7 @@ pub struct Wave {
     max_memory: usize,
 }
 
-impl Wave {
+impl InFlightLimit {
     pub fn new(batch_bytes: usize, max_memory: usize) -> Self {
         Self {
             batches: Vec::new(),
@@ -40,7 +40,7 @@ impl Wave {
         }
     }
 
-    /// Counts the record in, unless it has to wait for the next wave. An empty wave takes any record.
+    /// Counts the record in, unless it has to wait for a flush. The first after one is always admitted.
     pub fn admit(&mut self, topic: usize, record: &Outgoing<'_>) -> bool {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let headers: usize =
@@ -81,18 +81,18 @@ mod tests {
     }
 
     #[test]
-    fn a_wave_holds_one_batch_of_each_partition() {
-        let mut wave = Wave::new(BATCH_FRAME + 1000, usize::MAX);
+    fn one_batch_of_each_partition_is_admitted() {
+        let mut limit = InFlightLimit::new(BATCH_FRAME + 1000, usize::MAX);
         let admitted = [(0, 0), (0, 1), (1, 0), (0, 0)]
-            .map(|(topic, partition)| wave.admit(topic, &record(partition, &[0; 600])));
+            .map(|(topic, partition)| limit.admit(topic, &record(partition, &[0; 600])));
         assert_eq!(admitted, [true, true, true, false]);
-        wave.clear();
-        assert!(wave.admit(0, &record(0, &[0; 5000])));
+        limit.clear();
+        assert!(limit.admit(0, &record(0, &[0; 5000])));
     }
 
     #[test]
-    fn a_wave_over_many_partitions_stays_within_its_memory() {
-        let mut wave = Wave::new(1 << 20, 10_000);
-        assert_eq!((0..100).filter(|partition| wave.admit(0, &record(*partition, &[0; 1000]))).count(), 9);
+    fn batches_of_many_partitions_stay_within_the_memory() {
+        let mut limit = InFlightLimit::new(1 << 20, 10_000);
+        assert_eq!((0..100).filter(|partition| limit.admit(0, &record(*partition, &[0; 1000]))).count(), 9);
     }
 }

@@ -20,36 +20,36 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use crate::error::{ErrorKind, KafkaError, Result};
 use crate::settings::ClientSettings;
 
-/// How long a dropped keeper may stay in its group.
+/// How long a dropped member may stay in its group.
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum KeeperState {
+pub enum MemberState {
     Joining,
     Member,
-    /// Live members of another kind hold the group. The keeper joins once they have left.
+    /// Live members of another kind hold the group. The member joins once they have left.
     Refused(String),
     /// It goes on trying.
     Failing(KafkaError),
 }
 
 /// Dropping it leaves the group, without waiting for that.
-pub struct GroupKeeper {
-    state: Arc<Mutex<KeeperState>>,
+pub struct IdleGroupMember {
+    state: Arc<Mutex<MemberState>>,
     topics: BTreeSet<String>,
     alive: Arc<()>,
     /// Disconnects once the member has left.
     left: Mutex<mpsc::Receiver<()>>,
 }
 
-impl GroupKeeper {
-    /// The client id of the keeper among a group's members.
+impl IdleGroupMember {
+    /// Tells it from the group's other members, also across releases.
     pub const CLIENT_ID: &str = "weir-group-keeper";
 
     /// Joins in the background.
     pub fn start(settings: &ClientSettings, group: &str, topics: &[impl AsRef<str>]) -> Result<Self> {
         let topics: BTreeSet<_> = topics.iter().map(|topic| topic.as_ref().to_owned()).collect();
-        let state = Arc::new(Mutex::new(KeeperState::Joining));
+        let state = Arc::new(Mutex::new(MemberState::Joining));
         let consumer: BaseConsumer<_> = settings
             .client_config(Self::CLIENT_ID)
             .set("group.id", group)
@@ -57,7 +57,7 @@ impl GroupKeeper {
             // Java consumers do not offer this assignor by default, so a stray one is refused too.
             .set("partition.assignment.strategy", "roundrobin")
             .set("enable.auto.commit", "false")
-            // After a crash, the next leader's keeper waits this long for the old one.
+            // After a crash, the next leader's member waits this long for the old one.
             .set("session.timeout.ms", "10000")
             .set("heartbeat.interval.ms", "2000")
             // It notices an input that is created late only this often.
@@ -68,7 +68,7 @@ impl GroupKeeper {
         let alive = Arc::new(());
         let owner = Arc::downgrade(&alive);
         let (leaving, left) = mpsc::channel();
-        let keep = move || {
+        let stay = move || {
             while owner.strong_count() > 0 {
                 if let Some(Err(error)) = consumer.poll(POLL) {
                     consumer.context().report(error.into());
@@ -77,7 +77,7 @@ impl GroupKeeper {
             drop(consumer);
             drop(leaving);
         };
-        let spawned = thread::Builder::new().name("group-keeper".to_owned()).spawn(keep);
+        let spawned = thread::Builder::new().name("idle-member".to_owned()).spawn(stay);
         spawned.map_err(|error| KafkaError::new(ErrorKind::Other, format!("starting a thread: {error}")))?;
         Ok(Self { state, topics, alive, left: left.into() })
     }
@@ -89,7 +89,7 @@ impl GroupKeeper {
         let _ = self.left.into_inner().recv_timeout(patience);
     }
 
-    pub fn state(&self) -> KeeperState {
+    pub fn state(&self) -> MemberState {
         self.state.lock().clone()
     }
 
@@ -100,7 +100,7 @@ impl GroupKeeper {
 
 struct Membership {
     group: String,
-    state: Arc<Mutex<KeeperState>>,
+    state: Arc<Mutex<MemberState>>,
 }
 
 impl Membership {
@@ -108,13 +108,13 @@ impl Membership {
         let mut state = self.state.lock();
         // A group of the streams protocol is, to a classic member, one that cannot be found.
         if matches!(error.code(), Some(Code::InconsistentGroupProtocol | Code::GroupIdNotFound)) {
-            *state = KeeperState::Refused(format!(
+            *state = MemberState::Refused(format!(
                 "the group {} has live members of another kind, such as a Kafka Streams application; stop them",
                 self.group
             ));
-        } else if matches!(*state, KeeperState::Joining | KeeperState::Failing(_)) {
+        } else if matches!(*state, MemberState::Joining | MemberState::Failing(_)) {
             let acl = format!("Read on group {} and Describe on its topics", self.group);
-            *state = KeeperState::Failing(error.needing(acl).context(format_args!("joining {}", self.group)));
+            *state = MemberState::Failing(error.needing(acl).context(format_args!("joining {}", self.group)));
         }
     }
 }
@@ -135,10 +135,10 @@ impl ConsumerContext for Membership {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, _: &mut TopicPartitionList) {
         let (state, outcome) = match event {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
-                (KeeperState::Member, consumer.assign(&TopicPartitionList::new()))
+                (MemberState::Member, consumer.assign(&TopicPartitionList::new()))
             }
-            _ => (KeeperState::Joining, consumer.unassign()),
+            _ => (MemberState::Joining, consumer.unassign()),
         };
-        *self.state.lock() = outcome.map_or_else(|error| KeeperState::Failing(error.into()), |()| state);
+        *self.state.lock() = outcome.map_or_else(|error| MemberState::Failing(error.into()), |()| state);
     }
 }
