@@ -7,7 +7,7 @@ use weir_plan::{ADDED_SLOT, HEADERS_SLOT, KEY_SLOT, VALUE_SLOT, variables};
 
 use crate::fault::{Fault, Result};
 use crate::headers;
-use crate::message::{Datum, Held, Message, Window};
+use crate::message::{Datum, Message, OwnedDatum, Window};
 
 #[derive(Debug)]
 pub(crate) struct Formula {
@@ -49,15 +49,15 @@ impl Formula {
     }
 
     /// An expression that only names a variable gives it with its bytes.
-    pub fn apply<'a>(&self, message: &Message<'a>, added: &[Datum<'a>]) -> Result<Held<'a>> {
+    pub fn apply<'a>(&self, message: &Message<'a>, added: &[Datum<'a>]) -> Result<OwnedDatum<'a>> {
         let named = self.expr.as_variable().and_then(|slot| match slot {
             KEY_SLOT => Some(message.key),
             VALUE_SLOT => Some(message.value),
             _ => added.get(slot.checked_sub(ADDED_SLOT)?).copied(),
         });
         match named {
-            Some(datum) => Ok(Held::Kept(datum)),
-            None => self.evaluate(message, added, Expr::eval).map(Held::Computed),
+            Some(datum) => Ok(OwnedDatum::Kept(datum)),
+            None => self.evaluate(message, added, Expr::eval).map(OwnedDatum::Computed),
         }
     }
 
@@ -97,8 +97,8 @@ pub(crate) fn apply_or<'a>(
     default: Datum<'a>,
     message: &Message<'a>,
     added: &[Datum<'a>],
-) -> Result<Held<'a>> {
-    formula.as_ref().map_or(Ok(Held::Kept(default)), |formula| formula.apply(message, added))
+) -> Result<OwnedDatum<'a>> {
+    formula.as_ref().map_or(Ok(OwnedDatum::Kept(default)), |formula| formula.apply(message, added))
 }
 
 fn window_value(window: Window) -> Value {

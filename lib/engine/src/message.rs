@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use weir_crds::pipeline::{Format, SubjectStrategy};
 use weir_expr::{Usage, Value, without_marks};
+use weir_format::Codec;
 use weir_plan::WindowSuffix;
 
 use crate::Header;
 use crate::fault::Result;
-use crate::state::KeyBuf;
-use weir_format::Codec;
+use crate::store::KeyBuf;
 
 static NULL: Value = Value::Null;
 
@@ -91,13 +91,13 @@ impl<'a> Datum<'a> {
 }
 
 /// Owns what a `Datum` borrows.
-pub(crate) enum Held<'a> {
+pub(crate) enum OwnedDatum<'a> {
     Kept(Datum<'a>),
     Computed(Value),
     Decoded { bytes: &'a [u8], coder: &'a Coder, value: Value },
 }
 
-impl Held<'_> {
+impl OwnedDatum<'_> {
     pub const NULL: Self = Self::Kept(Datum::Null);
 
     #[inline]
@@ -157,13 +157,13 @@ impl Coder {
 
     /// Reads what a store holds. Bytes that no step looks at are not parsed.
     #[inline]
-    pub fn decode<'a>(&'a self, bytes: Option<&'a [u8]>, usage: &Usage) -> Result<Held<'a>> {
-        let Some(bytes) = bytes else { return Ok(Held::NULL) };
+    pub fn decode<'a>(&'a self, bytes: Option<&'a [u8]>, usage: &Usage) -> Result<OwnedDatum<'a>> {
+        let Some(bytes) = bytes else { return Ok(OwnedDatum::NULL) };
         let mut value = Value::Null;
         if usage.is_used() {
             self.codec.decode_into(Some(bytes), usage, &mut value)?;
         }
-        Ok(Held::Decoded { bytes, coder: self, value })
+        Ok(OwnedDatum::Decoded { bytes, coder: self, value })
     }
 
     /// A datum that was just stored as `bytes`, in the form that it will have when it is read back. Else a
@@ -173,7 +173,7 @@ impl Coder {
         datum: Datum<'a>,
         bytes: Option<&'a [u8]>,
         usage: &Usage,
-    ) -> Result<Held<'a>> {
-        if self.unchanged(datum).is_some() { Ok(Held::Kept(datum)) } else { self.decode(bytes, usage) }
+    ) -> Result<OwnedDatum<'a>> {
+        if self.unchanged(datum).is_some() { Ok(OwnedDatum::Kept(datum)) } else { self.decode(bytes, usage) }
     }
 }

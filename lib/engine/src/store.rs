@@ -31,3 +31,5 @@ pub trait Store: Send + Sync {
         self.scan(&[], None, visit)
     }
 }
+
+pub(crate) type KeyBuf = smallvec::SmallVec<[u8; 64]>;

@@ -182,6 +182,13 @@ impl AppNames<'_> {
     }
 }
 
+/// A topic as a deployment has found it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PinnedTopic {
+    pub id: TopicId,
+    pub partitions: u32,
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

@@ -14,7 +14,7 @@ use weir_crds::{app::StreamApp, condition::READY};
 use self::model::Graph;
 pub use self::steps::topic_label;
 use crate::{
-    cli,
+    args,
     cluster::{Cluster, Flags, Operator},
     manifests::File,
     output::{self, Format},
@@ -32,7 +32,7 @@ enum Drawing {
 #[command(group = clap::ArgGroup::new("source").required(true))]
 pub struct Args {
     /// An app in the cluster, drawn as it runs
-    #[arg(group = "source", value_parser = cli::app_name)]
+    #[arg(group = "source", value_parser = args::app_name)]
     app: Option<String>,
 
     /// A manifest, or - for standard input; it needs no cluster

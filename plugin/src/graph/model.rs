@@ -6,7 +6,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use serde::Serialize;
 use weir_crds::app::StreamApp;
-use weir_plan::{Plan, Remedy, StorePlan, SubTopology, control::TaskCount};
+use weir_plan::{FailureAction, Plan, StorePlan, SubTopology, control::TaskCount};
 
 use super::steps::{self, Step};
 
@@ -70,8 +70,8 @@ impl Part {
         let on_late = part.policies.values().filter(|_| has_windows).map(|policy| &policy.on_late);
         let remedies = part.policies.values().map(|policy| &policy.on_error).chain(on_late);
         let dead_letters = remedies.filter_map(|remedy| match remedy {
-            Remedy::DeadLetter(topic) => Some(topic.clone()),
-            Remedy::Stop | Remedy::Skip => None,
+            FailureAction::DeadLetter(topic) => Some(topic.clone()),
+            FailureAction::Stop | FailureAction::Skip => None,
         });
         Self {
             id: topology.map(|name| format!("{name}__")).unwrap_or_default() + &part.id.number.to_string(),

@@ -1,9 +1,10 @@
 //! A plan's nodes, in the words of the spec.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 use serde::Serialize;
 use weir_crds::Duration;
 use weir_plan::{
-    Channel, Emission, Encoding, Fold, Node, Op, Side, StoreKind, StorePlan, TopicRef, WindowKind,
+    Channel, Emission, Encoding, Fold, Node, Op, Side, StoreKind, StorePlan, TopicRef, WindowKind, op,
 };
 
 const MAX_LABEL_CHARS: usize = 100;
@@ -47,7 +48,7 @@ pub fn topic_label(topic: &TopicRef) -> String {
 pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
     let span =
         |name: &String| stores.iter().find(|store| store.name == *name).and_then(|store| span(store.kind));
-    let (kind, details, stores): (_, Vec<Option<String>>, Vec<&String>) = match &node.op {
+    let (kind, details): (_, Vec<Option<String>>) = match &node.op {
         Op::Read(read) => {
             let schema =
                 |field: &str, own: &Encoding| own.reader.as_ref().map(|_| format!("read as {field}"));
@@ -55,47 +56,39 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
             // A repartition only passes its input's schemas on.
             let schemas = [schema("keySchema", &read.key), schema("valueSchema", &read.value)];
             let schemas = schemas.into_iter().filter(|_| node.place == "from");
-            ("from", [Some(read.topic.clone()), trust].into_iter().chain(schemas).collect(), vec![])
+            ("from", [Some(read.topic.clone()), trust].into_iter().chain(schemas).collect())
         }
-        Op::Enter => ("from", vec![Some("pipelines".to_owned())], vec![]),
-        Op::Filter { condition, .. } => ("filter", vec![Some(condition.clone())], vec![]),
-        Op::Map { key, value, headers, .. } => {
-            ("map", vec![named("key", key), named("value", value), named("headers", headers)], vec![])
+        Op::Enter => ("from", vec![Some("pipelines".to_owned())]),
+        Op::Filter(op::Filter { condition, .. }) => ("filter", vec![Some(condition.clone())]),
+        Op::Map(op::Map { key, value, headers, .. }) => {
+            ("map", vec![named("key", key), named("value", value), named("headers", headers)])
         }
-        Op::FlatMap { items, key, .. } => ("flatMap", vec![Some(items.clone()), named("key", key)], vec![]),
-        Op::Repartition { channel, by, .. } => {
-            ("repartition", vec![Some(channel.topic.clone()), by_value(channel), named("by", by)], vec![])
+        Op::FlatMap(op::FlatMap { items, key, .. }) => {
+            ("flatMap", vec![Some(items.clone()), named("key", key)])
         }
-        Op::Regroup { channel, key, .. } => (
-            "repartition",
-            vec![Some(channel.topic.clone()), by_value(channel), Some(format!("by: {key}"))],
-            vec![],
-        ),
-        Op::Table { store } => ("table", vec![Some(store.clone()), span(store)], vec![store]),
-        Op::Aggregate { store, fold, emit } => {
-            let (emit, waiting) = match emit {
-                Emission::Every => (None, None),
-                Emission::Latest => (Some("emit: Latest".to_owned()), None),
-                Emission::Final { store, .. } => (Some("emit: Final".to_owned()), Some(store)),
+        Op::Repartition(op::Repartition { channel, by, .. }) => {
+            ("repartition", vec![Some(channel.topic.clone()), by_value(channel), named("by", by)])
+        }
+        Op::Regroup(op::Regroup { channel, key, .. }) => {
+            ("repartition", vec![Some(channel.topic.clone()), by_value(channel), Some(format!("by: {key}"))])
+        }
+        Op::Table(op::Table { store }) => ("table", vec![Some(store.clone()), span(store)]),
+        Op::Aggregate(op::Aggregate { store, fold, emit }) => {
+            let emit = match emit {
+                Emission::Every => None,
+                Emission::Latest => Some("emit: Latest".to_owned()),
+                Emission::Final { .. } => Some("emit: Final".to_owned()),
             };
-            (
-                fold_name(fold),
-                vec![Some(store.clone()), span(store), emit],
-                [store].into_iter().chain(waiting).collect(),
-            )
+            (fold_name(fold), vec![Some(store.clone()), span(store), emit])
         }
-        Op::Dedupe { store, by, .. } => ("dedupe", vec![Some(store.clone()), named("by", by)], vec![store]),
-        Op::Lookup { store, global, optional, lookup, .. } => {
+        Op::Dedupe(op::Dedupe { store, by, .. }) => ("dedupe", vec![Some(store.clone()), named("by", by)]),
+        Op::Lookup(op::Lookup { store, global, optional, lookup, .. }) => {
             let table = format!("{}table {store}", if *global { "global " } else { "" });
-            (
-                "join",
-                vec![Some(table), optional.then(|| "Left".to_owned()), named("lookup", lookup)],
-                vec![store],
-            )
+            ("join", vec![Some(table), optional.then(|| "Left".to_owned()), named("lookup", lookup)])
         }
-        Op::TableJoin { side, kind, other, .. } => {
+        Op::TableJoin(op::TableJoin { side, kind, other, .. }) => {
             let details = [format!("table {}", other.store), format!("{kind:?}"), side_name(*side)];
-            ("join", details.map(Some).into(), other.stores().collect())
+            ("join", details.map(Some).into())
         }
         Op::StreamJoin(join) => {
             let details = [
@@ -104,36 +97,30 @@ pub fn step(node: &Node, stores: &[StorePlan]) -> Step {
                 span(&join.own),
                 Some(side_name(join.side)),
             ];
-            ("join", details.into(), [&join.own, &join.other].into_iter().chain(&join.unmatched).collect())
+            ("join", details.into())
         }
         Op::Function(call) => {
             let handler = (call.handler != call.function).then(|| format!("handler {}", call.handler));
-            (
-                "function",
-                vec![Some(call.function.clone()), handler],
-                call.stores.iter().chain(&call.timers).collect(),
-            )
+            ("function", vec![Some(call.function.clone()), handler])
         }
         Op::Write(write) => {
             let subject = |part: &str, own: &Option<Encoding>| {
                 Some(format!("{part} subject by {:?}", own.as_ref()?.strategy?))
             };
             let topic = Some(topic_label(&write.topic));
-            ("to", vec![topic, subject("key", &write.key), subject("value", &write.value)], vec![])
+            ("to", vec![topic, subject("key", &write.key), subject("value", &write.value)])
         }
-        Op::Attach(attachment) => ("queries", vec![], vec![&attachment.store]),
+        Op::Attach(_) => ("queries", vec![]),
     };
+    let facts = node.op.facts();
     Step {
         pipeline: node.pipeline.clone(),
         place: node.place.clone(),
         kind,
         detail: details.into_iter().flatten().collect::<Vec<_>>().join(", "),
         reads: if let Op::Read(read) = &node.op { Some(read.topic.clone()) } else { None },
-        writes: match &node.op {
-            Op::Write(write) => Some(write.topic.clone()),
-            op => op.channel().map(|channel| TopicRef::local(&channel.topic)),
-        },
-        stores: stores.into_iter().cloned().collect(),
+        writes: facts.sink().cloned().or(node.op.channel().map(|channel| TopicRef::local(&channel.topic))),
+        stores: facts.stores.iter().map(|store| store.name.clone()).collect(),
         next: node.next.clone(),
     }
 }
@@ -175,6 +162,6 @@ fn span(kind: StoreKind) -> Option<String> {
         StoreKind::JoinSide(window) => {
             format!("{} before to {} after", time(window.before), time(window.after))
         }
-        _ => return None,
+        StoreKind::Final(_) | StoreKind::Unmatched(_) | StoreKind::Timers => return None,
     })
 }

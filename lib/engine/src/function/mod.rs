@@ -2,24 +2,27 @@
 //!
 //! A record never waits half done. When it comes to a function that has not answered for it, it is taken
 //! back. The task then rehearses its next records, notes what each would ask, and takes them back as well.
-//! The reply goes on the step's tape, and the records run for real, with the tape in the function's place.
+//! The reply goes into the step's queue of answers, and the records run for real, with that in the function's place.
 //!
 //! So a task can commit at any moment of a call, and `onError` and the order of records are as for any step.
 //!
 //! Invariant: an answer is used only for the very event and state that it was given for. Whatever a
 //! rehearsal could not foresee, such as a later step's failure or a new timer, only costs another call.
 
+mod answers;
+mod batch;
 mod pinned;
-mod questions;
 mod reply;
-mod tape;
+mod spec;
 
 use bytes::Bytes;
-use pinned::PinnedRows;
-pub(crate) use questions::Questions;
-pub(crate) use tape::{Answer, Emitted, Event, Tape};
 
 use crate::Header;
+use pinned::PinnedRows;
+
+pub(crate) use answers::{Answer, AnswerQueue, Emitted};
+pub(crate) use batch::CallBatch;
+pub(crate) use spec::Function;
 
 /// The messages of `sdk/proto`.
 pub(crate) mod protocol {
@@ -43,7 +46,7 @@ pub struct Call {
 
 /// An event that has reached a function's step.
 #[derive(Clone, Copy)]
-pub(crate) struct Arrival<'a> {
+pub(crate) struct IncomingEvent<'a> {
     /// As the step's stores have it.
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
@@ -59,14 +62,14 @@ pub(crate) struct Arrival<'a> {
 #[derive(Default)]
 pub(crate) struct Calls {
     /// For each of the graph's functions.
-    pub tapes: Vec<Tape>,
+    pub answers: Vec<AnswerQueue>,
     /// The next piece of work needs an answer.
     pub is_waiting: bool,
     pub is_rehearsing: bool,
     /// The input and the offset of the record that is being processed, if the work is a record's.
     pub record: Option<(usize, i64)>,
     /// Those of the first step that has lacked an answer in this rehearsal.
-    pub questions: Option<Questions>,
+    pub batch: Option<CallBatch>,
     pub pinned: PinnedRows,
 }
 
@@ -74,9 +77,9 @@ impl Calls {
     /// A piece of real work has ended, and is done if `is_done`.
     #[inline]
     pub fn settle(&mut self, is_done: bool) {
-        self.tapes.iter_mut().for_each(Tape::settle);
+        self.answers.iter_mut().for_each(AnswerQueue::settle);
         if is_done {
-            self.pinned.note_work(|| !self.tapes.iter().all(Tape::is_used_up));
+            self.pinned.note_work(|| !self.answers.iter().all(AnswerQueue::is_used_up));
         }
     }
 }

@@ -5,19 +5,22 @@ use bytes::Bytes;
 use prost::Message;
 use weir_expr::{Usage, Value};
 
+use super::answers::{Answer, Emitted};
+use super::batch::CallBatch;
 use super::protocol::output_override::NewKey;
 use super::protocol::{Clock, Column, Failure, OutputOverride, Reply, TimerChange, Writes};
-use super::{Answer, EVENT_TIME, Emitted, Questions, WALL_CLOCK};
+use super::spec::Function;
+use super::{EVENT_TIME, WALL_CLOCK};
 use crate::Cause;
 use crate::message::Coder;
-use crate::program::graph::{Function, Graph};
 use crate::record::MAX_TIMESTAMP;
+use crate::state::StoreSpec;
 
 type Result<T = ()> = std::result::Result<T, Cause>;
 
-impl Questions {
+impl CallBatch {
     /// The answers for the first events, or what is wrong with the reply.
-    pub fn answers(mut self, graph: &Graph, step: &Function, reply: Bytes) -> Result<Vec<Answer>> {
+    pub fn answers(mut self, stores: &[StoreSpec], step: &Function, reply: Bytes) -> Result<Vec<Answer>> {
         let reply = Reply::decode(reply)
             .map_err(|error| Cause::new("it is no Reply message: {}", [Cause::private(error)]))?;
         let (handled, asked) = (reply.handled as usize, self.events.len());
@@ -38,7 +41,7 @@ impl Questions {
         }
         // Writes go first. A timer or an output can fail an event without the function's knowledge, and
         // the later events of its key have then seen what it wrote.
-        answers.add_writes(graph, step, reply.writes)?;
+        answers.add_writes(stores, step, reply.writes)?;
         reply.timers.iter().try_for_each(|change| answers.add_timer(step, change))?;
         answers.add_outputs(step, &reply.output_events, reply.output_values, reply.overrides)?;
 
@@ -131,7 +134,7 @@ impl Answers {
         Ok(())
     }
 
-    fn add_writes(&mut self, graph: &Graph, step: &Function, writes: Vec<Writes>) -> Result {
+    fn add_writes(&mut self, stores: &[StoreSpec], step: &Function, writes: Vec<Writes>) -> Result {
         if writes.len() > step.stores.len() {
             return Err(Cause::public(format_args!(
                 "it writes {} stores, and the step has {}",
@@ -140,7 +143,7 @@ impl Answers {
             )));
         }
         for (position, Writes { events, values }) in writes.into_iter().enumerate() {
-            let spec = &graph.stores[step.stores[position]];
+            let spec = &stores[step.stores[position]];
             for (event, value) in events.iter().zip(items(values, events.len(), "writes")?) {
                 let answer = self.of(*event, "writes")?;
                 if answer.failure.is_none() {

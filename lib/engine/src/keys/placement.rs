@@ -25,7 +25,7 @@ pub(super) struct Placement {
 }
 
 /// Keys of one input were placed by this partitioner, and by another if that is known.
-pub(super) struct Mixed(pub Partitioner, pub Option<Partitioner>);
+pub(super) struct MixedPartitioners(pub Partitioner, pub Option<Partitioner>);
 
 impl Placement {
     pub fn new(partition: u32, partitions: u32, is_avro: bool, is_weirs: bool) -> Self {
@@ -45,7 +45,7 @@ impl Placement {
 
     /// Tells whether more is known now.
     #[inline]
-    pub fn see(&mut self, key: &[u8]) -> Result<bool, Mixed> {
+    pub fn see(&mut self, key: &[u8]) -> Result<bool, MixedPartitioners> {
         match self.best() {
             Some(proven) if self.is_proven && proven.partition(key, self.partitions) == self.partition => {
                 Ok(false)
@@ -55,7 +55,7 @@ impl Placement {
         }
     }
 
-    fn narrow(&mut self, key: &[u8]) -> Result<bool, Mixed> {
+    fn narrow(&mut self, key: &[u8]) -> Result<bool, MixedPartitioners> {
         // librdkafka sends an empty key anywhere.
         if key.is_empty() || !(self.is_proven || self.seen.insert(murmur2(key))) {
             return Ok(false);
@@ -65,7 +65,7 @@ impl Placement {
         };
         let fits: u8 = self.known.iter().enumerate().map(bit).sum();
         if let Some(proven) = self.best().filter(|_| self.is_proven && self.fitting & fits == 0) {
-            return Err(Mixed(proven, None));
+            return Err(MixedPartitioners(proven, None));
         }
         self.fitting &= fits;
         self.beside_murmur2 &= if fits & 1 == 0 { fits } else { u8::MAX };
@@ -74,7 +74,7 @@ impl Placement {
         self.is_proven |= self.fitting != 0 && by_one.powi(keys) < CHANCE;
         match self.first_of(self.beside_murmur2) {
             Some(other) if self.fitting == 0 && (by_one * (2.0 - by_one)).powi(keys) < CHANCE => {
-                Err(Mixed(Partitioner::Murmur2, Some(other)))
+                Err(MixedPartitioners(Partitioner::Murmur2, Some(other)))
             }
             _ => Ok(true),
         }

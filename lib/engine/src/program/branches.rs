@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use weir_expr::Condition;
-use weir_plan::Side;
+use weir_plan::{Facts, Side};
 
-use super::graph::{Node, Step};
-use crate::query::Index;
+use crate::Step;
+use crate::filter_index::FilterIndex;
+use crate::graph::Node;
 
 /// Fewer are evaluated faster than they are looked up.
 const MIN_BRANCHES: usize = 6;
 
 /// A table can reach both sides of a join, one of them through another store. That store reads the join's other side
 /// from the table, so the join must have heard of the table's update by then, or it would report an old row that never was.
-pub(super) fn put_joins_first(nodes: &mut [Node]) {
+pub(super) fn put_joins_first(nodes: &mut [Node], facts: &[Facts<'_>]) {
     // For each node, the joins that it reaches with no store in between, and with one. Each is known by its left node.
     let mut reached = vec![[BTreeSet::new(), BTreeSet::new()]; nodes.len()];
     for index in (0..nodes.len()).rev() {
@@ -29,12 +30,11 @@ pub(super) fn put_joins_first(nodes: &mut [Node]) {
         }
         let [mut direct, mut stored] = [0, 1]
             .map(|way| BTreeSet::from_iter(node.next.iter().flat_map(|next| &reached[*next][way]).copied()));
-        match &node.step {
-            Step::TableJoin(join) => {
-                direct.extend([index.saturating_sub(usize::from(join.side == Side::Right))])
-            }
-            Step::Table { .. } | Step::Aggregate(_) => stored.append(&mut direct),
-            _ => {}
+        if let Step::TableJoin(join) = &node.step {
+            direct.insert(index.saturating_sub(usize::from(join.side == Side::Right)));
+        }
+        if facts[index].table().is_some() {
+            stored.append(&mut direct);
         }
         reached[index] = [direct, stored];
     }
@@ -44,15 +44,12 @@ pub(super) fn index(nodes: &mut [Node]) {
     for parent in 0..nodes.len() {
         let next = &nodes[parent].next;
         let filters = (next.len() >= MIN_BRANCHES).then(|| next.iter().map(|next| conditions(nodes, *next)));
-        nodes[parent].branches = filters.map(|filters| Index::new(&filters.collect::<Vec<_>>()));
+        nodes[parent].branches = filters.map(|filters| FilterIndex::new(&filters.collect::<Vec<_>>()));
     }
 }
 
 /// What a record must meet for the branch to have any effect.
 fn conditions(nodes: &[Node], branch: usize) -> Vec<Condition> {
-    match (&nodes[branch].step, &nodes[branch].next[..]) {
-        (Step::Filter(filter), _) => filter.expr().conditions(),
-        (Step::Enter, [only]) => conditions(nodes, *only),
-        _ => Vec::new(),
-    }
+    let Node { step, next, .. } = &nodes[branch];
+    if let (Step::Enter, [only]) = (step, &next[..]) { conditions(nodes, *only) } else { step.conditions() }
 }

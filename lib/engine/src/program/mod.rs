@@ -1,44 +1,25 @@
 //! A plan, made ready to run.
 
 mod branches;
-pub(crate) mod build;
-pub(crate) mod clocks;
-pub(crate) mod graph;
-pub(crate) mod meetings;
-pub(crate) mod needs;
-pub(crate) mod orders;
+mod build;
+mod copartition;
+mod needs;
+mod orders;
+mod query;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use graph::Graph;
 use weir_crds::pipeline::Format;
+use weir_format::Part;
 use weir_plan::{Encoding, Plan, SubTopologyId, Timing, TopicRef};
 
+use crate::builder::Builder;
+use crate::graph::Graph;
+use crate::graph::clocks::Clocks;
 use crate::metadata::Metadata;
-use crate::{SourceTable, StoreCodec};
-use weir_expr::Secret;
-use weir_format::{Part, SchemaRegistry};
-
-/// What a program needs to know that its plan does not say.
-#[derive(Clone, Default)]
-pub struct Environment {
-    /// The largest record that each topic takes. For a topic that is absent, 1 MiB.
-    pub max_record_bytes: BTreeMap<TopicRef, usize>,
-    /// How far ahead of the clock each topic takes a timestamp. For a topic that is absent, there is no limit.
-    pub max_ahead_ms: BTreeMap<TopicRef, i64>,
-    /// The same, behind the clock.
-    pub max_behind_ms: BTreeMap<TopicRef, i64>,
-    /// These take no record without a key.
-    pub compacted: BTreeSet<TopicRef>,
-    pub registry: Option<Arc<dyn SchemaRegistry>>,
-    /// By their names in `spec.secrets`.
-    pub secrets: BTreeMap<String, Secret>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ProgramError(pub(crate) String);
+use crate::saved_clocks::expiry_time;
+use crate::{Environment, ProgramError, SourceTable, StoreCodec};
 
 #[derive(Debug)]
 pub struct Program {
@@ -55,9 +36,17 @@ impl Program {
         let destinations: Vec<_> = outputs.cloned().collect::<BTreeSet<_>>().into_iter().collect();
         let (mut graphs, timing) = (BTreeMap::new(), plan.timing());
         for subtopology in &plan.subtopologies {
-            let builder =
-                build::Builder { plan, subtopology, destinations: &destinations, environment: &environment };
-            graphs.insert(subtopology.id.clone(), Arc::new(builder.graph(&timing.tasks[&subtopology.id])?));
+            let timing = &timing.tasks[&subtopology.id];
+            let builder = Builder {
+                plan,
+                subtopology,
+                clocks: &Clocks::new(subtopology, timing),
+                destinations: &destinations,
+                first_destination: 0,
+                max_cost: None,
+                environment: &environment,
+            };
+            graphs.insert(subtopology.id.clone(), Arc::new(builder.graph(timing)?));
         }
         let mut source_tables = BTreeMap::new();
         for store in plan.stores().filter(|store| store.changelog_is_source) {
@@ -106,7 +95,7 @@ impl Program {
     ) -> Vec<Option<i64>> {
         let inputs: Vec<_> = metadata.map(Metadata::parse).collect();
         let stores = self.graph(id).into_iter().flat_map(|graph| &graph.stores);
-        stores.map(|store| crate::task::expiry_time(store, &inputs)).collect()
+        stores.map(|store| expiry_time(store, &inputs)).collect()
     }
 
     pub(crate) fn graph(&self, id: &SubTopologyId) -> Option<&Arc<Graph>> {

@@ -1,70 +1,16 @@
-//! A sub-topology's orders, with names turned into indexes.
+//! Adds a sub-topology's orders to its graph.
 
 use weir_plan::{self as plan, Rows};
 
-use super::build::{Builder, Result, lacks};
-use super::graph::{Emit, Graph, Step, View};
-use crate::state::{KeyBuf, keys};
-
-#[derive(Debug, Default)]
-pub(crate) struct Orders {
-    pub hold: Option<Hold>,
-    /// Of the recomputation.
-    pub number: u64,
-    pub scans: Vec<Scan>,
-    /// What the keys of its results begin with until their swap.
-    pub staged: KeyBuf,
-}
-
-#[derive(Debug)]
-pub(crate) struct Hold {
-    pub number: u64,
-    /// The nodes whose waiting results are sent on, in the order in which they feed each other.
-    pub flush: Vec<usize>,
-    /// No input is read.
-    pub is_total: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Scan {
-    /// The node that it serves.
-    pub node: usize,
-    /// Where its keys lie: each is a store, and a prefix that is no part of the key. The first has the keys' format.
-    pub ranges: Vec<(usize, KeyBuf)>,
-    /// Its table has updates that are held until the commit, and so is ahead of the steps behind it.
-    pub follows_latest: bool,
-    pub work: Work,
-}
-
-#[derive(Debug)]
-pub(crate) enum Work {
-    Fill(Box<Fill>),
-    /// It begins once the input has been read up to the offset of the task's partition.
-    Swap {
-        input: usize,
-        from: Option<Vec<i64>>,
-    },
-}
-
-#[derive(Debug)]
-pub(crate) struct Fill {
-    /// The node of the view's first store.
-    pub origin: usize,
-    pub view: View,
-    /// The node of each of the view's steps.
-    pub nodes: Vec<usize>,
-    pub before: Before,
-}
-
-#[derive(Debug)]
-pub(crate) enum Before {
-    Nothing,
-    Rows(View),
-    Unknown,
-}
+use crate::Step;
+use crate::builder::{Builder, Built, lacks};
+use crate::graph::Graph;
+use crate::graph::orders::{Before, Fill, Hold, Scan, Work};
+use crate::state::keys;
+use crate::store::KeyBuf;
 
 impl Builder<'_> {
-    pub(super) fn add_orders(&self, graph: &mut Graph, rows: &[Option<Rows>]) -> Result<()> {
+    pub(super) fn add_orders(&self, graph: &mut Graph, rows: &[Option<Rows>]) -> Built<()> {
         let plan::Orders { hold, recompute, replay, merge_until, .. } = &self.subtopology.orders;
         if let Some(hold) = hold {
             graph.inputs.iter_mut().for_each(|input| input.is_held = hold.topics.contains(&input.topic));
@@ -100,10 +46,10 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn add_fill(&self, graph: &mut Graph, fill: &plan::Fill, rows: &[Option<Rows>]) -> Result<()> {
+    fn add_fill(&self, graph: &mut Graph, fill: &plan::Fill, rows: &[Option<Rows>]) -> Built<()> {
         let rows = rows.get(fill.node).and_then(Option::as_ref).ok_or_else(|| lacks("a table to scan"))?;
         let (view, scan) = (self.view(&rows.view)?, graph.orders.scans.len());
-        let mut stores = fill.stores.iter().map(|name| self.store(name)).collect::<Result<Vec<_>>>()?;
+        let mut stores = fill.stores.iter().map(|name| self.store(name)).collect::<Built<Vec<_>>>()?;
         stores.retain(|store| *store != view.store);
         stores.insert(0, view.store);
         let before = match &fill.before {
@@ -113,13 +59,10 @@ impl Builder<'_> {
         };
         let mut follows_latest = false;
         for node in graph.nodes.iter_mut().filter(|node| node.index != fill.node) {
-            let (store, emit) = match &node.step {
-                Step::Table { store } => (*store, Emit::Every),
-                Step::Aggregate(step) => (step.store, step.emit),
-                _ => continue,
-            };
-            if stores.contains(&store) {
-                follows_latest |= emit == Emit::Latest;
+            let facts = self.subtopology.nodes[node.index].op.facts();
+            let Some(table) = facts.table() else { continue };
+            if stores.contains(&self.store(table)?) {
+                follows_latest |= facts.emits_at_commit;
                 node.withdraws_for.extend((!matches!(before, Before::Nothing)).then_some(scan));
             }
         }
@@ -133,15 +76,15 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn add_swap(&self, graph: &mut Graph, swap: &plan::Swap, recompute: &plan::Recompute) -> Result<()> {
+    fn add_swap(&self, graph: &mut Graph, swap: &plan::Swap, recompute: &plan::Recompute) -> Built<()> {
         let (store, scan) = (self.store(&swap.store)?, graph.orders.scans.len());
         let input = graph.inputs.iter().position(|input| input.topic == swap.repartition);
-        let node = graph.nodes.iter_mut().find_map(|node| match &mut node.step {
-            Step::Aggregate(step) if step.store == store && step.regrouped => {
+        let node = graph.nodes.iter_mut().find_map(|node| {
+            let Step::Aggregate(step) = &mut node.step else { return None };
+            (step.store == store && step.regrouped).then(|| {
                 step.swapped_by = Some(scan);
-                Some(node.index)
-            }
-            _ => None,
+                node.index
+            })
         });
         let (node, input) = node.zip(input).ok_or_else(|| lacks(&swap.store))?;
         let from = recompute.filled.as_ref().and_then(|filled| filled.get(&swap.repartition)).cloned();

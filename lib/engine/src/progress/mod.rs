@@ -1,24 +1,26 @@
 //! How a task learns that nothing earlier will come on an input.
 //!
 //! A repartition's records do not show that: each writer runs at its own speed. So each writer commits its
-//! progress with its offsets. A [`Tracker`] is told those offsets, and after them the partitions' ends. All that
-//! the writers produced before their progress lies below those ends, and a [`Mark`] says so. The topic itself
+//! progress with its offsets. A [`ProgressTracker`] is told those offsets, and after them the partitions' ends. All that
+//! the writers produced before their progress lies below those ends, and a [`ProgressMark`] says so. The topic itself
 //! holds nothing that Kafka Streams would not have written.
 
 pub(crate) mod names;
+mod partition;
 mod repartition;
 mod slowest;
 mod tracker;
 
 use std::sync::Arc;
 
-pub use tracker::{Sighting, Tracker};
-
 use crate::state::UNSET;
+
+pub use partition::ObservedOffsets;
+pub use tracker::ProgressTracker;
 
 /// What was true of one partition of an input at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct ProgressMark {
     /// By the tracker's own clock.
     pub(crate) observed_at: i64,
     pub(crate) end: i64,
@@ -37,7 +39,7 @@ pub struct Mark {
     pub(crate) covers: Arc<[i64]>,
 }
 
-impl Default for Mark {
+impl Default for ProgressMark {
     fn default() -> Self {
         let covers = Arc::default();
         Self {

@@ -2,13 +2,13 @@
 //!
 //! An offset has little room and a topic's name can be long, so they are hashes.
 
-use weir_plan::{Lineage, TimeSource};
+use weir_plan::{TimeFlow, TimeSource};
 
 use crate::outputs::murmur2;
 
 /// What a task says of a repartition that it writes.
 #[derive(Clone, Debug)]
-pub(crate) struct Published {
+pub(crate) struct ProgressNames {
     /// No punctual record that it writes from now on is earlier.
     pub progress: String,
     /// The latest time that it has written.
@@ -18,10 +18,10 @@ pub(crate) struct Published {
     pub idle_at: Option<String>,
 }
 
-impl Published {
-    pub fn new(topic: &str, lineage: &Lineage) -> Self {
-        let signature = lineage.signature();
-        let idle_at = (!lineage.buffers.is_empty()).then(|| name('i', &signature));
+impl ProgressNames {
+    pub fn new(topic: &str, time_flow: &TimeFlow) -> Self {
+        let signature = time_flow.signature();
+        let idle_at = (!time_flow.buffers.is_empty()).then(|| name('i', &signature));
         Self { progress: name('p', &signature), front: name('f', topic), idle_at }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_crds::app::Holder;
-use weir_plan::{InputTiming, Lineage, Route, SubTopologyId, TimeSource, Timing};
+use weir_plan::{InputTiming, SubTopologyId, TimeFlow, TimePath, TimeSource, Timing};
 
-use super::Mark;
-use super::names::Published;
-use super::slowest::Slowest;
-use super::tracker::{Partition, TopicTimes, Topics};
+use super::ProgressMark;
+use super::names::ProgressNames;
+use super::partition::{Partition, Topics};
+use super::slowest::{GroupProgress, TopicTimes};
 use crate::state::UNSET;
 
 type Ends = BTreeMap<String, Vec<Option<i64>>>;
@@ -16,7 +16,7 @@ type Ends = BTreeMap<String, Vec<Option<i64>>>;
 pub(super) struct Repartition {
     pub topic: String,
     subtopology: SubTopologyId,
-    names: Published,
+    names: ProgressNames,
     feeds: Vec<Feed>,
     /// Its writers go on releasing results while they are idle, and so their progress counts even then.
     keeps_results: bool,
@@ -29,7 +29,7 @@ pub(super) struct Repartition {
     time: i64,
     front: i64,
     is_drained: bool,
-    slowest: Slowest,
+    slowest: GroupProgress,
     sweep: Option<Sweep>,
     /// The ends of all inputs when the last sweep that has finished began.
     swept: Ends,
@@ -41,7 +41,7 @@ struct Feed {
     idle_after: i64,
     /// Among the earlier ones.
     repartition: Option<usize>,
-    route: Route,
+    route: TimePath,
 }
 
 /// Follows all that the sources held at one moment through each stage.
@@ -62,7 +62,7 @@ struct Writer {
 }
 
 /// One writer as it is now.
-struct Seen<'a> {
+struct WriterSnapshot<'a> {
     progress: i64,
     front: i64,
     moved_at: i64,
@@ -75,17 +75,17 @@ impl Repartition {
         timing: &Timing,
         writers: &SubTopologyId,
         topic: &str,
-        lineage: &Lineage,
+        time_flow: &TimeFlow,
         earlier: &[Self],
     ) -> Self {
         let idle_after = |topic: &str| timing.input(topic).map_or(0, |input| input.idle_after);
-        let feed = |(TimeSource { topic, .. }, route): (&TimeSource, &Route)| Feed {
+        let feed = |(TimeSource { topic, .. }, route): (&TimeSource, &TimePath)| Feed {
             topic: topic.clone(),
             idle_after: idle_after(topic),
             repartition: earlier.iter().position(|repartition| repartition.topic == *topic),
             route: *route,
         };
-        let feeds: Vec<_> = lineage.sources.iter().map(feed).collect();
+        let feeds: Vec<_> = time_flow.sources.iter().map(feed).collect();
         let mut stages = Vec::<BTreeSet<_>>::new();
         for feed in &feeds {
             let before = feed.repartition.map_or(&[][..], |index| &earlier[index].stages);
@@ -95,18 +95,18 @@ impl Repartition {
         }
         let mut upstream = feeds.iter().filter_map(|feed| Some(&earlier[feed.repartition?]));
         Self {
-            keeps_results: lineage.keeps_results(),
-            is_keeping: lineage.keeps_results() || upstream.any(|repartition| repartition.is_keeping),
+            keeps_results: time_flow.keeps_results(),
+            is_keeping: time_flow.keeps_results() || upstream.any(|repartition| repartition.is_keeping),
             topic: topic.to_owned(),
             subtopology: writers.clone(),
-            names: Published::new(topic, lineage),
+            names: ProgressNames::new(topic, time_flow),
             feeds,
             stages,
             writers: BTreeMap::new(),
             time: UNSET,
             front: UNSET,
             is_drained: false,
-            slowest: Slowest::new(idle_after(topic)),
+            slowest: GroupProgress::new(idle_after(topic)),
             sweep: None,
             swept: Ends::new(),
         }
@@ -155,7 +155,7 @@ impl Repartition {
 
     /// With all writers idle, the furthest counts. It must not rise later, when a writer notices that it is idle:
     /// its readers would then send on what the tasks behind them have stopped waiting for.
-    fn idle_time(&self, writers: &[Seen<'_>], front: i64, earlier: &[Self]) -> i64 {
+    fn idle_time(&self, writers: &[WriterSnapshot<'_>], front: i64, earlier: &[Self]) -> i64 {
         if self.names.idle_at.is_some() {
             return writers.iter().map(|writer| writer.progress).fold(UNSET, i64::max);
         }
@@ -204,11 +204,11 @@ impl Repartition {
     }
 
     /// `inputs` are those of the task that reads it.
-    pub fn mark(&self, inputs: &[InputTiming], partition: u32, unknown: Mark) -> Mark {
+    pub fn mark(&self, inputs: &[InputTiming], partition: u32, unknown: ProgressMark) -> ProgressMark {
         let covered = |input: &InputTiming| *self.swept.get(&input.topic)?.get(partition as usize)?;
-        let Self { time, front, is_drained, is_keeping, slowest: Slowest { is_idle, .. }, .. } = *self;
+        let Self { time, front, is_drained, is_keeping, slowest: GroupProgress { is_idle, .. }, .. } = *self;
         let covers = inputs.iter().map(|input| covered(input).unwrap_or(0)).collect();
-        Mark { time, front, is_drained, is_idle, is_keeping, covers, ..unknown }
+        ProgressMark { time, front, is_drained, is_idle, is_keeping, covers, ..unknown }
     }
 
     /// A task that only waits for one further up is not named.
@@ -227,11 +227,11 @@ impl Repartition {
 /// `followed` has, for each feed, the time up to which a writer must have released its results to be idle.
 fn look_at<'a>(
     feeds: &'a [Feed],
-    names: &Published,
+    names: &ProgressNames,
     writer: usize,
     (topics, earlier, followed): (&Topics, &[Repartition], &[Option<i64>]),
     now: i64,
-) -> Seen<'a> {
+) -> WriterSnapshot<'a> {
     let inputs = || feeds.iter().filter_map(|feed| Some((feed, topics[&feed.topic].get(writer)?)));
     // An input that an edit has just added lacks the number, and the others' does not speak for it.
     let number = |name: &String| {
@@ -243,7 +243,7 @@ fn look_at<'a>(
     };
     let present = feeds.iter().zip(followed).filter(|(feed, _)| writer < topics[&feed.topic].len());
     let upstream = present.filter_map(|(_, time)| *time).fold(0, i64::max);
-    Seen {
+    WriterSnapshot {
         progress: number(&names.progress),
         front: number(&names.front),
         moved_at: inputs().map(|(_, input)| input.moved_at).max().unwrap_or(0),

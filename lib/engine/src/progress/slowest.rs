@@ -1,18 +1,18 @@
 //! The progress of a group, such as the partitions of a topic: that of its slowest member that is not idle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::tracker::Partition;
+use super::partition::Partition;
 use crate::state::UNSET;
 
-pub(super) struct Slowest {
+pub(super) struct GroupProgress {
     idle_after: i64,
     pub is_idle: bool,
     /// When the group last stopped being idle.
     woke_at: Option<i64>,
 }
 
-impl Slowest {
+impl GroupProgress {
     pub fn new(idle_after: i64) -> Self {
         Self { idle_after, is_idle: false, woke_at: None }
     }
@@ -36,12 +36,12 @@ pub(super) struct TopicTime {
     /// Of the numbers that tell a partition's time, one for each rule for its timestamps.
     pub names: BTreeSet<String>,
     pub time: i64,
-    slowest: Slowest,
+    slowest: GroupProgress,
 }
 
 impl TopicTime {
     pub fn new(idle_after: i64) -> Self {
-        Self { names: BTreeSet::new(), time: UNSET, slowest: Slowest::new(idle_after) }
+        Self { names: BTreeSet::new(), time: UNSET, slowest: GroupProgress::new(idle_after) }
     }
 
     pub fn observe(&mut self, partitions: &[Partition], now: i64) {
@@ -54,3 +54,6 @@ impl TopicTime {
         self.time = self.slowest.among(members, now).unwrap_or(furthest);
     }
 }
+
+/// Of the inputs of tasks that keep results back.
+pub(super) type TopicTimes = BTreeMap<String, TopicTime>;

@@ -1,68 +1,16 @@
 //! Turns an app's committed offsets, and the ends of its inputs, into marks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use weir_crds::app::Holder;
 use weir_plan::{TaskId, TaskTiming, Timing};
 
+use super::partition::{ObservedOffsets, Partition, Topics};
 use super::repartition::Repartition;
-use super::slowest::TopicTime;
-use super::{Mark, names};
-use crate::Position;
-use crate::metadata::Metadata;
+use super::slowest::{TopicTime, TopicTimes};
+use super::{ProgressMark, names};
 
-/// One look at one partition. The end must have been read after every offset.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sighting<'a> {
-    pub committed: Option<&'a Position>,
-    /// The high watermark.
-    pub end: Option<i64>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Partition {
-    pub committed: Option<Position>,
-    pub numbers: BTreeMap<String, i64>,
-    pub end: Option<i64>,
-    /// When its offset or metadata last changed.
-    pub moved_at: i64,
-    /// Since when it has had nothing to read.
-    quiet_since: Option<i64>,
-}
-
-impl Partition {
-    pub fn has_committed(&self, offset: Option<i64>) -> bool {
-        self.committed.as_ref().zip(offset).is_some_and(|(committed, offset)| committed.offset >= offset)
-    }
-
-    pub fn is_drained(&self) -> bool {
-        self.quiet_since.is_some()
-    }
-
-    pub fn is_idle(&self, after: i64, now: i64) -> bool {
-        self.quiet_since.is_some_and(|since| now - since >= after)
-    }
-
-    /// Tells whether anything has changed.
-    fn update(&mut self, Sighting { committed, end }: Sighting<'_>, now: i64) -> bool {
-        let has_moved = self.committed.as_ref() != committed;
-        if has_moved {
-            self.numbers = Metadata::parse(committed.map_or("", |position| &position.metadata)).numbers;
-            (self.committed, self.moved_at) = (committed.cloned(), now);
-        }
-        let has_grown = std::mem::replace(&mut self.end, end) != end;
-        let since = self.quiet_since.filter(|_| !has_grown).unwrap_or(now);
-        self.quiet_since = self.has_committed(end).then_some(since);
-        has_moved || has_grown
-    }
-}
-
-pub(super) type Topics = BTreeMap<String, Vec<Partition>>;
-
-/// Of the inputs of tasks that keep results back.
-pub(super) type TopicTimes = BTreeMap<String, TopicTime>;
-
-pub struct Tracker {
+pub struct ProgressTracker {
     timing: Timing,
     topics: Topics,
     times: TopicTimes,
@@ -71,26 +19,28 @@ pub struct Tracker {
     now: i64,
 }
 
-impl Tracker {
+impl ProgressTracker {
     /// `partitions` gives the count of each topic that tasks read.
     pub fn new(timing: Timing, partitions: impl Fn(&str) -> u32) -> Self {
         let mut open: Vec<_> = (timing.tasks.iter())
-            .flat_map(|(id, task)| task.published.iter().map(move |(topic, lineage)| (id, topic, lineage)))
+            .flat_map(|(id, task)| {
+                task.published.iter().map(move |(topic, time_flow)| (id, topic, time_flow))
+            })
             .collect();
         let mut repartitions = Vec::<Repartition>::new();
         loop {
             let unbuilt: BTreeSet<_> = open.iter().map(|(_, topic, _)| topic.as_str()).collect();
-            let Some(next) = open.iter().position(|(.., lineage)| lineage.topics().is_disjoint(&unbuilt))
+            let Some(next) = open.iter().position(|(.., time_flow)| time_flow.topics().is_disjoint(&unbuilt))
             else {
                 break;
             };
-            let (writers, topic, lineage) = open.remove(next);
-            repartitions.push(Repartition::new(&timing, writers, topic, lineage, &repartitions));
+            let (writers, topic, time_flow) = open.remove(next);
+            repartitions.push(Repartition::new(&timing, writers, topic, time_flow, &repartitions));
         }
         let mut times = TopicTimes::new();
         let keeping =
             timing.tasks.values().flat_map(|task| task.published.values()).filter(|it| it.keeps_results());
-        for source in keeping.flat_map(|lineage| lineage.sources.keys()) {
+        for source in keeping.flat_map(|time_flow| time_flow.sources.keys()) {
             if let Some(input) = timing.input(&source.topic).filter(|input| !input.is_repartition) {
                 let time = times.entry(source.topic.clone()).or_insert(TopicTime::new(input.idle_after));
                 time.names.insert(names::source_time(source));
@@ -111,7 +61,7 @@ impl Tracker {
     }
 
     /// `now_ms` is of any clock that never goes back. Tells whether anything has changed.
-    pub fn observe<'a>(&mut self, look: impl Fn(&str, u32) -> Sighting<'a>, now_ms: i64) -> bool {
+    pub fn observe<'a>(&mut self, look: impl Fn(&str, u32) -> ObservedOffsets<'a>, now_ms: i64) -> bool {
         let mut has_changed = false;
         for (topic, partitions) in &mut self.topics {
             for (index, partition) in (0..).zip(partitions) {
@@ -133,16 +83,19 @@ impl Tracker {
     }
 
     /// By input. They hold only for a task that had read its offsets before the last observation began.
-    pub fn marks(&self, task: &TaskId) -> Vec<(usize, Mark)> {
+    pub fn marks(&self, task: &TaskId) -> Vec<(usize, ProgressMark)> {
         let inputs = self.timing(task).map_or(&[][..], |timing| &timing.inputs);
         let marks =
             inputs.iter().enumerate().filter(|(_, input)| input.is_watched).filter_map(|(index, input)| {
                 let partition = self.topics.get(&input.topic)?.get(task.partition as usize)?;
-                let unknown =
-                    Mark { observed_at: self.now, end: partition.end.unwrap_or(i64::MAX), ..Mark::default() };
+                let unknown = ProgressMark {
+                    observed_at: self.now,
+                    end: partition.end.unwrap_or(i64::MAX),
+                    ..ProgressMark::default()
+                };
                 let mark = match self.repartition(&input.topic) {
                     Some(repartition) => repartition.mark(inputs, task.partition, unknown),
-                    None => Mark {
+                    None => ProgressMark {
                         is_idle: partition.is_idle(input.idle_after, self.now),
                         time: self.times.get(&input.topic).map_or(unknown.time, |topic| topic.time),
                         ..unknown

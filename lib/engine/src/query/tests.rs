@@ -218,7 +218,7 @@ fn a_costly_query_stays_parked_through_a_crash_until_it_is_edited() {
 fn a_query_that_was_parked_goes_on_with_new_starting_offsets_and_a_removed_one_leaves_no_row() {
     let mut rig = Rig::new(&[]);
     let running = rig.filter(0, "true");
-    let problem = Problem { reason: "TopicMissing".into(), message: String::new() };
+    let problem = Problem { reason: weir_crds::Reason::TopicMissing, message: String::new() };
     let parked = QueryOrder { query: Err(problem), ..running.clone() };
     for (order, value) in [(&running, "0"), (&parked, "1"), (&running, "2")] {
         rig.set(&[order]);

@@ -7,7 +7,7 @@
 use super::Run;
 use crate::Header;
 use crate::fault::Result;
-use crate::program::graph::{Aggregate, Emit, Node, Step};
+use crate::graph::Node;
 use crate::state::Timer;
 
 /// About two thousand small entries.
@@ -45,20 +45,11 @@ impl Run<'_> {
         headers: &[Header<'_>],
     ) -> Result<usize> {
         for due in self.effects.state.take_due(timer, now, budget)? {
-            match &node.step {
-                Step::StreamJoin(join) => self.release_unmatched(node, join, &due, headers)?,
-                Step::Aggregate(step @ Aggregate { emit: Emit::Final { .. }, .. }) => {
-                    self.release_result(node, step, due.rest(), due.row.value())?;
-                }
-                _ => match self.effects.state.store(timer.queue).row(due.rest())? {
-                    Some(row) if row.timestamp() == due.time => {
-                        self.expire(node, timer.queue, due.rest(), &row)?
-                    }
-                    // A restore left this entry behind, so it must not count.
-                    _ => continue,
-                },
+            if let Some(step) = node.step.timed()
+                && step.release(self, node, &due, headers)?
+            {
+                budget = budget.saturating_sub(due.weight());
             }
-            budget = budget.saturating_sub(due.weight());
         }
         Ok(budget)
     }

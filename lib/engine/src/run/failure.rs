@@ -4,12 +4,13 @@ use weir_crds::pipeline::Format;
 use weir_expr::without_marks;
 use weir_format::Part;
 
-use super::stateless::record;
-use super::{Run, Spent};
+use super::Run;
+use super::output::record_of;
+use crate::destination::Destination;
 use crate::fault::{Fault, Result};
+use crate::graph::{FailureAction, Node};
 use crate::message::Message;
 use crate::outputs::Envelope;
-use crate::program::graph::{Destination, Node, Remedy, Step};
 use crate::{Cause, Header, Partition, Record, Shape};
 
 const MAX_CAUSE_BYTES: usize = 1_000;
@@ -26,17 +27,17 @@ fn cause_at(node: &Node, fault: Box<Fault>) -> Result<Cause> {
 impl Run<'_> {
     /// Runs `work` under the node's policy. A failure that the policy deals with leaves no other effect.
     #[inline]
-    pub(super) fn guard(&mut self, node: &Node, work: impl FnOnce(&mut Self) -> Result) -> Result {
+    pub fn guard(&mut self, node: &Node, work: impl FnOnce(&mut Self) -> Result) -> Result {
         let savepoint = self.effects.savepoint();
         let Err(fault) = work(self) else { return Ok(()) };
         let cause = cause_at(node, fault)?;
         self.effects.roll_back(&savepoint);
-        self.remedy(node, self.subject, cause)
+        self.handle_failure(node, self.subject, cause)
     }
 
     /// In a table, a row that fails is left out of what follows, and the table keeps it. Elsewhere the record fails.
     #[inline]
-    pub(super) fn or_leave_out<T>(
+    pub fn or_leave_out<T>(
         &mut self,
         node: &Node,
         row: &Message<'_>,
@@ -50,36 +51,31 @@ impl Run<'_> {
 
     /// A dead letter holds the row as it reached the step.
     #[cold]
-    pub(super) fn leave_out(&mut self, node: &Node, row: &Message<'_>, fault: Box<Fault>) -> Result {
+    pub fn leave_out(&mut self, node: &Node, row: &Message<'_>, fault: Box<Fault>) -> Result {
         let cause = cause_at(node, fault)?;
         let encode = |part, datum| self.encode_for_sink(&None, part, datum).unwrap_or((None, Format::Bytes));
         let ((key, key_format), (value, value_format)) =
             (encode(Part::Key, row.key), encode(Part::Value, row.value));
         let shape = Shape { key: key_format, value: value_format, window: None };
-        self.remedy(node, (&record(row, key.as_deref(), value.as_deref()), shape), cause)
+        self.handle_failure(node, (&record_of(row, key.as_deref(), value.as_deref()), shape), cause)
     }
 
     /// For a row that a record has only met.
     #[cold]
-    pub(super) fn blame_stored(
-        &mut self,
-        node: &Node,
-        row: (&Record<'_>, Shape),
-        fault: Box<Fault>,
-    ) -> Result {
-        self.remedy(node, row, cause_at(node, fault)?).map_err(|fault| match *fault {
+    pub fn blame_stored(&mut self, node: &Node, row: (&Record<'_>, Shape), fault: Box<Fault>) -> Result {
+        self.handle_failure(node, row, cause_at(node, fault)?).map_err(|fault| match *fault {
             Fault::Stop(cause) => Fault::stored_row(cause),
             _ => fault,
         })
     }
 
     #[cold]
-    fn remedy(&mut self, node: &Node, subject: (&Record<'_>, Shape), cause: Cause) -> Result {
+    fn handle_failure(&mut self, node: &Node, subject: (&Record<'_>, Shape), cause: Cause) -> Result {
         let graph = self.graph;
         match &graph.policies[node.policy].on_error {
-            Remedy::Stop => return Err(Box::new(Fault::Stop(cause))),
-            Remedy::Skip => self.effects.stats.skipped += 1,
-            Remedy::DeadLetter(to) => self.dead_letter(to, subject, &cause)?,
+            FailureAction::Stop => return Err(Box::new(Fault::Stop(cause))),
+            FailureAction::Skip => self.effects.stats.skipped += 1,
+            FailureAction::DeadLetter(to) => self.dead_letter(to, subject, &cause)?,
         }
         let origin = self.origin;
         self.effects.last_handled = Some(format!(
@@ -94,40 +90,26 @@ impl Run<'_> {
 
     /// Guards work on something that a store has kept, which fails or succeeds apart from the record that
     /// happened to release it. Else one bad window would fail every record that tries to close it.
-    pub(super) fn guard_stored(
+    pub fn guard_stored(
         &mut self,
         node: &Node,
         subject: (&Record<'_>, Shape),
         work: impl FnOnce(&mut Run<'_>) -> Result,
     ) -> Result {
-        let Self { graph, globals, origin, horizon, .. } = *self;
-        let mut run = Run {
-            graph,
-            globals,
-            effects: self.effects,
-            origin,
-            subject,
-            horizon,
-            is_releasing: true,
-            is_replaying: false,
-            spent: Spent::default(),
-        };
-        run.guard(node, work)
+        Run { subject, is_releasing: true, ..self.nested() }.guard(node, work)
     }
 
-    pub(super) fn late(&mut self, node: &Node) -> Result {
-        let why = match node.step {
-            Step::StreamJoin(_) => "records that it could match have stopped waiting",
-            _ => "its windows have closed",
-        };
+    pub fn late(&mut self, node: &Node, why: &'static str) -> Result {
         self.effects.stats.late += 1;
         let cause =
             || Cause::new("{}: the record is late, since {}", [Cause::public(&node.place), why.into()]);
         let graph = self.graph;
         match &graph.policies[node.policy].on_late {
-            Remedy::Stop => Err(Box::new(Fault::Stop(Cause::new("{}, and onLate is Stop", [cause()])))),
-            Remedy::Skip => Ok(()),
-            Remedy::DeadLetter(to) => self.dead_letter(to, self.subject, &cause()),
+            FailureAction::Stop => {
+                Err(Box::new(Fault::Stop(Cause::new("{}, and onLate is Stop", [cause()]))))
+            }
+            FailureAction::Skip => Ok(()),
+            FailureAction::DeadLetter(to) => self.dead_letter(to, self.subject, &cause()),
         }
     }
 
@@ -169,7 +151,7 @@ impl Run<'_> {
             ))));
         };
         // A broker refuses a time that is far from its own, and that may be why the record is here.
-        let now = self.horizon.now;
+        let now = self.times.now;
         let earliest = now.saturating_sub(to.max_behind).max(0);
         let timestamp = if (earliest..=now).contains(&record.timestamp) { record.timestamp } else { now };
         let envelope = Envelope { destination: to.index, partition: Partition::of(key), timestamp, shape };

@@ -5,15 +5,15 @@ use weir_format::Part;
 use weir_plan::{StoreKind, WindowKind};
 
 use super::Run;
-use super::emit::Update;
-use super::view::{RowKey, Viewed, datum};
-use crate::Record;
+use super::view::{RowKey, ViewResult, datum};
 use crate::fault::{Fault, Result, unless_bad};
+use crate::graph::orders::{Before, Fill, Scan, Work};
+use crate::graph::{Graph, Node, View};
 use crate::headers::borrowed;
 use crate::message::{Datum, Message};
-use crate::program::graph::{Emit, Graph, Node, Step, View};
-use crate::program::orders::{Before, Fill, Scan, Work};
-use crate::state::{KeyBuf, Row, State, keys};
+use crate::state::{Row, State};
+use crate::store::KeyBuf;
+use crate::{Record, Step};
 
 /// A window that has closed gets no more updates, and its results stand as they were sent.
 pub(crate) fn is_closed(graph: &Graph, state: &State, store: usize, stored: &[u8]) -> bool {
@@ -35,17 +35,20 @@ impl Run<'_> {
     pub fn visit(&mut self, scan: &Scan, key: &[u8]) -> Result {
         let visited = match &scan.work {
             Work::Fill(fill) => self.fill(scan, fill, key),
-            Work::Swap { .. } => self.swap(scan, key),
+            Work::Swap { .. } => self.swap(&self.graph.nodes[scan.node], key),
         };
-        visited.map_err(|fault| match *fault {
-            Fault::Bad { cause, .. } | Fault::Stop(cause) => Fault::stored_row(cause),
-            _ => fault,
+        visited.map_err(|fault| {
+            if let Fault::Bad { cause, .. } | Fault::Stop(cause) = *fault {
+                Fault::stored_row(cause)
+            } else {
+                fault
+            }
         })
     }
 
     /// Whether an update may go to a node that is being filled.
     #[cold]
-    pub(super) fn passes_fill(&mut self, index: usize, message: &Message<'_>) -> Result<bool> {
+    pub fn passes_fill(&mut self, index: usize, message: &Message<'_>) -> Result<bool> {
         let scan = &self.graph.orders.scans[index];
         let (Work::Fill(fill), Some(key)) = (&scan.work, self.key_ahead(index, message)?) else {
             return Ok(true);
@@ -61,7 +64,7 @@ impl Run<'_> {
     /// After an update of a table. A row that has gone will not be visited, and the new steps do not know that the
     /// old ones had let it through.
     #[cold]
-    pub(super) fn withdraw(&mut self, table: &Node, message: &Message<'_>) -> Result {
+    pub fn withdraw(&mut self, table: &Node, message: &Message<'_>) -> Result {
         for index in &table.withdraws_for {
             let scan = &self.graph.orders.scans[*index];
             let (Work::Fill(fill), Some(stored)) = (&scan.work, self.key_ahead(*index, message)?) else {
@@ -130,7 +133,13 @@ impl Run<'_> {
     }
 
     /// Whether the sink has got from the view `before` what it would get now.
-    fn had_the_same(&self, scan: &Scan, before: &View, key: RowKey<'_>, now: &Viewed<'_>) -> Result<bool> {
+    fn had_the_same(
+        &self,
+        scan: &Scan,
+        before: &View,
+        key: RowKey<'_>,
+        now: &ViewResult<'_>,
+    ) -> Result<bool> {
         let (Step::Write(write), spec) =
             (&self.graph.nodes[scan.node].step, &self.graph.stores[before.store])
         else {
@@ -142,7 +151,7 @@ impl Run<'_> {
             return Ok(false);
         };
         let before = self.find(before, RowKey { datum: whole.datum(), ..key }, &Usage::Whole)?;
-        let written = |viewed: &Viewed<'_>| {
+        let written = |viewed: &ViewResult<'_>| {
             unless_bad(
                 self.encode_for_sink(&write.value, Part::Key, datum(&viewed.row))
                     .map(|(bytes, _)| bytes.map(Vec::from)),
@@ -154,9 +163,10 @@ impl Run<'_> {
     }
 
     /// Gives the scan's node a row, or at `time` a delete.
-    fn hand_over(&mut self, scan: &Scan, key: RowKey<'_>, viewed: &Viewed<'_>, time: i64) -> Result {
+    fn hand_over(&mut self, scan: &Scan, key: RowKey<'_>, viewed: &ViewResult<'_>, time: i64) -> Result {
         let (node, value) = (&self.graph.nodes[scan.node], datum(&viewed.row));
-        if let Step::Table { store } = node.step {
+        if let Step::Table(table) = &node.step {
+            let store = table.store;
             let held = self.effects.state.store(store).row(key.stored)?;
             let bytes = unless_bad(self.graph.stores[store].value.encode(value))?;
             if bytes.is_some_and(|bytes| bytes.as_deref() == held.as_ref().map(Row::value)) {
@@ -169,33 +179,5 @@ impl Run<'_> {
         let message =
             Message { key: key.datum, value, old: Datum::Null, timestamp, headers, window: key.window };
         self.step(node, &message)
-    }
-
-    /// Puts the staged result of a group in the place of its old one.
-    fn swap(&mut self, scan: &Scan, key: &[u8]) -> Result {
-        let node = &self.graph.nodes[scan.node];
-        let Step::Aggregate(step) = &node.step else { return Ok(()) };
-        if key.starts_with(keys::STAGED) {
-            self.effects.state.write(step.store, key, None);
-            return Ok(());
-        }
-        let (entry, store) =
-            (keys::concat(&[&self.graph.orders.staged, key]), self.effects.state.store(step.store));
-        let (before, staged) = (store.get(key)?, store.get(&entry)?);
-        if staged.is_some() {
-            self.effects.state.write(step.store, &entry, None);
-        }
-        let (old, new) = (before.as_ref().map(Row::value), staged.as_ref().map(Row::value));
-        if old == new {
-            return Ok(());
-        }
-        let timestamp = before.iter().chain(&staged).map(Row::timestamp).fold(0, i64::max);
-        self.put(step.store, key, timestamp, new)?;
-        let update = Update { window: None, new, old, timestamp };
-        if step.emit == Emit::Latest {
-            self.hold(node, step, key, &update, &[]);
-            return Ok(());
-        }
-        self.forward_stored(node, step.store, key, &update, &[])
     }
 }

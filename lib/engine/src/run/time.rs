@@ -7,15 +7,15 @@ use weir_plan::StoreKind;
 
 use super::{Effects, Run};
 use crate::fault::{Fault, Result};
+use crate::graph::clocks::{Clock, Feed, Source};
+use crate::graph::{Channel, Graph};
+use crate::input::Input;
 use crate::message::Message;
-use crate::program::clocks::{Clock, Feed, Source};
-use crate::program::graph::{Channel, Graph};
 use crate::state::{Register, State, UNSET};
-use crate::task::Input;
 
 /// How far a task's inputs have come.
 #[derive(Clone, Copy)]
-pub(crate) struct Horizon<'a> {
+pub(crate) struct InputTimes<'a> {
     pub inputs: &'a [Option<Input>],
     /// The input whose record is being processed.
     pub current: Option<usize>,
@@ -23,7 +23,7 @@ pub(crate) struct Horizon<'a> {
     pub now: i64,
 }
 
-impl Horizon<'_> {
+impl InputTimes<'_> {
     /// No punctual record that reaches the step from now on is earlier.
     #[inline]
     pub fn bound(&self, clock: &Clock, state: &State) -> i64 {
@@ -35,12 +35,12 @@ impl Horizon<'_> {
             // A record that waits its turn shows the time of its partition too.
             let head = || input.head().filter(|head| head.is_timely && feed.orders_input);
             let time = match feed.time {
-                None => input.watch.reached.time,
+                None => input.progress.reached.time,
                 Some(time) if self.current == Some(feed.input) => state.time(time),
                 Some(time) => state.time(time).max(head().map_or(UNSET, |head| head.turn)),
             };
-            if input.watch.is_idle() {
-                let mark = &input.watch.reached;
+            if input.progress.is_idle() {
+                let mark = &input.progress.reached;
                 let time =
                     time.max(if clock.follows_inputs { mark.time } else { UNSET }).saturating_sub(feed.delay);
                 furthest_idle = furthest_idle.max(time);
@@ -70,21 +70,21 @@ impl Horizon<'_> {
         }
         let time = |(feed, input): (&Feed, &Input)| match feed.time {
             Some(time) => state.time(time),
-            None => input.watch.reached.time.max(input.watch.newest().front),
+            None => input.progress.reached.time.max(input.progress.newest().front),
         };
         self.feeds(clock).map(time).fold(UNSET, i64::max)
     }
 
     /// No task before the step has anything to read, and the step has all that they wrote.
     pub fn is_caught_up(&self, clock: &Clock) -> bool {
-        self.is_eager || self.repartitions(clock).all(|(_, input)| input.watch.is_caught_up())
+        self.is_eager || self.repartitions(clock).all(|(_, input)| input.progress.is_caught_up())
     }
 
     /// A step that gets all records of a repartition keeps up with those of its other partitions too. Else its
     /// last windows would stay open or not, by the number of partitions.
     fn front(&self, clock: &Clock) -> i64 {
         let whole = self.repartitions(clock).filter(|(feed, _)| feed.is_unfiltered);
-        whole.map(|(_, input)| input.watch.reached.front).fold(UNSET, i64::max).min(self.now)
+        whole.map(|(_, input)| input.progress.reached.front).fold(UNSET, i64::max).min(self.now)
     }
 
     #[inline]
@@ -99,11 +99,11 @@ impl Horizon<'_> {
 
 impl Effects {
     /// Moves every clock as far as it may go without a record, and tells whether one has moved.
-    pub fn advance_clocks(&mut self, graph: &Graph, horizon: Horizon<'_>) -> bool {
+    pub fn advance_clocks(&mut self, graph: &Graph, times: InputTimes<'_>) -> bool {
         for Source { time, ahead: [earliest, last], .. } in &graph.clocks.sources {
             let state = &mut self.state;
             while let due @ 0.. = state.time(*earliest)
-                && due <= horizon.now
+                && due <= times.now
             {
                 state.raise_time(*time, due);
                 state
@@ -112,10 +112,9 @@ impl Effects {
         }
         let mut has_moved = false;
         for (store, clock) in graph.clocks.stores() {
-            let bound = self.bound(clock, horizon);
-            let followed =
-                if clock.follows_inputs && !horizon.is_eager { bound.min(horizon.now) } else { UNSET };
-            let time = self.state.raise(store, Register::Seen, horizon.front(clock).max(followed)).min(bound);
+            let bound = self.bound(clock, times);
+            let followed = if clock.follows_inputs && !times.is_eager { bound.min(times.now) } else { UNSET };
+            let time = self.state.raise(store, Register::Seen, times.front(clock).max(followed)).min(bound);
             if time > self.state.get(store, Register::Clock) {
                 self.state.raise(store, Register::Clock, time);
                 if matches!(graph.stores[store].codec.kind, StoreKind::Unmatched(_)) {
@@ -128,9 +127,9 @@ impl Effects {
     }
 
     #[inline]
-    fn bound(&self, clock: &Clock, horizon: Horizon<'_>) -> i64 {
-        let is_held = clock.is_behind_latest && !self.held.is_empty() && !horizon.never_holds(clock);
-        if is_held { UNSET } else { horizon.bound(clock, &self.state) }
+    fn bound(&self, clock: &Clock, times: InputTimes<'_>) -> i64 {
+        let is_held = clock.is_behind_latest && !self.held.is_empty() && !times.never_holds(clock);
+        if is_held { UNSET } else { times.bound(clock, &self.state) }
     }
 }
 
@@ -138,10 +137,10 @@ impl Run<'_> {
     /// A record with a time of its own has been read. One that is ahead of the wall clock counts once that has
     /// caught up, unless an ordinary record has shown meanwhile that it was a stray.
     #[inline]
-    pub(super) fn note_read(&mut self, source: &Source, time: i64) {
+    pub fn note_read(&mut self, source: &Source, time: i64) {
         let (state, [earliest, last]) = (&mut self.effects.state, source.ahead);
         let waiting = state.time(earliest);
-        if time <= self.horizon.now {
+        if time <= self.times.now {
             state.raise_time(source.time, time);
             state.set_time(earliest, UNSET);
         } else {
@@ -151,53 +150,46 @@ impl Run<'_> {
     }
 
     #[inline]
-    pub(super) fn note_sent(&mut self, channel: &Channel, message: &Message<'_>) {
+    pub fn note_sent(&mut self, channel: &Channel, message: &Message<'_>) {
         let Some(writer) = channel.writer else { return };
-        let (writer, horizon, time) = (&self.graph.clocks.writers[writer], self.horizon, message.timestamp);
+        let (writer, times, time) = (&self.graph.clocks.writers[writer], self.times, message.timestamp);
         if time > self.effects.state.time(writer.front) {
             // The marks of a repartition come after its records, so they cannot vouch for one.
-            let can_tell = horizon.is_eager || horizon.repartitions(&writer.clock).next().is_none();
-            let reach =
-                if can_tell { horizon.reach(&writer.clock, &self.effects.state) } else { horizon.now };
+            let can_tell = times.is_eager || times.repartitions(&writer.clock).next().is_none();
+            let reach = if can_tell { times.reach(&writer.clock, &self.effects.state) } else { times.now };
             self.effects.state.raise_time(writer.front, time.min(reach));
         }
     }
 
     /// A record has reached the step of a store. Returns the step's stream time.
     #[inline]
-    pub(super) fn advance_clock(&mut self, store: usize, time: i64) -> i64 {
-        let seen = self.effects.state.raise(store, Register::Seen, time.min(self.horizon.now));
+    pub fn advance_clock(&mut self, store: usize, time: i64) -> i64 {
+        let seen = self.effects.state.raise(store, Register::Seen, time.min(self.times.now));
         let clock = self.effects.state.get(store, Register::Clock);
         let Some(fed) = self.graph.clocks.of_stores[store].as_ref().filter(|_| seen > clock) else {
             return clock;
         };
-        if self.is_releasing && !self.horizon.never_holds(fed) {
+        if self.is_releasing && !self.times.never_holds(fed) {
             // The rest of what is being released is in no buffer any more, and has not arrived yet.
             self.effects.backlog = true;
             return clock;
         }
-        let bound = self.effects.bound(fed, self.horizon);
+        let bound = self.effects.bound(fed, self.times);
         self.effects.state.raise(store, Register::Clock, seen.min(bound))
     }
 
     /// Whether the store's step has had every record before `deadline`, given that one at `time` has come. If that
     /// will soon be known and `may_wait`, the record is taken back until it is.
-    pub(super) fn has_passed(
-        &mut self,
-        store: usize,
-        deadline: i64,
-        time: i64,
-        may_wait: bool,
-    ) -> Result<bool> {
-        let (Some(clock), horizon) = (&self.graph.clocks.of_stores[store], self.horizon) else {
+    pub fn has_passed(&mut self, store: usize, deadline: i64, time: i64, may_wait: bool) -> Result<bool> {
+        let (Some(clock), times) = (&self.graph.clocks.of_stores[store], self.times) else {
             return Ok(false);
         };
-        if time.min(horizon.now) < deadline {
+        if time.min(times.now) < deadline {
             return Ok(false);
         }
         let mut is_known = true;
-        for (feed, input) in horizon.repartitions(clock).filter(|_| !horizon.is_eager) {
-            let Some(current) = horizon.current.filter(|_| !input.may_hold_below(time)) else {
+        for (feed, input) in times.repartitions(clock).filter(|_| !times.is_eager) {
+            let Some(current) = times.current.filter(|_| !input.may_hold_below(time)) else {
                 return Ok(false);
             };
             if input.has_fetched_all(time, current, self.origin.offset) {
@@ -213,6 +205,6 @@ impl Run<'_> {
             self.effects.wants_to_wait = true;
             return Err(Box::new(Fault::Unavailable(String::new())));
         }
-        Ok(horizon.reach(clock, &self.effects.state) >= deadline)
+        Ok(times.reach(clock, &self.effects.state) >= deadline)
     }
 }

@@ -5,17 +5,17 @@ use weir_expr::{Usage, Value};
 use weir_plan::Side;
 
 use super::Run;
-use crate::Cause;
 use crate::fault::{Fault, Result};
 use crate::formula::Formula;
-use crate::headers::{self, OwnedHeader};
-use crate::message::{Coder, Datum, Held, Message, Window};
-use crate::program::graph::{View, ViewStep};
+use crate::graph::{View, ViewStep};
+use crate::headers::OwnedHeader;
+use crate::message::{Coder, Datum, Message, OwnedDatum, Window};
 use crate::state::Row;
+use crate::{Cause, headers};
 
 /// The key of a row.
 #[derive(Clone, Copy)]
-pub(super) struct RowKey<'a> {
+pub(crate) struct RowKey<'a> {
     /// As its store has it, with the window.
     pub stored: &'a [u8],
     pub datum: Datum<'a>,
@@ -23,7 +23,7 @@ pub(super) struct RowKey<'a> {
 }
 
 /// A row that a view has found, and its timestamp.
-pub(super) struct Found<'a> {
+pub(crate) struct Found<'a> {
     value: Value,
     /// Set while it is just as a store holds it.
     stored: Option<(Row, &'a Coder)>,
@@ -32,14 +32,14 @@ pub(super) struct Found<'a> {
 
 /// All that a view gives for one key.
 #[derive(Default)]
-pub(super) struct Viewed<'a> {
+pub(crate) struct ViewResult<'a> {
     pub row: Option<Found<'a>>,
     pub headers: Vec<OwnedHeader>,
     /// A row that failed counts as absent from there on. This is the first, with the position of its step.
     pub failure: Option<(Option<usize>, Box<Fault>)>,
 }
 
-pub(super) fn datum<'a>(found: &'a Option<Found<'_>>) -> Datum<'a> {
+pub(crate) fn datum<'a>(found: &'a Option<Found<'_>>) -> Datum<'a> {
     match found {
         None => Datum::Null,
         Some(Found { value, stored: None, .. }) => Datum::Computed(value),
@@ -49,7 +49,7 @@ pub(super) fn datum<'a>(found: &'a Option<Found<'_>>) -> Datum<'a> {
     }
 }
 
-impl Viewed<'_> {
+impl ViewResult<'_> {
     fn unless_bad<T>(&mut self, position: Option<usize>, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(fault) if fault.is_bad() => self.failure.get_or_insert((position, fault)),
@@ -61,8 +61,8 @@ impl Viewed<'_> {
 
 impl<'a> Run<'a> {
     /// `usage` is what has to be decoded of the first store's row.
-    pub(super) fn find(&self, view: &View, key: RowKey<'_>, usage: &Usage) -> Result<Viewed<'a>> {
-        let mut viewed = Viewed::default();
+    pub fn find(&self, view: &View, key: RowKey<'_>, usage: &Usage) -> Result<ViewResult<'a>> {
+        let mut viewed = ViewResult::default();
         let mut row = viewed.unless_bad(None, self.find_stored(view.store, key.stored, usage))?.flatten();
         for (position, step) in view.steps.iter().enumerate() {
             let timestamp = row.as_ref().map_or(0, |found| found.timestamp);
@@ -96,11 +96,11 @@ impl<'a> Run<'a> {
                 }
             };
         }
-        Ok(Viewed { row, ..viewed })
+        Ok(ViewResult { row, ..viewed })
     }
 
     /// A value that a step has only passed on keeps its bytes.
-    fn own(&self, held: &Held<'_>, timestamp: i64) -> Option<Found<'a>> {
+    fn own(&self, held: &OwnedDatum<'_>, timestamp: i64) -> Option<Found<'a>> {
         let stored = match held.datum() {
             Datum::Null => return None,
             Datum::Computed(_) => None,
@@ -123,17 +123,17 @@ impl<'a> Run<'a> {
 }
 
 /// The joined row, which is null unless the sides that this kind of join requires are there.
-pub(super) fn join_rows<'a>(
+pub(crate) fn join_rows<'a>(
     value: &Formula,
     kind: JoinKind,
     sides: [Datum<'a>; 2],
     message: &Message<'a>,
-) -> Result<Held<'a>> {
+) -> Result<OwnedDatum<'a>> {
     let exists = match sides.map(|side| !side.is_null()) {
         [true, true] => true,
         [true, false] => Side::Left.is_preserved(kind),
         [false, true] => Side::Right.is_preserved(kind),
         [false, false] => false,
     };
-    if exists { value.apply(&message.with_value(sides[0]), &sides) } else { Ok(Held::NULL) }
+    if exists { value.apply(&message.with_value(sides[0]), &sides) } else { Ok(OwnedDatum::NULL) }
 }

@@ -2,10 +2,12 @@
 
 use weir_plan::{StoreKind, WindowKind, Windows};
 
-use super::keys::{self, KeyBuf, ROWS, Row};
-use super::values::{Waiting, unmatched_values};
+use super::keys;
+use super::keys::{ROWS, Row};
+use super::values::{BufferedResult, unmatched_values};
 use crate::message::Window;
 use crate::record::MAX_TIMESTAMP;
+use crate::store::KeyBuf;
 use crate::wire::Reader;
 use crate::{Blob, Header, Record, WriteSet};
 
@@ -170,7 +172,7 @@ impl StoreCodec {
     fn fits(&self, record: &Record<'_>) -> bool {
         match (self.kind, record.value) {
             (StoreKind::Final(_), Some(value)) => {
-                record.headers.contains(&WAITING_VERSION) && Waiting::parse(value).is_some()
+                record.headers.contains(&WAITING_VERSION) && BufferedResult::parse(value).is_some()
             }
             (StoreKind::Unmatched(_), Some(value)) => unmatched_values(value).is_some(),
             _ => true,

@@ -15,13 +15,10 @@
 //!
 //! Times are never negative, so their bytes sort as they do.
 
-use smallvec::SmallVec;
-
 use crate::Blob;
 use crate::fault::{Fault, Result};
+use crate::store::KeyBuf;
 use crate::wire::Reader;
-
-pub(crate) type KeyBuf = SmallVec<[u8; 64]>;
 
 /// Comes after the lanes of a queue.
 pub(crate) const ROWS: u8 = 2;

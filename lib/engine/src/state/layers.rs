@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::StoreCodec;
-use super::keys::{self, Row};
+use super::codec::StoreCodec;
+use super::keys;
+use super::keys::Row;
 use crate::fault::{Fault, Result};
 use crate::record::MAX_TIMESTAMP;
 use crate::wire::Reader;
 use crate::{Blob, Store, StoreError, Visit, WriteSet};
 
-pub(crate) struct Layers {
+pub(crate) struct LayeredStore {
     pub(super) open: WriteSet,
     /// The oldest first.
     pub(super) committing: VecDeque<Arc<WriteSet>>,
@@ -20,14 +21,14 @@ pub(crate) struct Layers {
 }
 
 /// An entry of one key in a store of segments.
-pub(crate) struct Timed {
+pub(crate) struct TimedRow {
     pub time: i64,
     /// A session's start.
     pub start: Option<i64>,
     pub row: Row,
 }
 
-impl Layers {
+impl LayeredStore {
     pub(super) fn new(committed: Arc<dyn Store>, codec: StoreCodec) -> Self {
         Self { open: WriteSet::new(codec.ordered()), committing: VecDeque::new(), committed, codec }
     }
@@ -52,7 +53,7 @@ impl Layers {
         }
     }
 
-    pub(super) fn scan(&self, from: &[u8], to: Option<&[u8]>, visit: &mut Visit<'_>) -> Result<()> {
+    pub fn scan(&self, from: &[u8], to: Option<&[u8]>, visit: &mut Visit<'_>) -> Result<()> {
         Ok(self
             .open
             .scan_over(from, to, visit, |visit| self.scan_under(self.committing.len(), from, to, visit))?)
@@ -85,7 +86,7 @@ impl Layers {
     }
 
     /// A key's entries with `first <= time <= last`, in ascending order.
-    pub fn between(&self, key: &[u8], first: i64, last: i64) -> Result<Vec<Timed>> {
+    pub fn between(&self, key: &[u8], first: i64, last: i64) -> Result<Vec<TimedRow>> {
         let first = first.max(0);
         let mut found = Vec::new();
         let mut segment = self.codec.segment_of(first);
@@ -145,8 +146,8 @@ impl Layers {
     }
 }
 
-fn timed(stored: &[u8], value: &[u8]) -> Result<Timed> {
+fn timed(stored: &[u8], value: &[u8]) -> Result<TimedRow> {
     let times = keys::split_segmented(stored).and_then(|(_, mut rest)| Some((rest.long()?, rest.long())));
     let (time, start) = times.ok_or_else(|| Fault::corrupt("a stored key"))?;
-    Ok(Timed { time, start, row: Row::parse(Blob::from_slice(value))? })
+    Ok(TimedRow { time, start, row: Row::parse(Blob::from_slice(value))? })
 }

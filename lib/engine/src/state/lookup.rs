@@ -4,9 +4,11 @@ use std::ops::RangeInclusive;
 
 use weir_plan::{StoreKind, WindowKind, Windows};
 
-use super::StoreCodec;
-use super::keys::{self, KeyBuf, ROWS};
+use super::codec::StoreCodec;
+use super::keys;
+use super::keys::ROWS;
 use crate::record::MAX_TIMESTAMP;
+use crate::store::KeyBuf;
 use crate::wire::Reader;
 
 /// With more windows than this, a walk is cheaper than asking for each.

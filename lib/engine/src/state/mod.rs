@@ -1,30 +1,30 @@
 //! A task's stores and clocks, with a journal so that a failed record can be taken back.
 
 mod codec;
-mod cursor;
 pub(crate) mod keys;
 mod layers;
 mod lookup;
 mod queue;
+mod spec;
 pub(crate) mod values;
 
 use std::sync::Arc;
 
-pub(crate) use codec::split_windowed;
-pub use codec::{Logged, RestoreError, StoreCodec};
-pub(crate) use cursor::Cursor;
-pub(crate) use keys::{KeyBuf, Row};
-pub(crate) use layers::{Layers, Timed};
-pub use lookup::{Found, KeyRange, Keys, Lookup};
-pub(crate) use queue::{Due, Timer};
-pub(crate) use weir_plan::metadata::UNSET;
 use weir_plan::range::Lifetimes;
 
 use crate::fault::Result;
 use crate::outputs::Envelope;
-use crate::program::graph::StoreSpec;
 use crate::wire::Reader;
 use crate::{Blob, Outputs, Partition, Shape, Store, WriteSet};
+
+pub(crate) use codec::split_windowed;
+pub use codec::{Logged, RestoreError, StoreCodec};
+pub(crate) use keys::Row;
+pub(crate) use layers::{LayeredStore, TimedRow};
+pub use lookup::{Found, KeyRange, Keys, Lookup};
+pub(crate) use queue::{Due, Timer};
+pub(crate) use spec::StoreSpec;
+pub(crate) use weir_plan::metadata::UNSET;
 
 /// A number of one store. What its entries do not tell is committed with the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub struct StoreChanges {
 }
 
 struct Entry {
-    layers: Layers,
+    layers: LayeredStore,
     registers: [i64; 6],
     /// For each lane of a queue, a key that no entry lies below. It spares a scan.
     floors: [Blob; 2],
@@ -110,7 +110,7 @@ pub(crate) struct State {
 impl State {
     pub fn new(specs: &[StoreSpec], stores: Vec<Arc<dyn Store>>, slots: &Slots) -> Self {
         let entry = |(spec, store): (&StoreSpec, _)| Entry {
-            layers: Layers::new(store, spec.codec),
+            layers: LayeredStore::new(store, spec.codec),
             registers: [UNSET; 6],
             floors: [0, 1].map(|lane| Blob::from_slice(&[lane])),
             has_stale_floor: false,
@@ -125,7 +125,7 @@ impl State {
     }
 
     #[inline]
-    pub fn store(&self, store: usize) -> &Layers {
+    pub fn store(&self, store: usize) -> &LayeredStore {
         &self.stores[store].layers
     }
 

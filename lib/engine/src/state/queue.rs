@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use weir_plan::{StoreKind, WindowKind, Windows};
 
-use super::keys::{self, Row};
-use super::{Register, State, UNSET, Undo};
+use super::keys::Row;
+use super::{Register, State, UNSET, Undo, keys};
 use crate::Blob;
 use crate::fault::Result;
 

@@ -7,7 +7,7 @@ use crate::record::MAX_TIMESTAMP;
 use crate::wire::{Reader, put_headers, put_length, put_sized};
 
 /// A window's result that waits for the window to close, as in the buffer of `suppress`.
-pub(crate) struct Waiting<'a> {
+pub(crate) struct BufferedResult<'a> {
     pub timestamp: i64,
     pub headers: Vec<Header<'a>>,
     pub value: Option<&'a [u8]>,
@@ -21,7 +21,7 @@ pub(crate) struct Origin<'a> {
     pub offset: i64,
 }
 
-impl<'a> Waiting<'a> {
+impl<'a> BufferedResult<'a> {
     /// Only Kafka Streams reads `origin`, `old` and `end`.
     pub fn to_bytes(&self, origin: Origin<'_>, old: Option<&[u8]>, end: i64) -> Vec<u8> {
         let mut out = Vec::with_capacity(64 + origin.topic.len() + 2 * self.value.map_or(0, <[u8]>::len));

@@ -3,8 +3,7 @@
 use bytes::Bytes;
 
 use super::{BUFFER_LIMIT, Task};
-use crate::function::{EVENT_TIME, Questions, Tape, WALL_CLOCK};
-use crate::program::graph::Function;
+use crate::function::{AnswerQueue, CallBatch, EVENT_TIME, Function, WALL_CLOCK};
 use crate::state::Register;
 use crate::{Call, Cause, Record, TaskError};
 
@@ -17,7 +16,7 @@ const SLOW_CALL_MS: u64 = 1_000;
 /// The time by which wall-clock timers fire. It stands still from a rehearsal to the real run, so that
 /// both have the same timers.
 #[derive(Default)]
-pub(super) struct Wall {
+pub(super) struct TimerClock {
     time: i64,
     /// No record has been processed since it moved.
     pub is_fresh: bool,
@@ -31,15 +30,15 @@ impl Task {
         }
         self.now = now_ms;
         let graph = self.graph.clone();
-        let is_stranger = |step: &&Function| !self.effects.calls.tapes[step.index].is_greeted;
+        let is_stranger = |step: &&Function| !self.effects.calls.answers[step.index].is_greeted;
         // An empty batch shows a function that is missing, or lacks the handler, before any record does.
-        let mut questions = match graph.functions().map(|(_, step)| step).find(is_stranger) {
-            Some(step) => Questions::new(&graph, step, &self.effects.state, 0),
+        let mut batch = match graph.functions().map(|(_, step)| step).find(is_stranger) {
+            Some(step) => CallBatch::new(&graph.stores, step, &self.effects.state, 0),
             None if self.effects.calls.is_waiting => self.rehearse()?,
             None => return None,
         };
-        let (node, step) = graph.functions().nth(questions.function)?;
-        let record = self.next_input().filter(|_| questions.len() > 0).and_then(|input| {
+        let (node, step) = graph.functions().nth(batch.function)?;
+        let record = self.next_input().filter(|_| batch.len() > 0).and_then(|input| {
             let offset = self.inputs[input].as_ref()?.offset;
             Some(format!(", at offset {offset} of {} partition {}", graph.topic(input), self.partition))
         });
@@ -47,41 +46,41 @@ impl Task {
             function: step.name.clone(),
             timeout_ms: step.timeout_ms,
             place: format!("{}{}", node.place, record.unwrap_or_default()),
-            request: questions.send(self.name.clone(), now_ms),
+            request: batch.send(self.name.clone(), now_ms),
         };
-        self.asked = Some((questions, now_ms));
+        self.asked = Some((batch, now_ms));
         Some(call)
     }
 
     /// Takes an encoded `Reply`, which the next `tick` acts on, and tells how many events it has handled.
     /// One that is refused counts as an abandoned call.
     pub fn take_reply(&mut self, reply: Bytes, now_ms: i64) -> Result<usize, TaskError> {
-        let Some((questions, asked_at)) = self.asked.take() else { return Ok(0) };
-        let Some((_, step)) = self.graph.functions().nth(questions.function) else { return Ok(0) };
-        let (tape, asked) = (&mut self.effects.calls.tapes[step.index], questions.len());
-        let answers = questions.answers(&self.graph, step, reply).map_err(|cause| {
-            tape.note_failed_call();
+        let Some((batch, asked_at)) = self.asked.take() else { return Ok(0) };
+        let Some((_, step)) = self.graph.functions().nth(batch.function) else { return Ok(0) };
+        let (queue, asked) = (&mut self.effects.calls.answers[step.index], batch.len());
+        let answers = batch.answers(&self.graph.stores, step, reply).map_err(|cause| {
+            queue.note_failed_call();
             self.effects.calls.pinned.clear();
             TaskError::Function(Cause::new("its reply is refused: {}", [cause]))
         })?;
         let handled = answers.len();
-        tape.extend(answers, asked, now_ms.abs_diff(asked_at) > SLOW_CALL_MS.min(step.timeout_ms / 4));
+        queue.extend(answers, asked, now_ms.abs_diff(asked_at) > SLOW_CALL_MS.min(step.timeout_ms / 4));
         self.effects.calls.is_waiting = false;
         Ok(handled)
     }
 
     /// The call has failed. The next one begins with the same event.
     pub fn abandon_call(&mut self) {
-        if let Some((questions, _)) = self.asked.take() {
-            self.effects.calls.tapes[questions.function].note_failed_call();
+        if let Some((batch, _)) = self.asked.take() {
+            self.effects.calls.answers[batch.function].note_failed_call();
             self.effects.calls.pinned.clear();
         }
     }
 
     /// Does the next work, as far as one call can cover it, and takes all of it back.
-    fn rehearse(&mut self) -> Option<Questions> {
+    fn rehearse(&mut self) -> Option<CallBatch> {
         let savepoint = self.effects.savepoint();
-        let own = (self.last_record, self.is_dirty, self.wall.is_fresh);
+        let own = (self.last_record, self.is_dirty, self.timer_clock.is_fresh);
         let effects = (self.effects.backlog, self.effects.last_handled.take());
         let scan = (self.effects.cursor.clone(), self.scanning.clone());
         let inputs: Vec<_> = self.inputs.iter().flatten().map(|input| (input.offset, input.time)).collect();
@@ -92,7 +91,7 @@ impl Task {
         for _ in 0..MAX_REHEARSED {
             // The real run will meet an error too, unless an answer spares it.
             let has_worked = self.work_once(|input, record| taken.push((input, record))).unwrap_or(false);
-            let is_full = self.effects.calls.questions.as_ref().is_some_and(|questions| questions.is_full);
+            let is_full = self.effects.calls.batch.as_ref().is_some_and(|batch| batch.is_full);
             if !has_worked || is_full || self.effects.bytes() + self.effects.calls.pinned.bytes() >= limit {
                 break;
             }
@@ -100,10 +99,10 @@ impl Task {
         self.effects.calls.is_rehearsing = false;
 
         self.effects.roll_back(&savepoint);
-        self.effects.calls.tapes.iter_mut().for_each(Tape::rewind);
+        self.effects.calls.answers.iter_mut().for_each(AnswerQueue::rewind);
         (self.effects.backlog, self.effects.last_handled) = effects;
         (self.effects.cursor, self.scanning) = scan;
-        (self.last_record, self.is_dirty, self.wall.is_fresh) = own;
+        (self.last_record, self.is_dirty, self.timer_clock.is_fresh) = own;
         for (input, record) in taken.into_iter().rev() {
             if let Some(input) = &mut self.inputs[input] {
                 input.unpop(record);
@@ -113,21 +112,21 @@ impl Task {
             (input.offset, input.time, input.is_stalled) = (before.0, before.1, false);
         }
         // There are none if a global table or the clock has changed what the record does.
-        let questions = self.effects.calls.questions.take().filter(|questions| questions.len() > 0);
-        self.effects.calls.is_waiting = questions.is_some();
-        questions
+        let batch = self.effects.calls.batch.take().filter(|batch| batch.len() > 0);
+        self.effects.calls.is_waiting = batch.is_some();
+        batch
     }
 
     /// Only then does time move without a record. Else a timer could come in the way of answers that are paid for.
     pub(super) fn is_between_calls(&self) -> bool {
         let calls = &self.effects.calls;
-        self.asked.is_none() && (calls.is_waiting || calls.tapes.iter().all(Tape::is_used_up))
+        self.asked.is_none() && (calls.is_waiting || calls.answers.iter().all(AnswerQueue::is_used_up))
     }
 
     /// While records wait, it moves only once one of them has had its turn, so timers cannot starve them.
-    pub(super) fn move_wall(&mut self) {
-        if !self.wall.is_fresh || self.next_input().is_none() {
-            self.wall = Wall { time: self.now, is_fresh: true };
+    pub(super) fn move_timer_clock(&mut self) {
+        if !self.timer_clock.is_fresh || self.next_input().is_none() {
+            self.timer_clock = TimerClock { time: self.now, is_fresh: true };
         }
     }
 
@@ -136,7 +135,8 @@ impl Task {
         let state = &self.effects.state;
         let due = self.graph.functions().find_map(|(_, step)| {
             let store = step.timers?;
-            let clocks = [(EVENT_TIME, state.get(store, Register::Clock)), (WALL_CLOCK, self.wall.time)];
+            let clocks =
+                [(EVENT_TIME, state.get(store, Register::Clock)), (WALL_CLOCK, self.timer_clock.time)];
             let is_due = |(lane, now): &(u8, i64)| state.lane_may_be_due(store, (*lane).into(), *now);
             Some((step.index, clocks.into_iter().find(is_due)?))
         });

@@ -4,41 +4,39 @@
 //! done in units, and a unit that fails is rolled back before its error is returned.
 
 mod calls;
-mod clocks;
-mod idling;
-mod input;
+mod idle_close;
 mod order;
 mod orders;
 mod progress;
 mod schemas;
 mod seal;
-mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use calls::Wall;
-pub(crate) use clocks::expiry_time;
-use idling::Idling;
-pub(crate) use input::Input;
-pub use input::QUEUE_ALLOWANCE;
-use input::Queued;
-use orders::Scanning;
-pub use seal::Batch;
+use weir_format::Pending;
 use weir_plan::TaskId;
 use weir_plan::report::Losses;
 
-use crate::fault::{self, Fault};
-use crate::function::{Calls, Questions, Tape};
-use crate::keys::KeyWatch;
+use crate::fault::Fault;
+use crate::function::{AnswerQueue, CallBatch, Calls};
+use crate::graph::clocks::Source;
+use crate::graph::{Graph, Node};
+use crate::input::{Input, Queued};
+use crate::keys::KeyCheck;
 use crate::metadata::Metadata;
-use crate::program::clocks::Source;
-use crate::program::graph::{Graph, Node};
-use crate::run::{Decoded, Effects, Horizon, Run, Spent, Stats};
+use crate::run::{Effects, FanOut, InputTimes, Run};
 use crate::state::values::Origin;
 use crate::state::{State, UNSET};
-use crate::{Outputs, Position, Program, QuerySet, Record, Shape, Store, TaskError};
-use weir_format::Pending;
+use crate::step::read::Decoded;
+use crate::{
+    Outputs, Position, Program, QuerySet, Record, Shape, Stats, Store, TaskError, fault, saved_clocks,
+};
+use calls::TimerClock;
+use idle_close::IdleClose;
+use orders::ScanState;
+
+pub use seal::Batch;
 
 /// A backlog of due entries, or of queued records, is worked off only while the open buffer is below this, or less.
 const BUFFER_LIMIT: usize = 8 << 20;
@@ -52,13 +50,13 @@ pub struct Task {
     effects: Effects,
     decoded: Decoded,
     /// For each node.
-    idling: Vec<Idling>,
+    idle_close: Vec<IdleClose>,
     /// The input and the offset of the last record, which work that has no record is blamed on.
     last_record: (usize, i64),
     now: i64,
-    wall: Wall,
+    timer_clock: TimerClock,
     /// The call that is under way, and when it began.
-    asked: Option<(Questions, i64)>,
+    asked: Option<(CallBatch, i64)>,
     /// The schema that the next piece of work lacks. Nothing is tried again before the next tick.
     pending: Option<Pending>,
     /// That work is the release of the held updates, without which nothing can be sealed.
@@ -69,7 +67,7 @@ pub struct Task {
     /// No record is ever on its way to it, so none waits, and no input holds a clock back.
     is_eager: bool,
     buffer_limit: usize,
-    scanning: Scanning,
+    scanning: ScanState,
     losses: Losses,
     sealed_progress: BTreeMap<String, i64>,
     sealed_positions: Vec<Option<Position>>,
@@ -106,7 +104,7 @@ impl Task {
             input.at_end = graph.inputs[index].is_held;
             Some(input)
         };
-        let (scanning, cursor, answers) = Scanning::resume(graph, &metadata);
+        let (scanning, cursor, answers) = ScanState::resume(graph, &metadata);
         let mut task = Self {
             name: id.to_string(),
             partition: id.partition,
@@ -118,12 +116,15 @@ impl Task {
                 held: Outputs::default(),
                 stats: Stats::default(),
                 queries: Default::default(),
-                calls: Calls { tapes: graph.functions().map(|_| Tape::new()).collect(), ..Calls::default() },
+                calls: Calls {
+                    answers: graph.functions().map(|_| AnswerQueue::new()).collect(),
+                    ..Calls::default()
+                },
                 cursor,
                 keys: graph
-                    .meetings
+                    .copartition_groups
                     .iter()
-                    .map(|meeting| KeyWatch::new(meeting, id.partition, partitions))
+                    .map(|group| KeyCheck::new(group, id.partition, partitions))
                     .collect(),
                 // The last owner may have left one.
                 backlog: true,
@@ -131,14 +132,14 @@ impl Task {
                 last_handled: None,
             },
             decoded: Decoded::default(),
-            idling: vec![Idling::NEVER; graph.nodes.len()],
+            idle_close: vec![IdleClose::NEVER; graph.nodes.len()],
             last_record: inputs
                 .iter()
                 .enumerate()
                 .find_map(|(input, at)| Some((input, at.as_ref()?.offset - 1)))
                 .unwrap_or_default(),
             now: now_ms,
-            wall: Wall::default(),
+            timer_clock: TimerClock::default(),
             asked: None,
             pending: None,
             is_seal_pending: false,
@@ -146,14 +147,14 @@ impl Task {
             is_dirty: false,
             is_eager: false,
             buffer_limit: BUFFER_LIMIT,
-            losses: clocks::losses(&metadata),
+            losses: saved_clocks::losses(&metadata),
             scanning,
             sealed_progress: answers,
             sealed_positions: inputs,
             broken: None,
             graph: graph.clone(),
         };
-        clocks::load(graph, &mut task.effects.state, &metadata, now_ms)
+        saved_clocks::load(graph, &mut task.effects.state, &metadata, now_ms)
             .map_err(|fault| task.error(*fault, task.last_record))?;
         Ok(task)
     }
@@ -215,14 +216,14 @@ impl Task {
         if self.is_between_calls() {
             self.find_first_waiting()?;
             self.follow_inputs();
-            self.move_wall();
+            self.move_timer_clock();
         }
         let is_drained = self.is_drained();
-        let horizon = Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: now_ms };
-        for (node, idling) in self.graph.nodes.iter().zip(&mut self.idling) {
+        let times = InputTimes { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: now_ms };
+        for (node, idle_close) in self.graph.nodes.iter().zip(&mut self.idle_close) {
             if let Some(timer) = &node.timer
                 && let Some(fed) = &self.graph.clocks.of_stores[timer.clock]
-                && idling.advance(timer, fed, &mut self.effects.state, horizon, is_drained)
+                && idle_close.advance(timer, fed, &mut self.effects.state, times, is_drained)
             {
                 (self.effects.backlog, self.is_dirty) = (true, true);
             }
@@ -243,7 +244,7 @@ impl Task {
 
     /// Those of a task that has committed these positions.
     pub fn losses_at<'a>(positions: impl Iterator<Item = &'a Position>) -> Losses {
-        clocks::losses(&Vec::from_iter(positions.map(|position| Metadata::parse(&position.metadata))))
+        saved_clocks::losses(&Vec::from_iter(positions.map(|position| Metadata::parse(&position.metadata))))
     }
 
     fn is_drained(&self) -> bool {
@@ -378,9 +379,9 @@ impl Task {
         self.scanning.end_slice();
         let time = self.unit((input, record.offset), record, |run, decoded| {
             run.is_replaying = is_replaying;
-            (run.effects.calls.record, run.horizon.current) = (Some((input, record.offset)), Some(input));
+            (run.effects.calls.record, run.times.current) = (Some((input, record.offset)), Some(input));
             let time = run.read(&run.graph.inputs[input], decoded)?;
-            run.effects.calls.tapes.iter_mut().for_each(|tape| tape.leave_record((input, record.offset)));
+            run.effects.calls.answers.iter_mut().for_each(|queue| queue.leave_record((input, record.offset)));
             Ok(time)
         })?;
         if let Some(own) = &mut self.inputs[input] {
@@ -388,7 +389,7 @@ impl Task {
             own.time = own.time.max(time.unwrap_or(UNSET));
             own.catch_up();
         }
-        (self.last_record, self.is_dirty, self.wall.is_fresh) = ((input, record.offset), true, false);
+        (self.last_record, self.is_dirty, self.timer_clock.is_fresh) = ((input, record.offset), true, false);
         if self.graph.clocks.follows_inputs && self.graph.calling.is_empty() {
             // If it waited for a tick, the timing of ticks would decide which of the next records are late.
             self.advance_clocks();
@@ -411,16 +412,16 @@ impl Task {
             effects: &mut self.effects,
             origin: Origin { topic: self.graph.topic(input), partition, offset },
             subject: (record, Shape::OPAQUE),
-            horizon: Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now },
+            times: InputTimes { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now },
             is_releasing: false,
             is_replaying: false,
-            spent: Spent::default(),
+            fan_out: FanOut::default(),
         };
         let result = work(&mut run, &mut self.decoded);
         self.effects.calls.record = None;
         if result.is_err() {
             self.effects.roll_back(&savepoint);
-            self.effects.calls.tapes.iter_mut().for_each(Tape::rewind);
+            self.effects.calls.answers.iter_mut().for_each(AnswerQueue::rewind);
         }
         if !self.effects.calls.is_rehearsing {
             self.effects.state.settle();

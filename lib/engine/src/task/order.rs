@@ -4,8 +4,8 @@
 //! awaited input goes ahead before its queue stops its fetches, and so does whatever leads to one.
 
 use super::Task;
-use crate::run::ordering_time;
 use crate::state::UNSET;
+use crate::step::read::ordering_time;
 use crate::{Record, TaskError};
 
 impl Task {

@@ -11,11 +11,10 @@ use weir_plan::answer;
 
 use super::Task;
 use crate::fault::{Fault, Result};
+use crate::graph::orders::{Scan, Work};
+use crate::graph::{Graph, Node};
 use crate::metadata::Metadata;
-use crate::program::graph::{Graph, Node};
-use crate::program::orders::{Scan, Work};
-use crate::run::is_closed;
-use crate::state::Cursor;
+use crate::run::{Cursor, is_closed};
 use crate::{Blob, Cause, Record, TaskError};
 
 /// For each tick, after which records have their turn again.
@@ -24,7 +23,7 @@ const KEYS_SOUGHT_AT_ONCE: usize = 32 * ROWS_AT_ONCE;
 
 /// What a task keeps of its scans, beside the cursor.
 #[derive(Clone, Default)]
-pub(super) struct Scanning {
+pub(super) struct ScanState {
     /// The hash of the key at which the scan stood at the last commit.
     next_key: Option<i64>,
     /// That key has yet to be found.
@@ -34,7 +33,7 @@ pub(super) struct Scanning {
     is_in_slice: bool,
 }
 
-impl Scanning {
+impl ScanState {
     /// Also gives the answers that were committed.
     pub fn resume(graph: &Graph, inputs: &[Metadata]) -> (Self, Cursor, BTreeMap<String, i64>) {
         let scans_done =

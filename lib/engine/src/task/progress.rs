@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::Task;
-use super::input::Input;
-use crate::program::clocks::Writer;
-use crate::run::Horizon;
+use crate::graph::clocks::Writer;
+use crate::input::Input;
+use crate::run::InputTimes;
 use crate::state::UNSET;
-use crate::{Mark, TaskError};
+use crate::{ProgressMark, TaskError};
 
 impl Task {
     /// The next `tick` acts on it.
-    pub fn observe(&mut self, input: usize, mark: Mark) {
+    pub fn observe(&mut self, input: usize, mark: ProgressMark) {
         if !mark.is_idle {
             self.end_idleness(input);
         }
         if let Some(own) = self.inputs.get_mut(input).and_then(Option::as_mut) {
-            own.watch.add(mark);
+            own.progress.add(mark);
             own.is_stalled = false;
         }
     }
@@ -29,7 +29,7 @@ impl Task {
     /// In such a simulation, a repartition has come as far as its writer's front.
     pub(crate) fn set_front(&mut self, input: usize, front: i64) {
         if let Some(own) = &mut self.inputs[input] {
-            own.watch.reached.time = front;
+            own.progress.reached.time = front;
         }
     }
 
@@ -40,15 +40,15 @@ impl Task {
 
     #[inline]
     pub(super) fn end_idleness(&mut self, input: usize) {
-        if !self.inputs.get(input).and_then(Option::as_ref).is_some_and(|own| own.watch.is_idle()) {
+        if !self.inputs.get(input).and_then(Option::as_ref).is_some_and(|own| own.progress.is_idle()) {
             return;
         }
         let specs = self.graph.inputs.iter().zip(&self.inputs);
         let mut watched = specs.filter(|(spec, _)| spec.timing.is_watched).flat_map(|(_, input)| input);
-        if watched.all(|input| input.watch.is_idle()) {
-            self.inputs.iter_mut().flatten().for_each(|input| input.watch.wake());
+        if watched.all(|input| input.progress.is_idle()) {
+            self.inputs.iter_mut().flatten().for_each(|input| input.progress.wake());
         } else if let Some(own) = &mut self.inputs[input] {
-            own.watch.end_idleness();
+            own.progress.end_idleness();
         }
     }
 
@@ -67,15 +67,16 @@ impl Task {
     pub(super) fn follow_inputs(&mut self) {
         for (spec, input) in self.graph.inputs.iter().zip(&mut self.inputs) {
             if let Some(input) = input.as_mut().filter(|_| spec.timing.is_watched) {
-                input.watch.catch_up(input.offset, input.offered_below, spec.timing.idle_after);
+                input.progress.catch_up(input.offset, input.offered_below, spec.timing.idle_after);
             }
         }
         self.advance_clocks();
     }
 
     pub(super) fn advance_clocks(&mut self) {
-        let horizon = Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now };
-        if self.effects.advance_clocks(&self.graph, horizon) {
+        let times =
+            InputTimes { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now };
+        if self.effects.advance_clocks(&self.graph, times) {
             (self.is_dirty, self.effects.backlog) = (true, true);
         }
         if !self.effects.calls.is_rehearsing {
@@ -83,8 +84,8 @@ impl Task {
         }
     }
 
-    pub(super) fn horizon(&self) -> Horizon<'_> {
-        Horizon { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now }
+    pub(super) fn times(&self) -> InputTimes<'_> {
+        InputTimes { inputs: &self.inputs, current: None, is_eager: self.is_eager, now: self.now }
     }
 
     /// The numbers that the readers of its repartitions, and whoever gave it orders, cannot do without.
@@ -93,7 +94,7 @@ impl Task {
         for writer in &self.graph.clocks.writers {
             numbers.insert(
                 writer.names.progress.clone(),
-                self.horizon().bound(&writer.clock, &self.effects.state),
+                self.times().bound(&writer.clock, &self.effects.state),
             );
             numbers.extend(writer.names.idle_at.clone().zip(self.idle_at(writer)));
         }
@@ -106,7 +107,8 @@ impl Task {
         let inputs = || writer.clock.feeds.iter().filter_map(|feed| self.inputs[feed.input].as_ref());
         let is_waiting = self.effects.calls.is_waiting || self.asked.is_some() || self.pending.is_some();
         let is_done = !self.effects.backlog && !is_waiting;
-        let time = |input: &Input| input.watch.reached.time;
-        (is_done && inputs().all(|input| input.watch.is_idle())).then(|| inputs().map(time).fold(0, i64::max))
+        let time = |input: &Input| input.progress.reached.time;
+        (is_done && inputs().all(|input| input.progress.is_idle()))
+            .then(|| inputs().map(time).fold(0, i64::max))
     }
 }

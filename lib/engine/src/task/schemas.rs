@@ -3,9 +3,10 @@
 //! The work that lacks it is rolled back, its record stays in the queue, and each tick tries again. So the task
 //! holds up no thread, and can commit what came before.
 
+use weir_format::Pending;
+
 use super::Task;
 use crate::TaskError;
-use weir_format::Pending;
 
 impl Task {
     /// Why the task stands still until a later tick.

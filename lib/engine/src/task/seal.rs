@@ -5,11 +5,12 @@ use std::sync::Arc;
 use weir_plan::QueryId;
 use weir_plan::report::{Losses, QueryProgress};
 
-use super::clocks::Saved;
-use super::{Input, Task};
-use crate::run::{Effects, Stats};
-use crate::state::{StoreChanges, UNSET};
-use crate::{Outputs, Position, Record, TaskError, WriteSet};
+use super::Task;
+use crate::input::Input;
+use crate::run::Effects;
+use crate::saved_clocks::SavedClocks;
+use crate::state::UNSET;
+use crate::{Outputs, Position, Record, Stats, StoreChanges, TaskError, WriteSet};
 
 /// What one transaction commits.
 #[derive(Debug)]
@@ -55,7 +56,7 @@ impl Task {
         let (queries, query_failures) = (queries.seal(state), std::mem::take(&mut queries.withheld));
         let changes = state.seal(&self.graph.stores, self.partition, time, outputs);
         self.losses = self.losses + Losses { late: stats.late, null_keys: stats.null_keys };
-        let saved = Saved::new(&self.graph, state, time, self.sealed_progress.clone(), self.losses);
+        let saved = SavedClocks::new(&self.graph, state, time, self.sealed_progress.clone(), self.losses);
         let position = |(index, input): (usize, &Option<Input>)| {
             let Input { offset, time, .. } = *input.as_ref()?;
             Some(Position { offset, metadata: saved.metadata(&self.graph, state, index, time) })

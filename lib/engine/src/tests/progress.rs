@@ -4,7 +4,7 @@ use weir_crds::app::Holder;
 use weir_plan::TaskId;
 
 use super::{NOW, Rig, input, program};
-use crate::{Mark, Sighting, Tracker};
+use crate::{ObservedOffsets, ProgressMark, ProgressTracker};
 
 const IDLE_AFTER: i64 = 5_000;
 const APP: &str = "[{name: main, from: {topic: in, idleAfter: 5s}, to: {topic: out}, steps: [
@@ -14,7 +14,7 @@ const APP: &str = "[{name: main, from: {topic: in, idleAfter: 5s}, to: {topic: o
 struct Scene {
     writers: [Rig; 2],
     ends: [i64; 2],
-    tracker: Tracker,
+    tracker: ProgressTracker,
     reader: TaskId,
     now: i64,
 }
@@ -23,8 +23,10 @@ impl Scene {
     fn new() -> Self {
         let program = program(APP);
         let writers = [(); 2].map(|()| Rig::new(program.clone()));
-        let (tracker, reader) =
-            (Tracker::new(program.timing().clone(), |_| 2), program.plan().subtopologies[1].id.task(0));
+        let (tracker, reader) = (
+            ProgressTracker::new(program.timing().clone(), |_| 2),
+            program.plan().subtopologies[1].id.task(0),
+        );
         Self { writers, ends: [0; 2], tracker, reader, now: 0 }
     }
 
@@ -36,13 +38,13 @@ impl Scene {
         self.ends[writer] = self.ends[writer].max(offset + 1);
     }
 
-    fn after(&mut self, ms: i64) -> Mark {
+    fn after(&mut self, ms: i64) -> ProgressMark {
         let look = |topic: &str, partition: u32| match topic {
-            "in" => Sighting {
+            "in" => ObservedOffsets {
                 committed: self.writers[partition as usize].positions[0].as_ref(),
                 end: Some(self.ends[partition as usize]),
             },
-            _ => Sighting { committed: None, end: Some(0) },
+            _ => ObservedOffsets { committed: None, end: Some(0) },
         };
         self.tracker.observe(look, self.now);
         self.now += ms;

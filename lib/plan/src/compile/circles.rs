@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::error::{Path, Result};
-use super::graph::Graph;
-use crate::{Op, Remedy};
+use crate::builder::graph::Graph;
+use crate::builder::path::{Path, Result};
+use crate::{FailureAction, Op};
 
 impl Graph<'_> {
     pub fn check_circles(&self) -> Result<()> {
@@ -44,15 +44,17 @@ impl Graph<'_> {
         let vertex = &self.vertices[index];
         let is_meant =
             || self.spec.pipelines[vertex.path.pipeline].to.as_ref().is_some_and(|to| to.feeds_back);
-        let own = match &vertex.node.op {
-            Op::Write(write) if write.topic.connection.is_none() && !is_meant() => {
-                Some(write.topic.name.as_str())
-            }
-            op => op.channel().map(|channel| channel.topic.as_str()),
-        };
+        let sink = vertex.node.op.facts().sink().filter(|topic| topic.connection.is_none() && !is_meant());
+        let own = sink.map(|topic| topic.name.as_str()).or(vertex
+            .node
+            .op
+            .channel()
+            .map(|channel| channel.topic.as_str()));
         let dead_letters = match &self.policies[&vertex.node.policy].on_error {
-            Remedy::DeadLetter(topic) => Some((topic.as_str(), Path::new(vertex.path.pipeline, "onError"))),
-            Remedy::Stop | Remedy::Skip => None,
+            FailureAction::DeadLetter(topic) => {
+                Some((topic.as_str(), Path::new(vertex.path.pipeline, "onError")))
+            }
+            FailureAction::Stop | FailureAction::Skip => None,
         };
         dead_letters.into_iter().chain(own.map(|topic| (topic, vertex.path.clone())))
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::error::Result;
-use super::graph::Graph;
-use crate::components::Components;
+use crate::builder::graph::Graph;
+use crate::builder::path::Result;
 use crate::range::Ranges;
+use crate::union_find::UnionFind;
 use crate::{
-    Emission, Op, Orders, Plan, Remedy, Source, StartAt, SubTopology, SubTopologyId, TaskTiming, TopicRef,
+    Emission, FailureAction, Op, Orders, Plan, Source, StartAt, StoreRole, SubTopology, SubTopologyId,
+    TaskTiming, TopicRef,
 };
 
 /// A broker takes 4096 bytes of Base64 with a committed offset, and the clocks and ranges of a task's stores go there.
@@ -16,7 +17,7 @@ const MAX_CLOCK_BYTES: usize = 3_000;
 
 /// What ties nodes to one sub-topology.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Tie<'a> {
+enum Resource<'a> {
     Topic(&'a str),
     Store(&'a str),
 }
@@ -27,8 +28,8 @@ impl Graph<'_> {
         self.look_downstream();
         self.settle_keys()?;
         self.settle_late_topic()?;
-        for remedy in self.policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
-            if let Remedy::DeadLetter(topic) = remedy {
+        for action in self.policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
+            if let FailureAction::DeadLetter(topic) = action {
                 self.topics.keep_for_ever(topic);
             }
         }
@@ -79,23 +80,20 @@ impl Graph<'_> {
         let (mut takes_null_keys, mut needs_every) = (vec![false; count], vec![false; count]);
         for index in (0..count).rev() {
             let node = &mut self.vertices[index].node;
-            takes_null_keys[index] = node.next.iter().any(|next| takes_null_keys[*next]);
-            needs_every[index] = node.next.iter().any(|next| needs_every[*next]);
-            match &mut node.op {
-                Op::Lookup { optional: true, .. } => takes_null_keys[index] = true,
-                Op::StreamJoin(join) => takes_null_keys[index] |= join.unmatched.is_some(),
-                // A join reads the store, so it must have been told of every row in there. And held updates
-                // leave at a commit, which cannot wait for a function.
-                Op::TableJoin { .. } | Op::Function(_) => needs_every[index] = true,
+            let facts = node.op.facts();
+            takes_null_keys[index] =
+                facts.takes_null_keys || node.next.iter().any(|next| takes_null_keys[*next]);
+            needs_every[index] = facts.needs_every_update || node.next.iter().any(|next| needs_every[*next]);
+            if let Op::Repartition(writer) = &mut node.op {
                 // The reader of a repartition is the node after its writer.
-                Op::Repartition { keep_null_keys, .. } => {
-                    takes_null_keys[index] = takes_null_keys[index + 1];
-                    *keep_null_keys |= takes_null_keys[index];
-                }
-                Op::Aggregate { emit: emit @ Emission::Latest, .. } if needs_every[index] => {
-                    *emit = Emission::Every
-                }
-                _ => {}
+                takes_null_keys[index] = takes_null_keys[index + 1];
+                writer.keep_null_keys |= takes_null_keys[index];
+            }
+            if let Op::Aggregate(aggregate) = &mut node.op
+                && aggregate.emit == Emission::Latest
+                && needs_every[index]
+            {
+                aggregate.emit = Emission::Every;
             }
         }
     }
@@ -103,15 +101,15 @@ impl Graph<'_> {
     /// Nodes that ran together before stay together, even when the step that tied them is gone. Else a topic
     /// would pass from one task to another, with nothing to keep both from reading it for a moment.
     fn components(&self) -> Vec<Vec<usize>> {
-        let mut components = Components::new(self.vertices.len());
-        let (mut by_tie, mut by_previous) = (BTreeMap::new(), BTreeMap::new());
+        let mut components = UnionFind::new(self.vertices.len());
+        let (mut by_resource, mut by_previous) = (BTreeMap::new(), BTreeMap::new());
         for (index, vertex) in self.vertices.iter().enumerate() {
             for next in &vertex.node.next {
                 components.unite(index, *next);
             }
-            for tie in ties(&vertex.node.op) {
-                components.unite(index, *by_tie.entry(tie).or_insert(index));
-                if let Some(id) = self.previous_owner(tie) {
+            for resource in resources(&vertex.node.op) {
+                components.unite(index, *by_resource.entry(resource).or_insert(index));
+                if let Some(id) = self.previous_owner(resource) {
                     components.unite(index, *by_previous.entry(id).or_insert(index));
                 }
             }
@@ -123,24 +121,24 @@ impl Graph<'_> {
         members.into_values().collect()
     }
 
-    fn previous_owner(&self, tie: Tie<'_>) -> Option<&SubTopologyId> {
-        let owner = self.previous?.subtopologies.iter().find(|subtopology| match tie {
-            Tie::Topic(topic) => subtopology.sources.iter().any(|source| source.topic == topic),
-            Tie::Store(name) => subtopology.stores.iter().any(|store| store.name == name),
+    fn previous_owner(&self, resource: Resource<'_>) -> Option<&SubTopologyId> {
+        let owner = self.previous?.subtopologies.iter().find(|subtopology| match resource {
+            Resource::Topic(topic) => subtopology.sources.iter().any(|source| source.topic == topic),
+            Resource::Store(name) => subtopology.stores.iter().any(|store| store.name == name),
         });
         owner.map(|subtopology| &subtopology.id)
     }
 
     fn previous_id(&self, members: &[usize]) -> Result<Option<SubTopologyId>> {
-        let all_ties = members.iter().flat_map(|index| ties(&self.vertices[*index].node.op));
+        let all = members.iter().flat_map(|index| resources(&self.vertices[*index].node.op));
         let owners: BTreeMap<_, _> =
-            all_ties.rev().filter_map(|tie| Some((self.previous_owner(tie)?, tie))).collect();
+            all.rev().filter_map(|resource| Some((self.previous_owner(resource)?, resource))).collect();
         let mut owners = owners.into_iter();
         let (first, second) = (owners.next(), owners.next());
         if let (Some((_, one)), Some((_, other))) = (first, second) {
-            let [one, other] = [one, other].map(|tie| match tie {
-                Tie::Topic(topic) => format!("the topic {topic}"),
-                Tie::Store(store) => format!("the store {store:?}"),
+            let [one, other] = [one, other].map(|resource| match resource {
+                Resource::Topic(topic) => format!("the topic {topic}"),
+                Resource::Store(store) => format!("the store {store:?}"),
             });
             let cause = format!("{one} and {other} are in separate tasks, which this edit would merge");
             return Err(self.vertices[self.meeting_point(members)].path.unsafe_edit(cause));
@@ -151,13 +149,13 @@ impl Graph<'_> {
     /// The first node that gets records or rows from two of the previous sub-topologies.
     fn meeting_point(&self, members: &[usize]) -> usize {
         let mut owners: BTreeMap<usize, BTreeSet<&SubTopologyId>> = BTreeMap::new();
-        let mut by_tie: BTreeMap<Tie<'_>, BTreeSet<&SubTopologyId>> = BTreeMap::new();
+        let mut by_resource: BTreeMap<Resource<'_>, BTreeSet<&SubTopologyId>> = BTreeMap::new();
         let meets = |index: &&usize| {
             let node = &self.vertices[**index].node;
             let mut own = owners.remove(*index).unwrap_or_default();
-            for tie in ties(&node.op) {
-                let shared = by_tie.entry(tie).or_default();
-                shared.extend(own.iter().copied().chain(self.previous_owner(tie)));
+            for resource in resources(&node.op) {
+                let shared = by_resource.entry(resource).or_default();
+                shared.extend(own.iter().copied().chain(self.previous_owner(resource)));
                 own.extend(shared.iter());
             }
             for next in &node.next {
@@ -176,22 +174,21 @@ impl Graph<'_> {
             // Branches get a record in the order in which the spec lists them.
             node.next.sort_by_key(|next| self.vertices[*next].path.pipeline);
             node.next = node.next.iter().filter_map(|next| members.binary_search(next).ok()).collect();
-            for tie in ties(&self.vertices[*index].node.op) {
-                match tie {
-                    Tie::Topic(topic) => topics.insert(topic),
-                    Tie::Store(store) => stores.insert(store),
+            for resource in resources(&self.vertices[*index].node.op) {
+                match resource {
+                    Resource::Topic(topic) => topics.insert(topic),
+                    Resource::Store(store) => stores.insert(store),
                 };
             }
-            match &node.op {
-                Op::Lookup { store, global: true, .. } => globals.extend([store.clone()]),
-                Op::Write(write) => outputs.extend([write.topic.clone()]),
-                op => outputs.extend(op.channel().map(|channel| TopicRef::local(&channel.topic))),
-            }
+            let facts = node.op.facts();
+            globals.extend(facts.store(StoreRole::Global).cloned());
+            outputs.extend(facts.sink().cloned());
+            outputs.extend(node.op.channel().map(|channel| TopicRef::local(&channel.topic)));
             policies.insert(node.policy.clone(), self.policies[&node.policy].clone());
             nodes.push(node);
         }
-        for remedy in policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
-            if let Remedy::DeadLetter(topic) = remedy {
+        for action in policies.values().flat_map(|policy| [&policy.on_error, &policy.on_late]) {
+            if let FailureAction::DeadLetter(topic) = action {
                 outputs.insert(TopicRef::local(topic));
             }
         }
@@ -219,20 +216,17 @@ fn clock_bytes(subtopology: &SubTopology, timing: &TaskTiming) -> usize {
     const FRAME: usize = 14;
     const HASHED_NAME: usize = 8;
     let stores = subtopology.stores.iter().map(|store| store.kind.numbers() * (FRAME + store.name.len()));
-    let lineages: BTreeMap<_, _> =
-        timing.published.values().map(|lineage| (lineage.signature(), lineage)).collect();
-    let numbers = lineages.values().map(|lineage| if lineage.buffers.is_empty() { 1 } else { 2 });
+    let time_flows: BTreeMap<_, _> =
+        timing.published.values().map(|time_flow| (time_flow.signature(), time_flow)).collect();
+    let numbers = time_flows.values().map(|time_flow| if time_flow.buffers.is_empty() { 1 } else { 2 });
     stores.chain(numbers.map(|numbers| numbers * (FRAME + HASHED_NAME))).sum::<usize>()
         + Ranges::room(&subtopology.stores)
 }
 
-fn ties(op: &Op) -> Vec<Tie<'_>> {
-    let stores: Vec<&String> = match op {
-        Op::Read(read) => return vec![Tie::Topic(&read.topic)],
-        Op::Lookup { store, global: false, .. } => vec![store],
-        Op::Attach(attachment) => vec![&attachment.store],
-        Op::TableJoin { other, .. } => other.stores().collect(),
-        op => op.stores(),
-    };
-    stores.into_iter().map(|store| Tie::Store(store)).collect()
+fn resources(op: &Op) -> Vec<Resource<'_>> {
+    if let Op::Read(read) = op {
+        return vec![Resource::Topic(&read.topic)];
+    }
+    let stores = op.facts().stores.into_iter().filter(|store| store.role != StoreRole::Global);
+    stores.map(|store| Resource::Store(store.name)).collect()
 }

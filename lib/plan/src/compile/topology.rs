@@ -2,9 +2,9 @@
 
 use weir_crds::app::StreamAppSpec;
 
-use super::error::{Path, PlanError, Result};
-use super::{Past, compile_part};
-use crate::{Plan, TopicRole};
+use super::{Prior, compile_part};
+use crate::builder::path::{Path, Result};
+use crate::{Plan, PlanError, TopicRole};
 
 const MAX_TOPOLOGIES: usize = 16;
 
@@ -33,7 +33,7 @@ pub(super) fn check(spec: &StreamAppSpec, plan: &Plan) -> Result<()> {
     let outer_id = spec.outer_id(&plan.application_id);
     let others: Vec<_> = if own.is_some() { vec![None] } else { topologies.into_iter().map(Some).collect() };
     for other in
-        others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, Past::Unknown).ok())
+        others.into_iter().filter_map(|other| compile_part(spec, other, outer_id, Prior::Unknown).ok())
     {
         let mut internal = plan
             .topics

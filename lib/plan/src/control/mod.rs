@@ -9,6 +9,8 @@ mod state;
 pub use duty::{Duty, Standing, duty, standing};
 pub use record::{
     Assignment, ControlError, ControlRecord, Deployment, FORMAT_VERSION, Grant, GrantNumber, Owner,
-    PinnedTopic, PodCertificate, PodRecord, QueryRecord, ResetRecord, SavedOffset, TaskCount,
+    PodCertificate, PodRecord, QueryRecord, ResetRecord, SavedOffset, TaskCount,
 };
 pub use state::ControlState;
+
+pub use crate::ids::PinnedTopic;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::edit::History;
+use crate::ids::PinnedTopic;
 use crate::{Ordinal, Plan, ProcessId, QueryId, QueryPlan, SubTopologyId, TaskId, TopicId};
 
 /// Raised whenever an older reader would misread a record.
@@ -123,12 +124,6 @@ impl Deployment {
 pub struct TaskCount {
     pub subtopology: SubTopologyId,
     pub count: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PinnedTopic {
-    pub id: TopicId,
-    pub partitions: u32,
 }
 
 /// Which pod holds an ordinal. The record stays for every ordinal that the app ever had.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fold, Node, Op, Plan, StoreKind, SubTopology, View, Wiring, Write};
+use crate::{Fold, Node, Op, Plan, PlanGraph, RowTarget, StoreKind, SubTopology, View, Write, op};
 
 pub(super) struct Derivation<'a> {
     pub part: &'a SubTopology,
@@ -34,20 +34,20 @@ pub struct TableSink {
 
 impl<'a> Derivation<'a> {
     pub fn all(plan: &'a Plan) -> Vec<Self> {
-        let wiring = Wiring::new(plan);
+        let graph = PlanGraph::new(plan);
         let rows = plan.subtopologies.iter().flat_map(SubTopology::rows);
         let derivation = |(at, rows): (usize, Option<crate::Rows>)| {
-            let (rows, (part, index)) = (rows?, wiring.place(at));
-            let target = match &wiring.node(at).op {
-                Op::Write(write) => {
+            let (rows, (part, index)) = (rows?, graph.place(at));
+            let target = match graph.node(at).op.facts().target {
+                RowTarget::Sink(write) => {
                     return Some(Self { part, index, view: rows.view, target: Target::Sink(write) });
                 }
-                Op::Regroup { channel, .. } => {
-                    Target::Groups { repartition: &channel.topic, aggregates: aggregates_behind(&wiring, at) }
+                RowTarget::Groups(repartition) => {
+                    Target::Groups { repartition, aggregates: aggregates_behind(&graph, at) }
                 }
                 // Of several windows of a key it keeps the last that changed, which no scan can tell.
-                Op::Table { store } if !is_windowed(part, &rows.view.store) => Target::Table(store),
-                _ => return None,
+                RowTarget::Table(store) if !is_windowed(part, &rows.view.store) => Target::Table(store),
+                RowTarget::Table(_) | RowTarget::None => return None,
             };
             Some(Self { part, index, view: rows.without_headers().view, target })
         };
@@ -102,14 +102,13 @@ pub(super) fn is_windowed(part: &SubTopology, store: &str) -> bool {
     matches!(part.store_kind(store), Some(StoreKind::Windowed(_)))
 }
 
-fn aggregates_behind<'a>(wiring: &Wiring<'a>, regroup: usize) -> Vec<Regrouped<'a>> {
-    let (mut open, mut found) = (wiring.next(regroup).to_vec(), Vec::new());
+fn aggregates_behind<'a>(graph: &PlanGraph<'a>, regroup: usize) -> Vec<Regrouped<'a>> {
+    let (mut open, mut found) = (graph.next(regroup).to_vec(), Vec::new());
     while let Some(at) = open.pop() {
-        match &wiring.node(at).op {
-            Op::Aggregate { store, fold, .. } => {
-                found.push(Regrouped { part: wiring.place(at).0, store, fold })
-            }
-            _ => open.extend(wiring.next(at)),
+        if let Op::Aggregate(op::Aggregate { store, fold, .. }) = &graph.node(at).op {
+            found.push(Regrouped { part: graph.place(at).0, store, fold });
+        } else {
+            open.extend(graph.next(at));
         }
     }
     found

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use weir_crds::Reason;
+
 use super::derivation::{Derivation, TableSink};
-use crate::control::PinnedTopic;
-use crate::{Drain, Plan, PlanError, TopicId, Wiring};
+use crate::ids::PinnedTopic;
+use crate::{Drain, Plan, PlanError, PlanGraph, TopicId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -33,11 +35,11 @@ impl History {
 
     /// Notes that `new` takes the place of `old`, with these buffers emptied.
     pub fn note_edit(&mut self, old: &Plan, new: &Plan, drained: &Drain) {
-        let (wiring, is_retired) = (Wiring::new(old), |name: &str| has_retired(new, name));
+        let (graph, is_retired) = (PlanGraph::new(old), |name: &str| has_retired(new, name));
         for store in old.stores().filter(|store| is_retired(&store.name)) {
-            let keepers =
-                if drained.buffers.contains(&store.name) { Vec::new() } else { wiring.keepers(&store.name) };
-            let inputs = wiring.topics_before(keepers).into_iter().map(str::to_owned).collect();
+            let owners =
+                if drained.buffers.contains(&store.name) { Vec::new() } else { graph.owners(&store.name) };
+            let inputs = graph.topics_before(owners).into_iter().map(str::to_owned).collect();
             self.retired_stores
                 .insert(store.name.clone(), RetiredStore { inputs, is_stale: !old.replayed.is_empty() });
         }
@@ -69,25 +71,25 @@ impl History {
         &self,
         old: &Plan,
         new: &Plan,
-        wiring: &Wiring<'_>,
+        graph: &PlanGraph<'_>,
         is_computed: impl Fn(&str) -> bool,
     ) -> Result<(), PlanError> {
         for name in
             new.stores().map(|store| &store.name).filter(|name| has_retired(old, name) && !is_computed(name))
         {
-            let keepers = wiring.keepers(name);
+            let owners = graph.owners(name);
             let is_stale = self.retired_stores.get(name).map_or_else(
-                || wiring.topics_before(keepers.clone()).into_iter().any(|topic| reads(old, topic)),
+                || graph.topics_before(owners.clone()).into_iter().any(|topic| reads(old, topic)),
                 |store| store.is_stale,
             );
-            if let Some(node) = keepers.first().map(|at| wiring.node(*at)).filter(|_| is_stale) {
+            if let Some(node) = owners.first().map(|at| graph.node(*at)).filter(|_| is_stale) {
                 let cause = format!(
                     "pipeline {}, {}: the store {name:?} has missed what its input brought while it was out of the \
                      plan; compute it again, with a reset of state: Recompute that lists it in stores, or give it a \
                      new name, under which it starts empty",
                     node.pipeline, node.place
                 );
-                return Err(PlanError::Refused { reason: "StateOutOfStep", cause });
+                return Err(PlanError::Refused { reason: Reason::StateOutOfStep, cause });
             }
         }
         Ok(())

@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::derivation::{Derivation, Target};
 use super::{Edit, refusal};
-use crate::{Emission, Op, Plan, PlanError, Wiring};
+use crate::{Op, Plan, PlanError, PlanGraph, StoreRole};
 
 pub(super) fn plan(edit: &mut Edit, old: &Plan, new: &Plan) -> Result<(), PlanError> {
-    let wiring = Wiring::new(old);
-    let mut shapes = Shapes::default();
-    let (before, after) = (shapes.of_writers(old), shapes.of_writers(new));
-    let changed = before.iter().filter(|(topic, shape)| after.get(*topic) != Some(shape));
-    let changed = changed.filter_map(|(topic, _)| wiring.writer(topic));
-    let fed_differently =
-        wiring.downstream(changed).into_iter().filter_map(|at| wiring.node(at).op.channel());
+    let graph = PlanGraph::new(old);
+    let mut fingerprints = Fingerprints::default();
+    let (before, after) = (fingerprints.of_writers(old), fingerprints.of_writers(new));
+    let changed = before.iter().filter(|(topic, print)| after.get(*topic) != Some(print));
+    let changed = changed.filter_map(|(topic, _)| graph.writer(topic));
+    let fed_differently = graph.downstream(changed).into_iter().filter_map(|at| graph.node(at).op.channel());
     edit.drain.repartitions = fed_differently.map(|channel| channel.topic.clone()).collect();
 
     // A table's changes mean the same under any plan. They are needed only by a store that will not be computed.
@@ -28,28 +27,27 @@ pub(super) fn plan(edit: &mut Edit, old: &Plan, new: &Plan) -> Result<(), PlanEr
     }
     // A replay brings their records again.
     edit.drain.repartitions.retain(|topic| !edit.cleared.repartitions.contains(topic));
-    buffers(edit, &wiring, new)
+    buffers(edit, &graph, new)
 }
 
-fn buffers(edit: &mut Edit, wiring: &Wiring<'_>, new: &Plan) -> Result<(), PlanError> {
+fn buffers(edit: &mut Edit, graph: &PlanGraph<'_>, new: &Plan) -> Result<(), PlanError> {
     let nodes = || new.subtopologies.iter().flat_map(|part| &part.nodes);
     let is_kept = |store: &String| new.stores().any(|own| own.name == *store);
-    let is_wanted = |at: usize| match &wiring.node(at).op {
-        Op::Write(write) => {
-            nodes().any(|node| matches!(&node.op, Op::Write(own) if own.topic == write.topic))
-        }
-        Op::Attach(attachment) => is_kept(&attachment.store),
-        op => op.stores().into_iter().any(is_kept),
+    let sinks: BTreeSet<_> = nodes().filter_map(|node| node.op.facts().sink()).collect();
+    let is_wanted = |at: usize| {
+        let facts = graph.node(at).op.facts();
+        facts.sink().is_some_and(|topic| sinks.contains(topic))
+            || facts.state().chain(facts.store(StoreRole::Bookkeeping)).any(is_kept)
     };
-    for at in wiring.all() {
-        let Some((owner, buffer)) = buffer_of(&wiring.node(at).op).filter(|(_, buffer)| !is_kept(buffer))
+    for at in graph.all() {
+        let Some((owner, buffer)) = buffer_of(&graph.node(at).op).filter(|(_, buffer)| !is_kept(buffer))
         else {
             continue;
         };
         if let Some(node) = nodes().find(|node| buffer_of(&node.op).is_some_and(|(own, _)| own == owner)) {
             return Err(refusal(node, format_args!("results wait in the store {buffer:?}; keep that name")));
         }
-        if wiring.downstream(wiring.next(at).iter().copied()).into_iter().any(is_wanted) {
+        if graph.downstream(graph.next(at).iter().copied()).into_iter().any(is_wanted) {
             edit.drain.buffers.insert(buffer.clone());
         } else {
             edit.discarded.insert(buffer.clone());
@@ -60,32 +58,29 @@ fn buffers(edit: &mut Edit, wiring: &Wiring<'_>, new: &Plan) -> Result<(), PlanE
 
 /// A step's own store, and the one in which its results wait.
 fn buffer_of(op: &Op) -> Option<(&String, &String)> {
-    match op {
-        Op::Aggregate { store, emit: Emission::Final { store: buffer, .. }, .. } => Some((store, buffer)),
-        Op::StreamJoin(join) => Some((&join.own, join.unmatched.as_ref()?)),
-        _ => None,
-    }
+    let facts = op.facts();
+    Some((facts.stores.first()?.name, facts.store(StoreRole::Buffer)?))
 }
 
 /// Gives two nodes one number if they, and all before them in their task, do the same. Names and policies do not count.
 #[derive(Default)]
-struct Shapes(HashMap<(String, BTreeSet<usize>), usize>);
+struct Fingerprints(HashMap<(String, BTreeSet<usize>), usize>);
 
-impl Shapes {
+impl Fingerprints {
     /// By repartition topic.
     fn of_writers<'a>(&mut self, plan: &'a Plan) -> BTreeMap<&'a str, BTreeSet<usize>> {
         let mut writers = BTreeMap::new();
         for part in &plan.subtopologies {
             let mut inputs = vec![BTreeSet::new(); part.nodes.len()];
             for (index, node) in part.nodes.iter().enumerate() {
-                let (mut shape, unused) = (std::mem::take(&mut inputs[index]), self.0.len());
+                let (mut print, unused) = (std::mem::take(&mut inputs[index]), self.0.len());
                 if node.op != Op::Enter {
-                    shape = [*self.0.entry((format!("{:?}", node.op), shape)).or_insert(unused)].into();
+                    print = [*self.0.entry((format!("{:?}", node.op), print)).or_insert(unused)].into();
                 }
                 for next in node.next.iter().filter(|next| **next < part.nodes.len()) {
-                    inputs[*next].extend(&shape);
+                    inputs[*next].extend(&print);
                 }
-                writers.extend(node.op.channel().map(|channel| (channel.topic.as_str(), shape)));
+                writers.extend(node.op.channel().map(|channel| (channel.topic.as_str(), print)));
             }
         }
         writers

@@ -12,24 +12,26 @@ mod progress;
 mod recompute;
 mod replay;
 pub mod reset;
-mod sight;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use derivation::{TableSink, derived_stores};
-pub use drain::{draining, is_drained, keep_holds, take_remedies};
+pub use drain::{draining, is_drained, keep_holds, take_error_actions};
 pub use history::History;
 pub use progress::{Phase, Progress, advance, ends_merge, progress};
 pub use replay::{Cleared, forget_clocks, merge_partitions};
-pub use sight::{Seen, Sight};
+pub use snapshot::{OffsetSnapshot, PartitionOffsets};
 
-use crate::{Drain, Plan, PlanError, Recompute, SubTopologyId, TopicOffsets, Wiring};
+use weir_crds::Reason;
+
+use crate::{Drain, Plan, PlanError, PlanGraph, Recompute, SubTopologyId, TopicOffsets};
 
 /// What a reset asks for beside the edit.
 #[derive(Clone, Debug, Default)]
-pub struct Wish {
+pub struct ResetRequest {
     /// The stores to compute again.
     pub stores: BTreeSet<String>,
     /// The topics whose offsets it moves.
@@ -63,15 +65,20 @@ pub struct Edit {
 
 impl Edit {
     /// `old` may have orders, and what they have left undone is ordered again. `new` has none.
-    pub fn between(old: &Plan, new: &Plan, history: &History, wish: &Wish) -> Result<Self, PlanError> {
-        let (wiring, derived) = (Wiring::new(new), derived_stores(new));
+    pub fn between(
+        old: &Plan,
+        new: &Plan,
+        history: &History,
+        request: &ResetRequest,
+    ) -> Result<Self, PlanError> {
+        let (graph, derived) = (PlanGraph::new(new), derived_stores(new));
         let mut edit =
-            Self { cleared: Cleared::of(new, &wiring, &wish.stores, &derived)?, ..Self::default() };
-        edit.replayed = edit.cleared.or_unfinished(old, new, &wiring, &derived)?;
-        history.check_returns(old, new, &wiring, |store| {
+            Self { cleared: Cleared::of(new, &graph, &request.stores, &derived)?, ..Self::default() };
+        edit.replayed = edit.cleared.or_unfinished(old, new, &graph, &derived)?;
+        history.check_returns(old, new, &graph, |store| {
             derived.contains(store) || edit.cleared.stores.contains(store)
         })?;
-        recompute::plan(&mut edit, old, new, history, wish)?;
+        recompute::plan(&mut edit, old, new, history, request)?;
         in_flight::plan(&mut edit, old, new)?;
         edit.needs_stop |= !edit.drain.is_empty();
         Ok(edit)
@@ -95,7 +102,7 @@ impl Edit {
 
 fn refusal(node: &crate::Node, cause: impl std::fmt::Display) -> PlanError {
     PlanError::Refused {
-        reason: "UnsafeEdit",
+        reason: Reason::UnsafeEdit,
         cause: format!("pipeline {}, {}: {cause}", node.pipeline, node.place),
     }
 }

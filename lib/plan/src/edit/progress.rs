@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::Sight;
+use super::OffsetSnapshot;
 use super::derivation::{Derivation, Target};
 use crate::{Plan, Recompute, SubTopology, answer};
 
@@ -40,11 +40,11 @@ impl fmt::Display for Progress {
 }
 
 /// The plan in force, with what its tasks have done taken off its orders. A drain is [`super::draining`]'s to advance.
-pub fn advance(running: &Plan, sight: &Sight) -> Plan {
+pub fn advance(running: &Plan, snapshot: &OffsetSnapshot) -> Plan {
     let mut plan = running.clone();
-    let is_recomputed = tasks_left(running, sight, |scans| scans.fills.len() + scans.swaps.len()) == 0;
-    let is_filled = tasks_left(running, sight, |scans| scans.fills.len()) == 0;
-    let is_replayed = running.subtopologies.iter().all(|part| unreplayed(part, sight) == 0);
+    let is_recomputed = tasks_left(running, snapshot, |scans| scans.fills.len() + scans.swaps.len()) == 0;
+    let is_filled = tasks_left(running, snapshot, |scans| scans.fills.len()) == 0;
+    let is_replayed = running.subtopologies.iter().all(|part| unreplayed(part, snapshot) == 0);
     if is_replayed {
         plan.replayed.clear();
     }
@@ -52,10 +52,10 @@ pub fn advance(running: &Plan, sight: &Sight) -> Plan {
         let orders = &mut part.orders;
         orders.recompute.take_if(|_| is_recomputed);
         orders.replay.take_if(|_| is_replayed);
-        orders.merge_until.take_if(|_| unmerged(before, sight) == 0);
+        orders.merge_until.take_if(|_| unmerged(before, snapshot) == 0);
         if let Some(scans) = orders.recompute.as_mut().filter(|scans| is_filled && !scans.swaps.is_empty()) {
             let ends =
-                scans.swaps.iter().map(|swap| (swap.repartition.clone(), sight.ends(&swap.repartition)));
+                scans.swaps.iter().map(|swap| (swap.repartition.clone(), snapshot.ends(&swap.repartition)));
             scans.filled.get_or_insert(ends.collect());
         }
     }
@@ -70,26 +70,22 @@ pub fn ends_merge(running: &Plan, next: &Plan) -> bool {
 }
 
 /// None if the plan has no orders.
-pub fn progress(running: &Plan, sight: &Sight) -> Option<Progress> {
+pub fn progress(running: &Plan, snapshot: &OffsetSnapshot) -> Option<Progress> {
     let parts = || running.subtopologies.iter();
     let begin = |phase, names| Progress { phase, names, tasks_left: 0, records_left: 0, rows_done: 0 };
     let drain = &running.drain;
     if !drain.is_empty() {
         let held = parts().filter(|part| part.orders.hold.is_some());
         return Some(Progress {
-            tasks_left: held.map(|part| sight.tasks_not_held(part)).sum(),
-            records_left: drain
-                .repartitions
-                .iter()
-                .map(|topic| sight.unread(topic, &sight.ends(topic)))
-                .sum(),
+            tasks_left: held.map(|part| snapshot.tasks_not_held(part)).sum(),
+            records_left: drain.repartitions.iter().map(|topic| snapshot.lag(topic)).sum(),
             ..begin(Phase::Draining, &drain.repartitions | &drain.buffers)
         });
     }
     if parts().any(|part| part.orders.recompute.is_some()) {
-        let rows = parts().flat_map(|part| sight.answers(part, answer::ROWS)).flatten();
+        let rows = parts().flat_map(|part| snapshot.answers(part, answer::ROWS)).flatten();
         return Some(Progress {
-            tasks_left: tasks_left(running, sight, |scans| scans.fills.len() + scans.swaps.len()),
+            tasks_left: tasks_left(running, snapshot, |scans| scans.fills.len() + scans.swaps.len()),
             rows_done: rows.filter_map(|rows| u64::try_from(rows).ok()).fold(0, u64::saturating_add),
             ..begin(Phase::Recomputing, recomputed(running))
         });
@@ -97,7 +93,7 @@ pub fn progress(running: &Plan, sight: &Sight) -> Option<Progress> {
     let merged = parts().filter(|part| part.orders.merge_until.is_some()).flat_map(|part| &part.sources);
     let names = merged.map(|source| &source.topic).chain(&running.replayed).cloned().collect();
     running.has_orders().then(|| Progress {
-        records_left: parts().map(|part| unreplayed(part, sight).max(unmerged(part, sight))).sum(),
+        records_left: parts().map(|part| unreplayed(part, snapshot).max(unmerged(part, snapshot))).sum(),
         ..begin(Phase::Replaying, names)
     })
 }
@@ -116,22 +112,22 @@ fn recomputed(plan: &Plan) -> BTreeSet<String> {
         .collect()
 }
 
-fn tasks_left(plan: &Plan, sight: &Sight, needed: impl Fn(&Recompute) -> usize) -> usize {
+fn tasks_left(plan: &Plan, snapshot: &OffsetSnapshot, needed: impl Fn(&Recompute) -> usize) -> usize {
     let of_part = |part: &SubTopology| {
         part.orders
             .recompute
             .as_ref()
-            .map_or(0, |scans| sight.tasks_short_of(part, scans.number, needed(scans)))
+            .map_or(0, |scans| snapshot.tasks_short_of(part, scans.number, needed(scans)))
     };
     plan.subtopologies.iter().map(of_part).sum()
 }
 
-fn unreplayed(part: &SubTopology, sight: &Sight) -> u64 {
+fn unreplayed(part: &SubTopology, snapshot: &OffsetSnapshot) -> u64 {
     let topics = part.orders.replay.iter().flat_map(|replay| &replay.until);
-    topics.map(|(topic, until)| sight.unread(topic, until)).sum()
+    topics.map(|(topic, until)| snapshot.unread(topic, until)).sum()
 }
 
-fn unmerged(part: &SubTopology, sight: &Sight) -> u64 {
+fn unmerged(part: &SubTopology, snapshot: &OffsetSnapshot) -> u64 {
     let merged = part.sources.first().zip(part.orders.merge_until.as_ref());
-    merged.map_or(0, |(source, until)| sight.unread(&source.topic, until))
+    merged.map_or(0, |(source, until)| snapshot.unread(&source.topic, until))
 }

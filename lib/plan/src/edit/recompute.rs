@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use weir_crds::pipeline::JoinKind;
 
 use super::derivation::{Derivation, Regrouped, TableSink, Target, derived_stores, is_windowed};
-use super::{Edit, History, Wish, refusal};
+use super::{Edit, History, ResetRequest, refusal};
 use crate::{Before, Fill, Plan, PlanError, Swap, View, ViewStep, Write};
 
 const WINDOWS_ARE_GONE: &str = "holds results of windows that have closed, and so cannot be computed in a new way; \
@@ -18,7 +18,7 @@ struct Planner<'a> {
     before: &'a [Derivation<'a>],
     after: &'a [Derivation<'a>],
     history: &'a History,
-    wish: &'a Wish,
+    request: &'a ResetRequest,
 }
 
 pub(super) fn plan(
@@ -26,10 +26,10 @@ pub(super) fn plan(
     old: &Plan,
     new: &Plan,
     history: &History,
-    wish: &Wish,
+    request: &ResetRequest,
 ) -> Result<(), PlanError> {
     let (before, after) = (&Derivation::all(old), &Derivation::all(new));
-    let mut planner = Planner { edit, old, new, before, after, history, wish };
+    let mut planner = Planner { edit, old, new, before, after, history, request };
     planner.check_windows()?;
     after.iter().try_for_each(|derivation| match &derivation.target {
         Target::Groups { repartition, aggregates } => {
@@ -50,11 +50,11 @@ impl Planner<'_> {
         let is_kept = |store: &&str| {
             self.new.stores().any(|own| own.name == *store)
                 && self.has_existed(store)
-                && !self.wish.stores.contains(*store)
+                && !self.request.stores.contains(*store)
         };
         let is_continued = |store: &str| {
             // The totals behind one repartition are computed together.
-            let is_listed = |store: &&str| self.wish.stores.contains(*store);
+            let is_listed = |store: &&str| self.request.stores.contains(*store);
             let mut own = self
                 .after
                 .iter()
@@ -76,7 +76,7 @@ impl Planner<'_> {
 
     fn groups(&mut self, derivation: &Derivation<'_>, repartition: &str, aggregates: &[Regrouped<'_>]) {
         // To step over a change leaves a row half moved.
-        let is_torn = self.wish.moved.contains(repartition) && !derivation.is_of_windows();
+        let is_torn = self.request.moved.contains(repartition) && !derivation.is_of_windows();
         if !is_torn && !self.is_due(derivation) {
             return;
         }
@@ -104,10 +104,10 @@ impl Planner<'_> {
         let is_shaken = |name: &String| {
             let mut own = self.new.stores().filter(|store| store.name == *name && store.changelog_is_source);
             self.edit.cleared.stores.contains(name)
-                || own.any(|store| self.wish.moved.contains(&store.changelog))
+                || own.any(|store| self.request.moved.contains(&store.changelog))
         };
         let is_in_line = !derivation.view.stores().any(is_shaken)
-            && !stores.iter().any(|store| self.wish.stores.contains(*store))
+            && !stores.iter().any(|store| self.request.stores.contains(*store))
             && self
                 .before
                 .iter()

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use weir_crds::Reason;
+
 use crate::metadata::{Metadata, UNSET};
-use crate::{Plan, PlanError, Replay, SubTopology, SubTopologyId, TopicOffsets, Wiring};
+use crate::{Plan, PlanError, PlanGraph, Replay, SubTopology, SubTopologyId, TopicOffsets};
 
 /// Stores that are emptied, and the way from the inputs to them.
 #[derive(Clone, Debug, Default)]
@@ -20,28 +22,28 @@ impl Cleared {
     /// A step's stores go together. Those that are `derived` from a table need no replay, and are left out.
     pub(super) fn of(
         plan: &Plan,
-        wiring: &Wiring<'_>,
+        graph: &PlanGraph<'_>,
         named: &BTreeSet<String>,
         derived: &BTreeSet<String>,
     ) -> Result<Self, PlanError> {
-        let mut keepers = BTreeSet::new();
+        let mut owners = BTreeSet::new();
         for name in named.difference(derived) {
             if plan.stores().any(|store| store.name == *name && store.changelog_is_source) {
                 return Err(invalid(format!(
                     "{name:?} is restored from its topic, and so is never computed"
                 )));
             }
-            let own = wiring.keepers(name);
+            let own = graph.owners(name);
             if own.is_empty() {
                 return Err(invalid(format!(
                     "no step has a store named {name:?}; for one in a named topology, set topology"
                 )));
             }
-            keepers.extend(own);
+            owners.extend(own);
         }
-        let stores_of = |at: &usize| wiring.node(*at).op.stores();
-        let stores: BTreeSet<_> = keepers.iter().flat_map(stores_of).cloned().collect();
-        let (leading, behind) = (wiring.upstream(keepers.clone()), wiring.downstream(keepers));
+        let stores_of = |at: &usize| graph.node(*at).op.stores();
+        let stores: BTreeSet<_> = owners.iter().flat_map(stores_of).cloned().collect();
+        let (leading, behind) = (graph.upstream(owners.clone()), graph.downstream(owners));
         if let Some(kept) = leading.iter().flat_map(stores_of).find(|store| !stores.contains(*store)) {
             let remedy = if derived.contains(kept) { "use state: Clear" } else { "list it too" };
             return Err(invalid(format!(
@@ -57,12 +59,12 @@ impl Cleared {
 
         let mut cleared = Self { stores, ..Self::default() };
         for at in leading.iter().copied() {
-            let (part, index) = wiring.place(at);
+            let (part, index) = graph.place(at);
             let way = cleared.ways.entry(part.id.clone()).or_default();
             way.leading.insert(index);
             way.gates.extend((!behind.contains(&at)).then_some(index));
-            let Some(topic) = wiring.read(at) else { continue };
-            if wiring.writer(topic).is_none() {
+            let Some(topic) = graph.read(at) else { continue };
+            if graph.writer(topic).is_none() {
                 // Such a table is restored up to the committed offset, which a replay takes back.
                 if let Some(table) = part.stores.iter().find(|store| store.changelog == topic) {
                     let name = &table.name;
@@ -73,9 +75,9 @@ impl Cleared {
                 cleared.inputs.insert(topic.to_owned());
                 continue;
             }
-            let mut others = wiring.downstream([at]).into_iter();
+            let mut others = graph.downstream([at]).into_iter();
             if let Some(other) = others.find(|at| !leading.contains(at) && !behind.contains(at)) {
-                let pipeline = &wiring.node(other).pipeline;
+                let pipeline = &graph.node(other).pipeline;
                 return Err(invalid(format!(
                     "their repartition {topic} also feeds the pipeline {pipeline}, which would get its records a \
                      second time; list that pipeline's stores too, or use state: Clear"
@@ -97,14 +99,14 @@ impl Cleared {
         &self,
         old: &Plan,
         new: &Plan,
-        wiring: &Wiring<'_>,
+        graph: &PlanGraph<'_>,
         derived: &BTreeSet<String>,
     ) -> Result<Self, PlanError> {
         let is_kept = |name: &&String| new.stores().any(|store| store.name == **name);
         let unfinished: BTreeSet<_> = old.replayed.iter().filter(is_kept).cloned().collect();
         if self.stores.is_empty() {
-            return Self::of(new, wiring, &unfinished, derived).map_err(|error| PlanError::Refused {
-                reason: "UnsafeEdit",
+            return Self::of(new, graph, &unfinished, derived).map_err(|error| PlanError::Refused {
+                reason: Reason::UnsafeEdit,
                 cause: format!("this edit has to wait for the replay that is under way, of {error}"),
             });
         }
@@ -151,7 +153,7 @@ pub fn merge_partitions(old: &Plan, new: &mut Plan, until: &TopicOffsets) -> Res
                 "the input {topic} has gained partitions, so its older records lie apart from their keys' state; \
                  only a reset with state: Clear can read them again"
             );
-            return Err(PlanError::Refused { reason: "UnsafeEdit", cause });
+            return Err(PlanError::Refused { reason: Reason::UnsafeEdit, cause });
         }
         part.orders.merge_until = Some(until.clone());
     }
@@ -167,5 +169,5 @@ pub fn forget_clocks(metadata: &str, is_kept: impl Fn(&str) -> bool) -> String {
 }
 
 fn invalid(cause: String) -> PlanError {
-    PlanError::Refused { reason: "InvalidReset", cause: format!("spec.reset.stores: {cause}") }
+    PlanError::Refused { reason: Reason::InvalidReset, cause: format!("spec.reset.stores: {cause}") }
 }

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use weir_crds::app::{PartitionOffset, Reset, ResetPosition, ResetState};
+use weir_crds::{
+    Reason,
+    app::{PartitionOffset, Reset, ResetPosition, ResetState},
+};
 
-use super::{Edit, History, Wish};
-use crate::{Drain, Op, Plan, PlanError, Source, StartAt, Wiring};
+use super::{Edit, History, ResetRequest};
+use crate::{Drain, Op, Plan, PlanError, PlanGraph, Source, StartAt};
 
 /// Where the reset puts every input, if it says so.
 pub fn position(reset: &Reset) -> Option<StartAt> {
@@ -55,12 +58,12 @@ pub fn destination(plan: &Plan, reset: &Reset, source: &Source) -> Option<StartA
 
 /// The inputs that a `Clear` has to bring together by key: some state would else get a key's records in two tasks.
 pub fn to_gather(plan: &Plan, history: &History, reset: &Reset) -> BTreeSet<String> {
-    let wiring = Wiring::new(plan);
+    let graph = PlanGraph::new(plan);
     let parts = plan.subtopologies.iter().filter(|part| !part.stores.is_empty() || part.sources.len() > 1);
     let is_table = |topic: &str| plan.stores().any(|store| store.changelog == topic);
     let sources = parts.flat_map(|part| &part.sources).filter(|source| {
         history.grown_inputs.contains_key(&source.topic)
-            && !wiring.stores_behind(&source.topic).is_empty()
+            && !graph.stores_behind(&source.topic).is_empty()
             && (start(reset, source) != StartAt::Latest || is_table(&source.topic))
     });
     sources.map(|source| source.topic.clone()).collect()
@@ -114,7 +117,7 @@ pub fn offsets_lost(topic: &str) -> PlanError {
 }
 
 fn invalid(cause: String) -> PlanError {
-    PlanError::Refused { reason: "InvalidReset", cause }
+    PlanError::Refused { reason: Reason::InvalidReset, cause }
 }
 
 impl Edit {
@@ -137,11 +140,11 @@ impl Edit {
             false => moves(reset, topic),
         };
         let topics = plan.sources().map(|source| &source.topic);
-        let wish = reset.map(|reset| Wish {
+        let request = reset.map(|reset| ResetRequest {
             stores: reset.stores.iter().cloned().collect(),
             moved: topics.filter(|topic| is_moved(reset, topic)).cloned().collect(),
         });
-        let mut edit = Self::between(old, plan, history, &wish.unwrap_or_default())?;
+        let mut edit = Self::between(old, plan, history, &request.unwrap_or_default())?;
         if reset.is_some_and(moves_all) && edit.drain.buffers.is_empty() {
             edit.drain = Drain::default();
         }

@@ -10,8 +10,11 @@ fn compile(pipelines: &str, previous: Option<&Plan>) -> Result<Plan, PlanError> 
 
 fn edit(before: &str, after: &str, recompute: &[&str]) -> Result<Edit, PlanError> {
     let old = compile(before, None).unwrap();
-    let wish = Wish { stores: recompute.iter().map(ToString::to_string).collect(), ..Wish::default() };
-    Edit::between(&old, &compile(after, Some(&old))?, &History::default(), &wish)
+    let request = ResetRequest {
+        stores: recompute.iter().map(ToString::to_string).collect(),
+        ..ResetRequest::default()
+    };
+    Edit::between(&old, &compile(after, Some(&old))?, &History::default(), &request)
 }
 
 fn chain(steps: &str) -> String {
@@ -53,7 +56,7 @@ fn an_edit_that_would_leave_a_wrong_result_is_refused(
     let steps =
         steps.replace("{groupBy: {key: value}}", "{groupBy: {key: value, repartition: {keyFormat: string}}}");
     let error = edit(&chain(&steps), &chain(&steps.replace(from, to)), &[]).unwrap_err();
-    assert!(error.reason() == "UnsafeEdit" && error.to_string().contains(cause), "{error}");
+    assert!(error.reason().as_str() == "UnsafeEdit" && error.to_string().contains(cause), "{error}");
 }
 
 #[rstest]
@@ -79,7 +82,7 @@ fn a_store_is_computed_again_only_if_the_others_stay_right(
     #[case] cause: &str,
 ) {
     let error = edit(&chain(steps), &chain(steps), &[store]).unwrap_err();
-    assert!(error.reason() == "InvalidReset" && error.to_string().contains(cause), "{error}");
+    assert!(error.reason().as_str() == "InvalidReset" && error.to_string().contains(cause), "{error}");
 }
 
 #[test]
@@ -133,10 +136,11 @@ fn a_store_comes_back_only_if_it_has_missed_nothing(#[case] meanwhile: &str, #[c
         history.note_edit(&plan, &next, &Drain::default());
         plan = next;
     }
-    let edit = Edit::between(&plan, &compile(&counted, Some(&plan)).unwrap(), &history, &Wish::default());
+    let edit =
+        Edit::between(&plan, &compile(&counted, Some(&plan)).unwrap(), &history, &ResetRequest::default());
     assert_eq!(
         edit.map(|edit| edit.has_orders()).map_err(|error| error.reason()),
-        if may { Ok(false) } else { Err("StateOutOfStep") }
+        if may { Ok(false) } else { Err(weir_crds::Reason::StateOutOfStep) }
     );
 }
 

@@ -1,35 +1,29 @@
 //! An app's pipelines, compiled: what the control topic carries and the engine runs.
 
-mod features;
-mod layout;
-mod lineage;
-mod meeting;
+pub(crate) mod features;
 mod node;
+pub mod op;
 mod orders;
 mod query;
-mod rows;
 mod store;
-mod timing;
-mod wiring;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use features::VALUES_FEATURE;
-pub use features::{ORDERS_FEATURE, REWRITE_FEATURE, known_features, secret_feature};
-pub use layout::Layout;
-pub use lineage::{Lineage, Route, TimeSource};
-pub use meeting::Meeting;
-pub use node::*;
-pub use orders::*;
-pub use query::{Attachment, QueryPlan};
-pub use rows::Rows;
 use serde::{Deserialize, Serialize};
-pub use store::*;
-pub use timing::{InputTiming, TaskTiming, Timing};
 use weir_crds::pipeline::CreateTopic;
-pub use wiring::Wiring;
 
 use crate::SubTopologyId;
+
+pub use features::{ORDERS_FEATURE, REWRITE_FEATURE, known_features, secret_feature};
+pub use node::*;
+pub use op::{
+    Attachment, Channel, Emission, Fold, FunctionCall, Op, Read, Side, StreamJoin, WindowSuffix, Write,
+};
+pub use orders::*;
+pub use query::QueryPlan;
+pub use store::*;
+pub use view::{View, ViewStep};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, SubTopology, View};
+use super::view::View;
+use super::{Plan, SubTopology};
 
 /// For each topic, an offset for each partition.
 pub type TopicOffsets = BTreeMap<String, Vec<i64>>;

@@ -2,19 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Encoding, Op, Plan, SubTopology, TopicRef, WindowSuffix};
-
-/// The end of an attachable pipeline, with what is known of the records there.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Attachment {
-    /// It holds each query's starting offsets and counts.
-    pub store: String,
-    pub key: Option<Encoding>,
-    pub value: Option<Encoding>,
-    pub windowed: bool,
-    pub suffix: Option<WindowSuffix>,
-}
+use super::op::{Attachment, Op};
+use super::{Plan, SubTopology, TopicRef};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -29,9 +18,9 @@ impl Plan {
     /// Where the queries of a pipeline run, if it is attachable.
     pub fn attachment(&self, pipeline: &str) -> Option<(&SubTopology, &Attachment)> {
         self.subtopologies.iter().find_map(|subtopology| {
-            subtopology.nodes.iter().find_map(|node| match &node.op {
-                Op::Attach(attachment) if node.pipeline == pipeline => Some((subtopology, attachment)),
-                _ => None,
+            subtopology.nodes.iter().find_map(|node| {
+                let Op::Attach(attachment) = &node.op else { return None };
+                (node.pipeline == pipeline).then_some((subtopology, attachment))
             })
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_crds::app::StreamAppSpec;
-use weir_plan::edit::{self, Edit, History, Progress, Seen, Sight, Wish};
+use weir_plan::edit::{self, Edit, History, OffsetSnapshot, PartitionOffsets, Progress, ResetRequest};
 use weir_plan::{Drain, Plan, PlanError, TopicOffsets};
 
 use super::Cluster;
@@ -13,21 +13,24 @@ pub(crate) struct Editor {
     pub cluster: Cluster,
     spec: StreamAppSpec,
     /// The stores of a reset that is not done.
-    wish: Wish,
+    request: ResetRequest,
     history: History,
     revision: u64,
 }
 
 impl Editor {
     pub fn new(cluster: Cluster, spec: StreamAppSpec) -> Self {
-        Self { cluster, spec, wish: Wish::default(), history: History::default(), revision: 0 }
+        Self { cluster, spec, request: ResetRequest::default(), history: History::default(), revision: 0 }
     }
 
     /// If the edit is refused, the last one stands.
     pub fn apply(&mut self, spec: StreamAppSpec, recompute: &[&str]) -> Result<(), PlanError> {
-        let wish = Wish { stores: recompute.iter().map(ToString::to_string).collect(), ..Wish::default() };
-        Edit::between(self.running(), &self.compile(&spec)?, &self.history, &wish)?;
-        (self.spec, self.wish) = (spec, wish);
+        let request = ResetRequest {
+            stores: recompute.iter().map(ToString::to_string).collect(),
+            ..ResetRequest::default()
+        };
+        Edit::between(self.running(), &self.compile(&spec)?, &self.history, &request)?;
+        (self.spec, self.request) = (spec, request);
         self.steer();
         Ok(())
     }
@@ -57,7 +60,7 @@ impl Editor {
     }
 
     pub fn progress(&self) -> Option<Progress> {
-        edit::progress(self.running(), &self.sight())
+        edit::progress(self.running(), &self.snapshot())
     }
 
     /// Lets the tasks and the operator do a little.
@@ -82,13 +85,13 @@ impl Editor {
         weir_plan::compile(spec, &self.running().application_id, Some(self.running()))
     }
 
-    fn sight(&self) -> Sight {
+    fn snapshot(&self) -> OffsetSnapshot {
         let seen = |topic: &String, (partition, log): (u32, &Vec<_>)| {
             let at = self.cluster.committed.get(&(topic.clone(), partition)).cloned().unwrap_or_default();
-            Seen::new(at.offset, &at.metadata, log.len() as i64)
+            PartitionOffsets::new(at.offset, &at.metadata, log.len() as i64)
         };
         let logs = self.cluster.logs.iter();
-        Sight(
+        OffsetSnapshot(
             logs.map(|(topic, logs)| (topic.clone(), (0..).zip(logs).map(|it| seen(topic, it)).collect()))
                 .collect(),
         )
@@ -96,17 +99,18 @@ impl Editor {
 
     /// Tells whether a new plan has come into force.
     fn steer(&mut self) -> bool {
-        let (running, sight, number) = (self.running().clone(), self.sight(), self.revision + 1);
+        let (running, snapshot, number) = (self.running().clone(), self.snapshot(), self.revision + 1);
         let mut plan = self.compile(&self.spec).unwrap();
-        if plan == running.without_orders() && self.wish.stores.is_empty() {
-            let next = edit::advance(&edit::draining(&running, &Drain::default(), &sight, number), &sight);
+        if plan == running.without_orders() && self.request.stores.is_empty() {
+            let next =
+                edit::advance(&edit::draining(&running, &Drain::default(), &snapshot, number), &snapshot);
             return self.deploy(&next, edit::ends_merge(&running, &next));
         }
-        let edit = Edit::between(&running, &plan, &self.history, &self.wish).unwrap();
+        let edit = Edit::between(&running, &plan, &self.history, &self.request).unwrap();
         if !edit.drain.is_empty() {
-            let mut next = edit::draining(&running, &edit.drain, &sight, number);
-            edit::take_remedies(&mut next, &plan);
-            if next != running || !edit::is_drained(&running, &sight) {
+            let mut next = edit::draining(&running, &edit.drain, &snapshot, number);
+            edit::take_error_actions(&mut next, &plan);
+            if next != running || !edit::is_drained(&running, &snapshot) {
                 return self.deploy(&next, false);
             }
         }
@@ -114,7 +118,7 @@ impl Editor {
         edit.order(&running, &mut plan, number, &read);
         edit::merge_partitions(&running, &mut plan, &TopicOffsets::new()).unwrap();
         self.history.note_edit(&running, &plan, &edit.drain);
-        let is_reset = !std::mem::take(&mut self.wish).stores.is_empty();
+        let is_reset = !std::mem::take(&mut self.request).stores.is_empty();
         self.deploy(&plan, edit.needs_stop || is_reset)
     }
 

@@ -12,8 +12,8 @@ use weir_plan::{SubTopologyId, TaskId, Timing, TopicRef};
 
 use super::{Caller, MAX_HOPS, Produced, advance, apply, circle, fill_globals, no_caller, notices};
 use crate::{
-    Call, MemoryStore, Partition, Position, Program, QUEUE_ALLOWANCE, Record, Shape, Sighting, Store, Task,
-    TaskError, Tracker,
+    Call, MemoryStore, ObservedOffsets, Partition, Position, Program, ProgressTracker, QUEUE_ALLOWANCE,
+    Record, Shape, Store, Task, TaskError,
 };
 
 struct Member {
@@ -42,7 +42,7 @@ pub struct Cluster {
     /// Of each input.
     partitions: u32,
     members: Vec<Member>,
-    tracker: Tracker,
+    tracker: ProgressTracker,
     random: Rng,
     now_ms: i64,
     /// The tracker's clock, which goes on at the end of the input while the wall clock stands still.
@@ -66,7 +66,7 @@ impl Cluster {
             committed: BTreeMap::new(),
             partitions,
             members: Vec::new(),
-            tracker: Tracker::new(Timing::default(), |_| 0),
+            tracker: ProgressTracker::new(Timing::default(), |_| 0),
             random: Rng::with_seed(seed),
             now_ms,
             elapsed_ms: 0,
@@ -98,7 +98,7 @@ impl Cluster {
         for store in &plan.globals {
             self.globals.entry(store.name.clone()).or_default();
         }
-        self.tracker = Tracker::new(program.timing().clone(), count);
+        self.tracker = ProgressTracker::new(program.timing().clone(), count);
         self.program = program.clone();
 
         let of_part =
@@ -279,7 +279,7 @@ impl Cluster {
 
     /// Tells whether the offsets or the ends have changed.
     fn observe(&mut self) -> bool {
-        let look = |topic: &str, partition: u32| Sighting {
+        let look = |topic: &str, partition: u32| ObservedOffsets {
             committed: self.committed.get(&(topic.to_owned(), partition)),
             end: Some(self.logs[topic][partition as usize].len() as i64),
         };

@@ -24,7 +24,10 @@ fn a_store_that_was_renamed_comes_back_only_if_it_is_computed_again(
     app.finish().edit(&counted("second"));
     send(app.finish(), 1_000);
     let refusal = app.finish().try_edit(&counted("first"), &[]).unwrap_err();
-    assert!(refusal.reason() == "StateOutOfStep" && refusal.to_string().contains("Recompute"), "{refusal}");
+    assert!(
+        refusal.reason().as_str() == "StateOutOfStep" && refusal.to_string().contains("Recompute"),
+        "{refusal}"
+    );
 
     app.try_edit(&counted("first"), &["first"]).unwrap();
     send(&mut app, 17);

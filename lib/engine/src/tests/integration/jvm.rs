@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use weir_plan::{StoreKind, WindowKind, Windows};
 
-use crate::state::values::Waiting;
+use crate::state::values::BufferedResult;
 use crate::tests::cases::{AS_IN_JAVA, Case, Move, Windowing};
 use crate::tests::{NOW, input, program, show};
 use crate::{Produced, Simulation};
@@ -95,7 +95,9 @@ impl Written {
             }
             let row = record.value.as_ref().and_then(|bytes| match topic.contains("-final-") {
                 // These have their time in the value, and Kafka Streams keeps deleted ones until they close.
-                true => Waiting::parse(bytes).unwrap().value.map(|_| format!("{key}={value} {headers:?}")),
+                true => {
+                    BufferedResult::parse(bytes).unwrap().value.map(|_| format!("{key}={value} {headers:?}"))
+                }
                 false => Some(format!("{key}={value}@{timestamp}")),
             });
             match row {

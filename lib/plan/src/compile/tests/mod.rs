@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rstest::rstest;
 
 use super::*;
-use crate::TopicRole;
+use crate::*;
 
 fn plan_after(previous: Option<&Plan>, pipelines: &[&str]) -> Result<Plan> {
     let spec = format!("functions: [{{name: f, image: i}}]\npipelines: [{}]", pipelines.join(", "));
@@ -213,7 +213,7 @@ fn adding_removing_and_reordering_pipelines_renames_no_task() {
 fn an_edit_that_merges_tasks_is_refused_and_one_that_unties_them_keeps_them() {
     let (apart, joined) = (main(""), main("{filter: true}, {join: {table: t, value: left}}"));
     let error = plan_after(Some(&plan(&[&apart, TABLE])), &[&joined, TABLE]).unwrap_err();
-    assert_eq!(error.reason(), "UnsafeEdit");
+    assert_eq!(error.reason().as_str(), "UnsafeEdit");
     assert!(
         error.to_string().starts_with("spec.pipelines[0].steps[1].join: the topic in and the topic rows"),
         "{error}"
@@ -250,14 +250,14 @@ fn an_edit_that_the_state_does_not_fit_is_refused(
     #[case] cause: &str,
 ) {
     let error = plan_after(Some(&plan(&[&main(before), STREAM])), &[&main(after), STREAM]).unwrap_err();
-    assert!(error.reason() == "UnsafeEdit" && error.to_string().contains(cause), "{error}");
+    assert!(error.reason().as_str() == "UnsafeEdit" && error.to_string().contains(cause), "{error}");
 }
 
 #[test]
 fn a_store_that_comes_back_must_fit_the_changelog_that_it_left() {
     let without = plan_after(Some(&plan(&[&main("{count: {store: s}}")])), &[&main("")]).unwrap();
     assert_eq!(
-        plan_after(Some(&without), &[&main("{table: {store: s}}")]).unwrap_err().reason(),
+        plan_after(Some(&without), &[&main("{table: {store: s}}")]).unwrap_err().reason().as_str(),
         "UnsafeEdit"
     );
     assert_eq!(plan_after(Some(&without), &[&main("{count: {store: s}}")]).unwrap().retired_stores, []);
