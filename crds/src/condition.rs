@@ -4,6 +4,8 @@ use jiff::Timestamp;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use crate::Reason;
+
 pub const READY: &str = "Ready";
 /// Of a topic, or of all the topics of an app: the loss of one broker loses no acknowledged record.
 pub const DURABLE: &str = "Durable";
@@ -15,7 +17,7 @@ const MAX_MESSAGE_BYTES: usize = 2_048;
 pub fn new(
     kind: &str,
     holds: bool,
-    reason: &str,
+    reason: Reason,
     message: impl Into<String>,
     generation: Option<i64>,
     now: Timestamp,
@@ -25,7 +27,7 @@ pub fn new(
     Condition {
         type_: kind.to_owned(),
         status: if holds { "True" } else { "False" }.to_owned(),
-        reason: reason.to_owned(),
+        reason: reason.to_string(),
         message,
         observed_generation: generation,
         // The API server keeps whole seconds.
@@ -54,6 +56,10 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
     conditions.iter().find(|condition| condition.type_ == kind)
 }
 
+pub fn reason(condition: &Condition) -> Reason {
+    condition.reason.as_str().into()
+}
+
 pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
     find(conditions, kind).is_some_and(|condition| condition.status == "True")
 }
@@ -69,7 +75,7 @@ mod tests {
     use super::*;
 
     fn ready(holds: bool, generation: i64, second: i64) -> Condition {
-        new(READY, holds, "Reason", "", Some(generation), Timestamp::from_second(second).unwrap())
+        new(READY, holds, Reason::Running, "", Some(generation), Timestamp::from_second(second).unwrap())
     }
 
     #[test]

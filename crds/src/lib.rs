@@ -13,6 +13,7 @@ pub mod manifest;
 pub mod pipeline;
 pub mod query;
 pub mod reaper;
+pub mod reason;
 mod scalar;
 mod size;
 mod time;
@@ -20,6 +21,7 @@ pub mod topic;
 
 pub use common::{DeletionPolicy, SecretKeyRef};
 pub use duration::{Duration, InvalidDuration};
+pub use reason::Reason;
 pub use scalar::Scalar;
 pub use size::{InvalidSize, Size};
 pub use time::Time;

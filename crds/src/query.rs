@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::DeletionPolicy;
 #[cfg(feature = "kube")]
-use crate::app::PartitionOffset;
+use crate::common::PartitionOffset;
 #[cfg(feature = "kube")]
 use crate::condition::Condition;
 use crate::pipeline::{CreateTopic, Expression, FlatMap, Format, Map};

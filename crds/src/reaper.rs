@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Duration;
 #[cfg(feature = "kube")]
 use crate::condition::Condition;
+use crate::{Duration, Reason};
 
 /// The condition that is false while the reaper may not delete what it otherwise would.
 pub const REAPING: &str = "Reaping";
@@ -138,7 +138,8 @@ pub struct Orphan {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
     /// Why the topic is still there, in one word.
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Reason,
     /// The same in full, with who uses the topic and what to do.
     pub message: String,
 }

@@ -4,42 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, PatchParams, Preconditions},
-};
+use kube::{Api, Client, ResourceExt};
 
 use crate::{
-    connection::Connections,
-    events::Events,
-    http::Inspect,
-    metrics::Metrics,
-    scope::{Scope, Watchable},
-    settings::Settings,
-    topic::InternalTopics,
+    connection_registry::Connections, events::Events, inspect::Inspect, internal_topics::InternalTopics,
+    metrics::Metrics, scope::Scope, settings::Settings,
 };
-
-/// The field manager of server-side applies, and the reporter of events.
-pub const MANAGER: &str = "weir-operator";
-
-pub fn apply_params() -> PatchParams {
-    PatchParams::apply(MANAGER).force()
-}
-
-/// Only the object that was seen, never a successor of the same name. Says whether it did.
-pub async fn delete_seen<K: Watchable>(
-    api: &Api<K>,
-    name: &str,
-    uid: Option<String>,
-    params: DeleteParams,
-) -> kube::Result<bool> {
-    let params = params.preconditions(Preconditions { uid, resource_version: None });
-    match api.delete(name, &params).await {
-        Ok(_) => Ok(true),
-        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(false),
-        Err(error) => Err(error),
-    }
-}
 
 pub struct Context {
     pub client: Client,

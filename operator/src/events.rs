@@ -6,8 +6,9 @@ use kube::{
     runtime::events::{Event, EventType, Recorder, Reporter},
 };
 use tokio::sync::mpsc;
+use weir_crds::Reason;
 
-use crate::context::MANAGER;
+use crate::api_server::MANAGER;
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -36,15 +37,16 @@ impl Events {
     }
 
     /// Call it when something changes, not at every pass: each call makes an event.
-    pub fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: &str, note: impl AsRef<str>) {
+    pub fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: Reason, note: impl AsRef<str>) {
         self.publish(object.object_ref(&()), EventType::Normal, reason, note.as_ref());
     }
 
-    pub fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: &str, note: impl AsRef<str>) {
+    pub fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: Reason, note: impl AsRef<str>) {
         self.publish(object.object_ref(&()), EventType::Warning, reason, note.as_ref());
     }
 
-    fn publish(&self, object: ObjectReference, type_: EventType, reason: &str, note: &str) {
+    fn publish(&self, object: ObjectReference, type_: EventType, reason: Reason, note: &str) {
+        let reason = reason.as_str();
         let (kind, namespace, name) = (&object.kind, &object.namespace, &object.name);
         let app = name.as_ref().filter(|_| kind.as_deref() == Some("StreamApp"));
         match type_ {

@@ -8,7 +8,7 @@ use kube::Api;
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::context::{Context, MANAGER};
+use crate::{api_server::MANAGER, context::Context};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 

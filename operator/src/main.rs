@@ -1,10 +1,15 @@
 //! The Weir operator: one leader runs a controller for each resource.
 
+mod api_server;
 mod app;
 mod connection;
+mod connection_registry;
 mod context;
+mod crd;
 mod events;
 mod http;
+mod inspect;
+mod internal_topics;
 mod leader;
 mod ledger;
 mod metrics;
@@ -15,6 +20,7 @@ mod scope;
 mod settings;
 mod stalled;
 mod topic;
+mod topic_context;
 
 use std::{process::ExitCode, sync::Arc};
 

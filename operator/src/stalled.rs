@@ -1,58 +1,32 @@
 //! The `Stalled` condition, by which Flux, Helm and Argo CD tell a failure from a wait.
 
+use weir_crds::Reason;
 use weir_crds::condition::{self, Condition, READY};
 
 const STALLED: &str = "Stalled";
 
-/// Reasons of `Ready=False` that last until a person acts. A missing input, app or Secret is not
-/// among them: it may be the next object of the same apply.
-const NEEDS_A_PERSON: [&str; 38] = [
-    "AccessNotAllowed",
-    "ApplicationIdTaken",
-    "BadRecord",
-    "BadStoredValue",
-    "ChangelogDiffers",
-    "ChangelogLost",
-    "ChangelogTrimmed",
-    "ChangelogTruncated",
-    "ClusterIdMismatch",
-    "ConfigRefused",
-    "CreationRefused",
-    "FewerPartitions",
-    "GrowthRefused",
-    "IncarnationRefused",
-    "InvalidCredentials",
-    "InvalidExpression",
-    "InvalidPipeline",
-    "InvalidReset",
-    "InvalidSpec",
-    "KeysDoNotMeet",
-    "NameTaken",
-    "NotCopartitioned",
-    "ObjectRefused",
-    "OffsetsExist",
-    "OffsetsLost",
-    "PartitionsChanged",
-    "PartitionsDiffer",
-    "ReplicationFactorDiffers",
-    "RestoreTooSlow",
-    "StateOutOfStep",
-    "StatefulReader",
-    "TableTrimmed",
-    "TakeoverRefused",
-    "TooCostly",
-    "TopicExists",
-    "TopicLost",
-    "UnsafeEdit",
-    "WouldDropRecords",
-];
+fn needs_a_person(reason: &Reason) -> bool {
+    use weir_crds::reason::Class::*;
+    match reason.class() {
+        NeedsPerson | EditRefused => true,
+        Normal | Deploying | TopicChanging | RequestFailed | Awaited | Obstructed | MayPass
+        | DeletionDelayed | TopicReturned => false,
+    }
+}
 
 /// Call it after setting `Ready`. By convention `Stalled` is absent unless it is true.
 pub fn follow_ready(conditions: &mut Vec<Condition>, now: jiff::Timestamp) {
     let ready = condition::find(conditions, READY);
-    match ready.filter(|ready| NEEDS_A_PERSON.contains(&ready.reason.as_str())) {
-        Some(Condition { reason, message, observed_generation, .. }) => {
-            let stalled = condition::new(STALLED, true, reason, message, *observed_generation, now);
+    match ready.filter(|ready| needs_a_person(&condition::reason(ready))) {
+        Some(ready) => {
+            let stalled = condition::new(
+                STALLED,
+                true,
+                condition::reason(ready),
+                &ready.message,
+                ready.observed_generation,
+                now,
+            );
             condition::set(conditions, stalled);
         }
         None => condition::remove(conditions, STALLED),
@@ -74,9 +48,9 @@ mod tests {
             follow_ready(&mut conditions, now);
             condition::find(&conditions, STALLED).cloned()
         };
-        assert_eq!(stalled_by("InputMissing"), None);
-        let want = condition::new(STALLED, true, "UnsafeEdit", "why", Some(2), Timestamp::UNIX_EPOCH);
-        assert_eq!(stalled_by("UnsafeEdit"), Some(want));
-        assert_eq!(stalled_by("Restoring"), None);
+        assert_eq!(stalled_by(Reason::InputMissing), None);
+        let want = condition::new(STALLED, true, Reason::UnsafeEdit, "why", Some(2), Timestamp::UNIX_EPOCH);
+        assert_eq!(stalled_by(Reason::UnsafeEdit), Some(want));
+        assert_eq!(stalled_by(Reason::Restoring), None);
     }
 }

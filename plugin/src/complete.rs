@@ -14,12 +14,7 @@ use weir_crds::{
     connection::{DEFAULT, KafkaConnection},
 };
 
-use crate::{
-    cli::{self, Cli},
-    cluster::Flags,
-    get::Stores,
-    orphans, output,
-};
+use crate::{args, cli::Cli, cluster::Flags, get::Stores, orphans, output};
 
 const PROGRAM: &str = "kubectl_complete-weir";
 const FILES: &str = ":0";
@@ -217,7 +212,8 @@ impl<'a> Line<'a> {
                 stores.iter().filter_map(|store| store["name"].as_str()).map(output::plain).collect()
             }
             ("keep" | "delete", "topics") => {
-                let name = cli::resource_name(given.get("connection").copied().flatten().unwrap_or(DEFAULT))?;
+                let name =
+                    args::resource_name(given.get("connection").copied().flatten().unwrap_or(DEFAULT))?;
                 let connection = flags.connect().await?.connection(&name).await?;
                 let listed = orphans::status(&connection).into_iter().flat_map(|status| &status.orphans);
                 if given.contains_key("undo") {
@@ -231,7 +227,7 @@ impl<'a> Line<'a> {
     }
 
     fn app(&self) -> Result<String> {
-        cli::app_name(self.positionals.first().unwrap_or(&""))
+        args::app_name(self.positionals.first().unwrap_or(&""))
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use weir_crds::{SecretKeyRef, app::StreamApp};
 
 use crate::{
-    cli,
+    args,
     cluster::{self, Answer, Cluster, ENGINE_PORT},
     exact::{self, Json},
     output::{self, Output, plain, table},
@@ -24,7 +24,7 @@ const MAX_PAGE: usize = 1_000;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// An app with spec.queryable
-    #[arg(value_parser = cli::app_name)]
+    #[arg(value_parser = args::app_name)]
     app: String,
 
     /// The store; without it, the stores are listed
@@ -168,7 +168,7 @@ impl<'a> Stores<'a> {
         ensure!(queryable.is_object(), "{app} does not serve its stores; set spec.queryable");
         let token = match (token, Option::<SecretKeyRef>::deserialize(&queryable["tokenSecret"])?) {
             (None, Some(SecretKeyRef { secret, key })) => {
-                let found = cluster.ask(cluster.api::<Secret>().get(&cli::resource_name(&secret)?)).await;
+                let found = cluster.ask(cluster.api::<Secret>().get(&args::resource_name(&secret)?)).await;
                 let mut data = found
                     .context("reading the app's token; --token-file gives it directly")?
                     .data

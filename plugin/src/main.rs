@@ -1,6 +1,7 @@
 //! `kubectl weir`. It needs only a kubeconfig: resources come from the API server, and everything
 //! else from the operator and the apps' pods by port-forward.
 
+mod args;
 mod cli;
 mod cluster;
 mod complete;

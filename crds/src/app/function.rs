@@ -4,10 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Schemaless;
-use crate::Duration;
-
-/// It names a container, and is part of a volume's name.
-pub const FUNCTION_NAME: &str = "^[a-z]([-a-z0-9]*[a-z0-9])?$";
+use crate::{Duration, common::FUNCTION_NAME};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

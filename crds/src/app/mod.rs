@@ -10,18 +10,17 @@ mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use function::FUNCTION_NAME;
 pub use function::{Function, PullPolicy};
 pub use pod::{PodSettings, Schemaless, SidecarSettings, Storage};
 pub use queryable::{Queryable, QueryableTls};
-pub use reset::{PartitionOffset, Reset, ResetPosition, ResetState, ResetTarget};
+pub use reset::{Reset, ResetPosition, ResetState, ResetTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 #[cfg(feature = "kube")]
 pub use status::StreamAppStatus;
 pub use status::{AppProblem, EditPhase, EditStatus, Holder, RestoreStatus, TaskCounts, UsedTopic};
-pub(crate) use topology::TOPOLOGY_NAME;
 
+pub use crate::common::PartitionOffset;
 use crate::{DeletionPolicy, Duration, Scalar, connection::Auth, pipeline::Pipeline, query::QuerySettings};
 
 /// A stream processing application: its pipelines run exactly once, in pods that Weir manages.

@@ -1,6 +1,6 @@
 //! An order to move an app's offsets, and perhaps to empty its state.
 
-use crate::Time;
+use crate::{Time, common::PartitionOffset};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -91,13 +91,4 @@ pub struct ResetTarget {
 pub enum ResetPosition {
     Earliest,
     Latest,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PartitionOffset {
-    pub topic: String,
-    pub partition: u32,
-    #[schemars(range(min = 0))]
-    pub offset: i64,
 }

@@ -1,5 +1,6 @@
 //! What the operator says about an app. Its size does not grow with the number of tasks.
 
+use crate::Reason;
 #[cfg(feature = "kube")]
 use crate::condition::Condition;
 use schemars::JsonSchema;
@@ -144,7 +145,8 @@ pub struct AppProblem {
     /// Absent when the whole pod is stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Reason,
     /// The cause and the way out.
     pub message: String,
 }

@@ -4,9 +4,6 @@ use std::collections::BTreeSet;
 
 use super::StreamAppSpec;
 
-/// No hyphen or underscore, so that the names derived from two topologies never meet.
-pub const TOPOLOGY_NAME: &str = "^[a-zA-Z0-9]+$";
-
 impl StreamAppSpec {
     pub fn topologies(&self) -> BTreeSet<&str> {
         self.pipelines.iter().filter_map(|pipeline| pipeline.topology.as_deref()).collect()

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use step::*;
 pub use window::*;
 
-use crate::app::TOPOLOGY_NAME;
+use crate::common::TOPOLOGY_NAME;
 use crate::topic::{Retention, Roll};
 use crate::{Duration, Scalar};
 

@@ -18,7 +18,6 @@ mod packaging;
 mod pipelines;
 mod plugin;
 mod queries;
-mod reasons;
 mod samples;
 mod security;
 mod sidecar;

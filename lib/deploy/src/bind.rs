@@ -2,14 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use weir_kafka::TopicPartition;
 use weir_plan::{
     Layout, Plan, Source,
     control::{PinnedTopic, TaskCount},
 };
 
-use super::Blocker;
+use super::NotReady;
 
 pub type Pins = BTreeMap<String, PinnedTopic>;
+
+pub fn partitions_of(topic: &str, count: u32) -> impl Iterator<Item = TopicPartition> {
+    (0..count).map(move |partition| TopicPartition::new(topic, partition))
+}
 
 pub fn sources(plan: &Plan) -> impl Iterator<Item = &Source> {
     plan.sources()
@@ -54,7 +59,7 @@ pub fn has_stateful_reader(plan: &Plan, topic: &str) -> bool {
 
 /// A repartition topic keeps the partitions that it was made with, even when a stateless input
 /// ahead of it has grown.
-pub fn layout(plan: &Plan, inputs: &Pins, pinned: &Pins) -> Result<Layout, Blocker> {
+pub fn layout(plan: &Plan, inputs: &Pins, pinned: &Pins) -> Result<Layout, NotReady> {
     let known = pinned.iter().filter(|(topic, _)| is_internal(plan, topic)).chain(inputs);
     Ok(plan.layout(&known.map(|(topic, pin)| (topic.clone(), pin.partitions)).collect())?)
 }

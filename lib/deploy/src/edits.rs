@@ -1,13 +1,13 @@
 //! The part of an edit that needs Kafka: a look at how far its tasks have come, and its drain.
 
+use weir_kafka::{Admin, KafkaError, OffsetSpec};
 use weir_plan::{
     AppNames, Drain, Plan,
     control::{ControlRecord, Deployment},
-    edit::{self, Progress, Seen, Sight},
+    edit::{self, OffsetSnapshot, PartitionOffsets, Progress},
 };
 
-use super::{Blocker, bind, offsets::partitions, session::Session};
-use weir_kafka::{Admin, KafkaError, OffsetSpec};
+use super::{NotReady, bind, offsets::partitions, session::Session};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {
@@ -16,7 +16,7 @@ pub enum Look {
     AfterStop,
 }
 
-pub fn sight(admin: &Admin, deployment: &Deployment, look: Look) -> Result<Sight, KafkaError> {
+pub fn sight(admin: &Admin, deployment: &Deployment, look: Look) -> Result<OffsetSnapshot, KafkaError> {
     let (plan, group) = (&deployment.plan, AppNames(&deployment.plan.application_id).group());
     let of_source = |source: &weir_plan::Source| partitions(&deployment.pins, &source.topic);
     let all: Vec<_> = bind::sources(plan).flat_map(of_source).collect();
@@ -31,10 +31,10 @@ pub fn sight(admin: &Admin, deployment: &Deployment, look: Look) -> Result<Sight
     } else {
         admin.list_offsets(&internal, OffsetSpec::HighWatermark)?
     };
-    let mut sight = Sight::default();
+    let mut sight = OffsetSnapshot::default();
     for partition in all {
         let (offset, metadata) = committed.get(&partition).map_or((0, ""), |at| (at.offset, &at.metadata));
-        let seen = Seen::new(offset, metadata, ends.get(&partition).copied().unwrap_or(offset));
+        let seen = PartitionOffsets::new(offset, metadata, ends.get(&partition).copied().unwrap_or(offset));
         sight.0.entry(partition.topic).or_default().push(seen);
     }
     Ok(sight)
@@ -51,7 +51,7 @@ pub fn is_edit_due(admin: &Admin, deployment: &Deployment) -> Result<bool, Kafka
     })
 }
 
-pub fn progress(session: &Session) -> Result<Option<Progress>, Blocker> {
+pub fn progress(session: &Session) -> Result<Option<Progress>, NotReady> {
     let Some(deployment) = session.state.deployment.as_ref().filter(|it| it.plan.has_orders()) else {
         return Ok(None);
     };
@@ -59,13 +59,13 @@ pub fn progress(session: &Session) -> Result<Option<Progress>, Blocker> {
 }
 
 /// The plan in force with its next orders, if the edit that it drains for is off.
-pub fn without_drain(session: &Session, running: &Deployment) -> Result<Plan, Blocker> {
+pub fn without_drain(session: &Session, running: &Deployment) -> Result<Plan, NotReady> {
     let sight = sight(&session.admin, running, Look::WhileRunning)?;
     Ok(edit::advance(&edit::draining(&running.plan, &Drain::default(), &sight, 0), &sight))
 }
 
 /// While the spec is refused, the plan in force holds no input, and finishes what it has begun.
-pub fn go_on_alone(session: &mut Session) -> Result<(), Blocker> {
+pub fn go_on_alone(session: &mut Session) -> Result<(), NotReady> {
     let is_stopped = session.state.reset.is_some_and(|reset| !reset.done);
     let Some(running) = session.state.deployment.clone().filter(|it| it.plan.has_orders() && !is_stopped)
     else {
@@ -79,7 +79,7 @@ pub fn go_on_alone(session: &mut Session) -> Result<(), Blocker> {
 }
 
 /// Puts the plan in force with other orders, and tells whether they are any different.
-fn reorder(session: &mut Session, running: &Deployment, plan: Plan) -> Result<bool, Blocker> {
+fn reorder(session: &mut Session, running: &Deployment, plan: Plan) -> Result<bool, NotReady> {
     if plan == running.plan {
         return Ok(false);
     }
@@ -96,10 +96,10 @@ pub fn drain(
     running: &Deployment,
     drain: &Drain,
     next: &Plan,
-) -> Result<bool, Blocker> {
+) -> Result<bool, NotReady> {
     let seen = sight(&session.admin, running, Look::WhileRunning)?;
     let mut plan = edit::draining(&running.plan, drain, &seen, running.revision + 1);
-    edit::take_remedies(&mut plan, next);
+    edit::take_error_actions(&mut plan, next);
     if reorder(session, running, plan)? || !edit::is_drained(&running.plan, &seen) {
         return Ok(false);
     }

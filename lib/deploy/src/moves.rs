@@ -1,20 +1,20 @@
 //! The offsets that move when a plan comes into force, by a reset or for a recomputation.
 
 use weir_crds::app::{Reset, ResetState};
+use weir_kafka::{CommittedOffset, OffsetSpec, control::offsets_at};
 use weir_plan::{
-    Plan, StartAt, TopicOffsets, Wiring,
+    Plan, PlanGraph, StartAt, TopicOffsets,
     edit::{self, Edit, History, reset},
 };
 
 use super::{
-    Blocker,
+    NotReady,
     bind::{self, Pins},
     offsets::{self, partitions},
     session::{Offsets, Session},
 };
-use weir_kafka::{CommittedOffset, OffsetSpec, control::offsets_at};
 
-pub struct Mover<'a> {
+pub struct OffsetMover<'a> {
     pub session: &'a Session,
     pub plan: &'a Plan,
     pub pins: &'a Pins,
@@ -30,9 +30,9 @@ pub struct Moves {
     pub merged: TopicOffsets,
 }
 
-impl Mover<'_> {
+impl OffsetMover<'_> {
     /// What it returns holds only while no task runs whose offsets are among them.
-    pub fn moves(&self, edit: Option<&Edit>, reset: Option<&Reset>) -> Result<Moves, Blocker> {
+    pub fn moves(&self, edit: Option<&Edit>, reset: Option<&Reset>) -> Result<Moves, NotReady> {
         let mut moves =
             Moves { offsets: offsets::starting(self.session, self.plan, self.pins)?, ..Moves::default() };
         if let Some(reset) = reset.filter(|reset| reset.state != ResetState::Recompute) {
@@ -52,7 +52,7 @@ impl Mover<'_> {
         edit: &Edit,
         reset: Option<&Reset>,
         moves: &mut Moves,
-    ) -> Result<(), Blocker> {
+    ) -> Result<(), NotReady> {
         let (admin, cleared) = (&self.session.admin, &edit.cleared);
         let is_kept =
             |name: &str| !cleared.stores.contains(name) && self.plan.stores().any(|it| it.name == name);
@@ -91,8 +91,8 @@ impl Mover<'_> {
     }
 
     /// Sees to the inputs whose records would reach a store a second time.
-    fn look_back(&self, reset: &Reset, moves: &mut Moves) -> Result<(), Blocker> {
-        let (admin, wiring) = (&self.session.admin, Wiring::new(self.plan));
+    fn look_back(&self, reset: &Reset, moves: &mut Moves) -> Result<(), NotReady> {
+        let (admin, wiring) = (&self.session.admin, PlanGraph::new(self.plan));
         for source in bind::sources(self.plan) {
             let (topic, all) = (&source.topic, partitions(self.pins, &source.topic));
             let id = |pins: &Pins| pins.get(topic).map(|pin| pin.id);

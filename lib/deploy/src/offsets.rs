@@ -8,21 +8,20 @@ use weir_plan::{
 };
 
 use super::{
-    Blocker,
+    NotReady,
     bind::{self, Pins},
     session::{Offsets, Session},
 };
 
 pub fn partitions(pins: &Pins, topic: &str) -> Vec<TopicPartition> {
-    let count = pins.get(topic).map_or(0, |pin| pin.partitions);
-    (0..count).map(|partition| TopicPartition::new(topic, partition)).collect()
+    bind::partitions_of(topic, pins.get(topic).map_or(0, |pin| pin.partitions)).collect()
 }
 
 /// Offsets for the partitions that the deployment in force does not read, and that have none.
 ///
 /// They are committed with the deployment, and so before any grant. From then on a missing offset
 /// means a lost one, and the task halts rather than start again.
-pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, Blocker> {
+pub fn starting(session: &Session, plan: &Plan, pins: &Pins) -> Result<Offsets, NotReady> {
     let mut offsets = Offsets::new();
     for source in bind::sources(plan) {
         let running = session.state.deployment.as_deref();
@@ -56,7 +55,7 @@ pub fn covers(reset: &Reset, input: &TopicPartition) -> bool {
 
 /// Whether it only steps over records of the plan's inputs, or moves nothing, so that it can run under this plan as well as
 /// under the next.
-pub fn only_goes_on(session: &Session, plan: &Plan, reset: &Reset) -> Result<bool, Blocker> {
+pub fn only_goes_on(session: &Session, plan: &Plan, reset: &Reset) -> Result<bool, NotReady> {
     let is_read = |given: &PartitionOffset| bind::sources(plan).any(|source| source.topic == given.topic);
     if reset.state == ResetState::Recompute || position(reset).is_some() || !given(reset).iter().all(is_read)
     {
@@ -68,7 +67,7 @@ pub fn only_goes_on(session: &Session, plan: &Plan, reset: &Reset) -> Result<boo
 }
 
 /// Refuses a given offset that no task could start from, before anything is stopped for it.
-pub fn check(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<(), Blocker> {
+pub fn check(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<(), NotReady> {
     reset::check_partitions(plan, reset, |topic| pins.get(topic).map_or(0, |pin| pin.partitions))?;
     let wanted: Vec<_> = given(reset).iter().map(|it| TopicPartition::new(&it.topic, it.partition)).collect();
     if wanted.is_empty() {
@@ -83,7 +82,7 @@ pub fn check(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Resu
 }
 
 /// The offsets that a reset moves. No task may be running.
-pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<Offsets, Blocker> {
+pub fn after_reset(session: &Session, plan: &Plan, pins: &Pins, reset: &Reset) -> Result<Offsets, NotReady> {
     let (admin, clears) = (&session.admin, reset.state == ResetState::Clear);
     let mut offsets = Offsets::new();
     for source in bind::sources(plan) {

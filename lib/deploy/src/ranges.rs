@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use weir_crds::app::ResetState;
+use weir_crds::{Reason, app::ResetState};
+use weir_kafka::{TopicPartition, admin::all};
 use weir_plan::{
     Plan,
     control::Deployment,
@@ -10,14 +11,13 @@ use weir_plan::{
 };
 
 use super::{
-    Blocker,
+    NotReady,
     bind::Pins,
     session::{Offsets, Session},
 };
-use weir_kafka::{TopicPartition, admin::all};
 
 /// Those that were deleted, or whose name another topic has taken.
-pub fn lost_changelogs(session: &Session, plan: &Plan, pinned: &Pins) -> Result<BTreeSet<String>, Blocker> {
+pub fn lost_changelogs(session: &Session, plan: &Plan, pinned: &Pins) -> Result<BTreeSet<String>, NotReady> {
     let logged = plan.stores().filter(|store| !store.changelog_is_source).map(|store| &store.changelog);
     let names: Vec<_> = logged.filter(|topic| pinned.contains_key(*topic)).collect();
     let mut found = all(session.admin.describe_topics(&names)?)?;
@@ -32,7 +32,7 @@ pub fn carry(
     next: &Deployment,
     (state, cleared): (ResetState, &BTreeSet<String>),
     offsets: &mut Offsets,
-) -> Result<(), Blocker> {
+) -> Result<(), NotReady> {
     let Some(before) = session.state.deployment.as_ref().filter(|_| state != ResetState::Clear) else {
         return Ok(());
     };
@@ -64,7 +64,7 @@ pub fn carry(
             {
                 let message =
                     format!("task {task} has lost its offsets as well as {}; use Clear", store.changelog);
-                return Err(Blocker::new("InvalidReset", message));
+                return Err(NotReady::new(Reason::InvalidReset, message));
             }
             // The new topic must not pass for the state, even where no commit can vouch for a volume.
             let unknown = (was.id != is.id).then(|| ChangelogRange::new(None, 0, Tail::Open));

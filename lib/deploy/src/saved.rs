@@ -6,22 +6,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition, admin::all};
 use weir_plan::{
     TopicRole,
     control::{ControlRecord, SavedOffset},
 };
 
 use super::{
-    Blocker, bind,
+    NotReady, bind,
     session::{Offsets, Session},
 };
-use weir_kafka::{Admin, CommittedOffset, OffsetSpec, TopicPartition, admin::all};
 
 /// An entry with this partition, which no topic has, holds the sum of a changelog's or a sink's end offsets.
 const WHOLE_CHANGELOG: u32 = u32::MAX;
 
 /// No task may be granted. The group stays as it is.
-pub fn save_offsets(session: &mut Session) -> Result<(), Blocker> {
+pub fn save_offsets(session: &mut Session) -> Result<(), NotReady> {
     // No task runs while a copy stands, and the group may have expired or been deleted since it was made.
     if !session.state.saved_offsets.is_empty() {
         return Ok(());
@@ -57,7 +57,7 @@ pub fn save_offsets(session: &mut Session) -> Result<(), Blocker> {
 }
 
 /// Gives the group the saved offsets that it has lost, and drops the copy. The group must be idle.
-pub fn restore_offsets(session: &mut Session) -> Result<(), Blocker> {
+pub fn restore_offsets(session: &mut Session) -> Result<(), NotReady> {
     let (admin, saved) = (&session.admin, &session.state.saved_offsets);
     if saved.is_empty() {
         return Ok(());
@@ -75,16 +75,16 @@ pub fn restore_offsets(session: &mut Session) -> Result<(), Blocker> {
     session.commit_with_offsets(&[ControlRecord::SavedOffsets(Vec::new())], &offsets)
 }
 
-fn existing_partitions(admin: &Admin, topics: &[&str]) -> Result<Vec<TopicPartition>, Blocker> {
+fn existing_partitions(admin: &Admin, topics: &[&str]) -> Result<Vec<TopicPartition>, NotReady> {
     let mut partitions = Vec::new();
     for (name, topic) in all(admin.describe_topics(topics)?)? {
         let count = topic.map_or(0, |topic| topic.partition_count());
-        partitions.extend((0..count).map(|partition| TopicPartition::new(&name, partition)));
+        partitions.extend(bind::partitions_of(&name, count));
     }
     Ok(partitions)
 }
 
-fn summed_ends(admin: &Admin, partitions: &[TopicPartition]) -> Result<BTreeMap<String, i64>, Blocker> {
+fn summed_ends(admin: &Admin, partitions: &[TopicPartition]) -> Result<BTreeMap<String, i64>, NotReady> {
     let mut sums = BTreeMap::<_, i64>::new();
     for (partition, end) in admin.list_offsets(partitions, OffsetSpec::HighWatermark)? {
         let sum = sums.entry(partition.topic).or_default();

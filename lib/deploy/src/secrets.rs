@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use weir_crds::Reason;
 use weir_plan::secret_feature;
 
-use super::Blocker;
+use super::NotReady;
 
 type Features = BTreeSet<String>;
 
@@ -53,19 +54,19 @@ pub fn pinned(
 }
 
 /// `who` is a pod, or a process.
-pub fn missing(who: &str, name: &str) -> Blocker {
+pub fn missing(who: &str, name: &str) -> NotReady {
     let message = format!(
         "{who} has no key for the secret {name}; the Secret and the key that spec.secrets names must exist, and not be empty"
     );
-    Blocker::new("SecretMissing", message)
+    NotReady::new(Reason::SecretMissing, message)
 }
 
-pub fn changed(who: &str, name: &str) -> Blocker {
+pub fn changed(who: &str, name: &str) -> NotReady {
     let message = format!(
         "{who} has another key for the secret {name} than the app has run with, and would give other results; put the \
          old key back and restart it, or give the new key a new name in spec.secrets and in the expressions"
     );
-    Blocker::new("SecretChanged", message)
+    NotReady::new(Reason::SecretChanged, message)
 }
 
 #[cfg(test)]

@@ -5,6 +5,11 @@ use std::{
     time::Duration,
 };
 
+use weir_crds::Reason;
+use weir_kafka::{
+    Admin, ClientSettings, CommittedOffset, TopicPartition, Waker,
+    control::{ControlReader, ControlWriter},
+};
 use weir_plan::{
     AppNames, Ordinal, TaskId,
     commit::ProducerEpoch,
@@ -12,11 +17,7 @@ use weir_plan::{
     handover::{Fence, awaiting_release, next_grant},
 };
 
-use super::Blocker;
-use weir_kafka::{
-    Admin, ClientSettings, CommittedOffset, TopicPartition, Waker,
-    control::{ControlReader, ControlWriter},
-};
+use super::NotReady;
 
 pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -56,7 +57,7 @@ pub struct Session {
 
 impl Session {
     /// The control topic must exist.
-    pub fn open(settings: &ClientSettings, admin: &Admin, claim: &Claim) -> Result<Self, Blocker> {
+    pub fn open(settings: &ClientSettings, admin: &Admin, claim: &Claim) -> Result<Self, NotReady> {
         let names = AppNames(&claim.application_id);
         let mut reader = ControlReader::new(settings, names)?;
         // Initialising the writer would fence the rightful owner, so look first. Look again after it,
@@ -85,7 +86,7 @@ impl Session {
         Ok(session)
     }
 
-    fn claim(&mut self, claim: &Claim) -> Result<(), Blocker> {
+    fn claim(&mut self, claim: &Claim) -> Result<(), NotReady> {
         let new_owner = self.state.owner.as_ref() != Some(&claim.owner);
         if new_owner {
             let mut records = vec![ControlRecord::Owner(claim.owner.clone())];
@@ -118,7 +119,7 @@ impl Session {
     }
 
     /// Returns early for a new record, or when woken.
-    pub fn wait(&mut self, timeout: Duration) -> Result<(), Blocker> {
+    pub fn wait(&mut self, timeout: Duration) -> Result<(), NotReady> {
         if self.reader.poll(timeout)? {
             self.state = self.reader.state()?.clone();
         }
@@ -126,12 +127,12 @@ impl Session {
     }
 
     /// Call it before a deletion. No transaction covers that, so a writer that was fenced would not notice.
-    pub fn confirm_owner(&mut self) -> Result<(), Blocker> {
+    pub fn confirm_owner(&mut self) -> Result<(), NotReady> {
         self.state = self.reader.catch_up(&self.admin, READ_TIMEOUT)?.clone();
         self.check_still_owner()
     }
 
-    fn check_still_owner(&mut self) -> Result<(), Blocker> {
+    fn check_still_owner(&mut self) -> Result<(), NotReady> {
         let Some(other) = self.state.owner.as_ref().filter(|owner| **owner != self.owner) else {
             return Ok(());
         };
@@ -139,7 +140,7 @@ impl Session {
         Err(taken(other, "choose another applicationId"))
     }
 
-    pub fn commit(&mut self, records: &[ControlRecord]) -> Result<(), Blocker> {
+    pub fn commit(&mut self, records: &[ControlRecord]) -> Result<(), NotReady> {
         self.commit_with_offsets(records, &Offsets::new())
     }
 
@@ -147,7 +148,7 @@ impl Session {
         &mut self,
         records: &[ControlRecord],
         offsets: &Offsets,
-    ) -> Result<(), Blocker> {
+    ) -> Result<(), NotReady> {
         if records.is_empty() {
             return Ok(());
         }
@@ -159,7 +160,7 @@ impl Session {
     }
 
     /// Returns the releases of the grants that this fence ends.
-    pub fn fence(&self, ordinal: Ordinal) -> Result<Vec<ControlRecord>, Blocker> {
+    pub fn fence(&self, ordinal: Ordinal) -> Result<Vec<ControlRecord>, NotReady> {
         let fence = Fence::begin(&self.state, ordinal);
         let id = self.names().transactional_id(ordinal);
         // A fence aborts, and some partitions may have committed already.
@@ -171,7 +172,7 @@ impl Session {
     }
 
     /// Ends every grant, and commits `with` along with the revocations. Once it returns, no pod can commit.
-    pub fn stop_all_tasks(&mut self, with: Option<ControlRecord>) -> Result<(), Blocker> {
+    pub fn stop_all_tasks(&mut self, with: Option<ControlRecord>) -> Result<(), NotReady> {
         let revoke = |(task, old): (&TaskId, &Assignment)| {
             let assignment = Assignment { grant: next_grant(&self.state, task, None)?, standbys: [].into() };
             (assignment != *old).then(|| ControlRecord::Assignment { task: task.clone(), assignment })
@@ -189,7 +190,7 @@ impl Session {
     }
 }
 
-fn check_owner(state: &ControlState, claim: &Claim) -> Result<(), Blocker> {
+fn check_owner(state: &ControlState, claim: &Claim) -> Result<(), NotReady> {
     let Some(other) = state.owner.as_ref().filter(|owner| **owner != claim.owner) else { return Ok(()) };
     let is_neighbour = matches!(
         (other, &claim.owner),
@@ -213,14 +214,14 @@ pub fn how_to_adopt(application_id: &str, may_adopt: bool) -> String {
     )
 }
 
-fn taken(by: &Owner, remedy: &str) -> Blocker {
+fn taken(by: &Owner, remedy: &str) -> NotReady {
     let other = match by {
         Owner::Standalone => "a `weir-sidecar run -f`".to_owned(),
         Owner::Operator { installation, namespace, name } => {
             format!("the StreamApp {namespace}/{name} of the installation {installation}")
         }
     };
-    Blocker::new("ApplicationIdTaken", format!("the control topic belongs to {other}; {remedy}"))
+    NotReady::new(Reason::ApplicationIdTaken, format!("the control topic belongs to {other}; {remedy}"))
 }
 
 #[cfg(test)]

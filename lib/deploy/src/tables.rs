@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use weir_kafka::OffsetSpec;
 use weir_plan::{Plan, control::Deployment};
 
-use super::{Blocker, bind::Pins, offsets::partitions, session::Session};
-use weir_kafka::OffsetSpec;
+use super::{NotReady, bind::Pins, offsets::partitions, session::Session};
 
 /// A table keeps the starts that it has, for as long as it reads the same topic.
 pub fn starts(
@@ -13,7 +13,7 @@ pub fn starts(
     kept: Option<&Deployment>,
     plan: &Plan,
     pins: &Pins,
-) -> Result<BTreeMap<String, Vec<i64>>, Blocker> {
+) -> Result<BTreeMap<String, Vec<i64>>, NotReady> {
     let mut starts = BTreeMap::new();
     for store in plan.stores().filter(|store| store.changelog_is_source) {
         let id = |pins: &Pins| pins.get(&store.changelog).map(|pin| pin.id);

@@ -1,44 +1,46 @@
 //! Checks before an app first runs: whatever Kafka already holds under its id has to fit together.
 
-use weir_kafka::{GroupKeeper, OffsetSpec, TopicPartition, admin::all};
+use weir_crds::Reason;
+use weir_kafka::{IdleGroupMember, OffsetSpec, admin::all};
 use weir_plan::{Layout, Plan};
 
 use super::{
-    Blocker,
+    NotReady,
+    bind::partitions_of,
     session::{Session, how_to_adopt},
 };
 
 const START_OVER: &str = "or start over with a higher reset.sequence and reset.state: Clear";
 
 /// Members of the group would commit beside the pods, unfenced.
-pub fn check_group_is_idle(session: &Session) -> Result<(), Blocker> {
+pub fn check_group_is_idle(session: &Session) -> Result<(), NotReady> {
     let group = session.names().group();
     let described = all(session.admin.describe_groups(&[&group])?)?;
     let mut members = described.values().flat_map(|description| &description.members);
-    match members.find(|member| member.client_id != GroupKeeper::CLIENT_ID) {
+    match members.find(|member| member.client_id != IdleGroupMember::CLIENT_ID) {
         None => Ok(()),
         Some(member) => Err(group_in_use(&group, &format!("{} at {}", member.client_id, member.host))),
     }
 }
 
-pub fn group_in_use(group: &str, by: &str) -> Blocker {
+pub fn group_in_use(group: &str, by: &str) -> NotReady {
     let remedy = "stop that application and wait for its session to end, or choose another applicationId";
-    Blocker::new("GroupInUse", format!("the consumer group {group} has live members ({by}); {remedy}"))
+    NotReady::new(Reason::GroupInUse, format!("the consumer group {group} has live members ({by}); {remedy}"))
 }
 
 /// Kafka does not say whose an idle group is, and an app that has it can reset and delete it.
-pub fn check_group_is_free(session: &Session, adopt: bool) -> Result<(), Blocker> {
+pub fn check_group_is_free(session: &Session, adopt: bool) -> Result<(), NotReady> {
     let group = session.names().group();
     if adopt && session.handed_over || session.admin.group_offsets(&group)?.is_empty() {
         return Ok(());
     }
     let how = how_to_adopt(&group, session.handed_over);
     let remedy = format!("choose another applicationId, or to go on from them {how}");
-    Err(Blocker::new("OffsetsExist", format!("the consumer group {group} has offsets; {remedy}")))
+    Err(NotReady::new(Reason::OffsetsExist, format!("the consumer group {group} has offsets; {remedy}")))
 }
 
 /// Call it before any changelog is made, since an empty one would hide that the real one is missing.
-pub fn check_leftovers(session: &Session, plan: &Plan, layout: &Layout) -> Result<(), Blocker> {
+pub fn check_leftovers(session: &Session, plan: &Plan, layout: &Layout) -> Result<(), NotReady> {
     let (admin, group) = (&session.admin, session.names().group());
     let offsets = admin.group_offsets(&group)?;
     let names: Vec<_> = layout.internal_partitions.keys().collect();
@@ -81,11 +83,11 @@ pub fn check_leftovers(session: &Session, plan: &Plan, layout: &Layout) -> Resul
         return Ok(());
     }
     let remedy = format!("name the stores and repartitions as the earlier application did, {START_OVER}");
-    Err(Blocker::new("TakeoverRefused", format!("{}; {remedy}", misfits.join("; "))))
+    Err(NotReady::new(Reason::TakeoverRefused, format!("{}; {remedy}", misfits.join("; "))))
 }
 
-pub fn has_records(session: &Session, topic: &str, count: u32) -> Result<bool, Blocker> {
-    let partitions: Vec<_> = (0..count).map(|partition| TopicPartition::new(topic, partition)).collect();
+pub fn has_records(session: &Session, topic: &str, count: u32) -> Result<bool, NotReady> {
+    let partitions: Vec<_> = partitions_of(topic, count).collect();
     let admin = &session.admin;
     Ok(admin.list_offsets(&partitions, OffsetSpec::Start)?
         != admin.list_offsets(&partitions, OffsetSpec::HighWatermark)?)

@@ -1,6 +1,7 @@
 //! One error type for every call to Kafka, sorted by what the caller can do about it.
 
 use rdkafka::error::RDKafkaErrorCode as Code;
+use weir_crds::Reason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -98,15 +99,15 @@ impl KafkaError {
     }
 
     /// A reason for a Kubernetes condition.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self.kind {
-            ErrorKind::Transient => "KafkaUnreachable",
-            ErrorKind::Authentication => "AuthenticationFailed",
-            ErrorKind::Authorization => "NotAuthorized",
-            ErrorKind::Invalid => "KafkaRefused",
-            ErrorKind::WrongCluster => "ClusterIdMismatch",
+            ErrorKind::Transient => Reason::KafkaUnreachable,
+            ErrorKind::Authentication => Reason::AuthenticationFailed,
+            ErrorKind::Authorization => Reason::NotAuthorized,
+            ErrorKind::Invalid => Reason::KafkaRefused,
+            ErrorKind::WrongCluster => Reason::ClusterIdMismatch,
             ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Fenced | ErrorKind::Other => {
-                "KafkaError"
+                Reason::KafkaError
             }
         }
     }
@@ -202,5 +203,29 @@ fn kind_of(code: Code) -> ErrorKind {
         | Code::UnstableOffsetCommit
         | Code::WaitingForCoordinator => ErrorKind::Transient,
         _ => ErrorKind::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    /// The details are in the words of librdkafka and OpenSSL, which have no codes for them.
+    #[rstest]
+    #[case(Code::BrokerTransportFailure, "SSL routines::tlsv13 alert certificate required", true)]
+    #[case(Code::BrokerTransportFailure, "SSL routines::sslv3 alert bad certificate", true)]
+    #[case(Code::BrokerTransportFailure, "SSL routines::tlsv1 alert unknown ca", true)]
+    #[case(Code::BrokerTransportFailure, "Connection refused", false)]
+    #[case(Code::Authentication, "SASL authentication error: Invalid username or password", true)]
+    #[case(Code::Authentication, &format!("SASL handshake failed: {}", Code::BrokerTransportFailure), false)]
+    fn a_refused_login_is_told_from_a_broken_connection(
+        #[case] code: Code,
+        #[case] detail: &str,
+        #[case] is_refused: bool,
+    ) {
+        let want = if is_refused { Reason::AuthenticationFailed } else { Reason::KafkaUnreachable };
+        assert_eq!(KafkaError::from_code(code, detail).reason(), want);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+pub use weir_crds::Reason;
 use weir_crds::app::Holder;
 
 use crate::{Ordinal, ProcessId, QueryId, TaskId, commit::ProducerEpoch, control::GrantNumber};
@@ -110,8 +111,7 @@ pub struct RestoreReport {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    /// One of the words in [`reason`]. It is text so that an operator can read a newer sidecar.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause and the way out.
     pub message: String,
 }
@@ -150,44 +150,4 @@ pub struct QueryProgress {
     pub failure: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parked: Option<Problem>,
-}
-
-/// The reasons that a sidecar gives. They reappear in conditions and events.
-pub mod reason {
-    pub const STARTING: &str = "Starting";
-    pub const WAITING_FOR_PLAN: &str = "WaitingForPlan";
-    pub const PLAN_UNREADABLE: &str = "PlanUnreadable";
-    pub const KAFKA_UNAVAILABLE: &str = "KafkaUnavailable";
-    pub const TRANSACTION_FAILED: &str = "TransactionFailed";
-    pub const TOPOLOGY_STOPPED: &str = "TopologyStopped";
-    pub const RETIRED: &str = "Retired";
-
-    pub const BAD_RECORD: &str = "BadRecord";
-    pub const BAD_STORED_VALUE: &str = "BadStoredValue";
-    pub const KEYS_DO_NOT_MEET: &str = "KeysDoNotMeet";
-    pub const CHANGELOG_DIFFERS: &str = "ChangelogDiffers";
-    pub const CHANGELOG_LOST: &str = "ChangelogLost";
-    pub const CHANGELOG_TRIMMED: &str = "ChangelogTrimmed";
-    pub const CHANGELOG_TRUNCATED: &str = "ChangelogTruncated";
-    pub const OFFSETS_LOST: &str = "OffsetsLost";
-    pub const PARTITIONS_CHANGED: &str = "PartitionsChanged";
-    pub const RESTORE_TOO_SLOW: &str = "RestoreTooSlow";
-    pub const TABLE_TRIMMED: &str = "TableTrimmed";
-
-    pub const TOPIC_MISSING: &str = "TopicMissing";
-    pub const TABLE_NOT_COMPACTED: &str = "TableNotCompacted";
-    pub const WRITE_FAILED: &str = "WriteFailed";
-    pub const DISK_FULL: &str = "DiskFull";
-    pub const STORE_FAILED: &str = "StoreFailed";
-    pub const DEPENDENCY_UNAVAILABLE: &str = "DependencyUnavailable";
-
-    pub const FUNCTION_UNAVAILABLE: &str = "FunctionUnavailable";
-    pub const FUNCTION_TIMED_OUT: &str = "FunctionTimedOut";
-    pub const FUNCTION_FAILED: &str = "FunctionFailed";
-
-    pub const TOO_COSTLY: &str = "TooCostly";
-
-    pub const STORE_CORRUPT: &str = "StoreCorrupt";
-    pub const FOREIGN_STORE: &str = "ForeignStore";
-    pub const STORE_TOO_OLD: &str = "StoreTooOld";
 }

@@ -20,23 +20,23 @@ use kube::{
 };
 use serde_json::{Value, json};
 use weir_crds::{
-    DeletionPolicy,
+    DeletionPolicy, Reason,
     app::{StreamApp, StreamAppStatus},
     condition::{self, READY},
     topic::ManagedTopic,
 };
-use weir_deploy::Blocker;
+use weir_deploy::NotReady;
 
 use super::{
     Apps, objects,
     observe::{Seen, of_app},
     plan::{Plan, SetDeletion},
-    rollout::Why,
+    rollout::ReplaceCause,
     status::{self, Refusals},
     template::APP_LABEL,
 };
 use crate::{
-    context::{apply_params, delete_seen},
+    api_server::{apply_params, delete_seen},
     placement::digest,
     scope::Watchable,
 };
@@ -107,9 +107,9 @@ impl Applier<'_> {
         self.grow_claims(plan).await?;
         if plan.leaves_group {
             let (reason, outcome) = match seen.policy {
-                DeletionPolicy::Delete => ("GroupLeftBehind", "is left behind"),
+                DeletionPolicy::Delete => (Reason::GroupLeftBehind, "is left behind"),
                 DeletionPolicy::Retain => {
-                    ("OffsetsNotSaved", "has the only copy of the offsets, until they expire")
+                    (Reason::OffsetsNotSaved, "has the only copy of the offsets, until they expire")
                 }
             };
             let note = format!(
@@ -182,7 +182,7 @@ impl Applier<'_> {
             {
                 let message =
                     format!("a {key} exists that is not this app's; delete it, or give the app another name");
-                self.refusals.object.get_or_insert(Blocker::new("NameTaken", message));
+                self.refusals.object.get_or_insert(NotReady::new(Reason::NameTaken, message));
                 return Ok(());
             }
             let unchanged = self.memory.applied.get(&key) == Some(&(content.clone(), version(existing)));
@@ -197,7 +197,7 @@ impl Applier<'_> {
             Ok(applied) => drop(self.memory.applied.insert(key, (content, version(applied.meta())))),
             Err(error) => {
                 let message = format!("the API server refuses the {key}: {}", refusal(error)?);
-                self.refusals.object.get_or_insert(Blocker::new("ObjectRefused", message));
+                self.refusals.object.get_or_insert(NotReady::new(Reason::ObjectRefused, message));
             }
         }
         Ok(())
@@ -221,16 +221,16 @@ impl Applier<'_> {
             let deletion = (pod.facts.uid.clone(), why.grace_seconds());
             let params = DeleteParams { grace_period_seconds: why.grace_seconds(), ..Default::default() };
             let has_turn =
-                || self.apps.brake.lock().take_turn(&self.apps.context.settings.app, Instant::now());
+                || self.apps.limiter.lock().take_turn(&self.apps.context.settings.app, Instant::now());
             if !self.memory.deleted_pods.contains(&deletion)
-                && (*why != Why::NodeLost || has_turn())
+                && (*why != ReplaceCause::NodeLost || has_turn())
                 && self.delete::<Pod>(&pod.name, Some(pod.facts.uid.clone()), params).await?
             {
                 self.memory.deleted_pods.insert(deletion);
                 self.apps.drivers.services.metrics.pods_deleted.with_label_values(&[why.label()]).inc();
                 self.apps.context.events.normal(
                     &*seen.app,
-                    "PodReplaced",
+                    Reason::PodReplaced,
                     format!("{}: {}", pod.name, why.explanation()),
                 );
             }
@@ -274,7 +274,7 @@ impl Applier<'_> {
 
     async fn write_status(&mut self, plan: &Plan) -> kube::Result<()> {
         let (seen, context) = (self.seen, &self.apps.context);
-        if !seen.outlook_is_current() {
+        if !seen.placement_is_current() {
             return Ok(());
         }
         let (app, written) = (&seen.app, self.memory.status.as_ref());
@@ -284,7 +284,7 @@ impl Applier<'_> {
         // A new leader needs a moment to hear from Kafka and the pods, and until then has no news.
         let settling = written.is_none()
             && previous.observed_generation == app.metadata.generation
-            && !status::is_fault(&ready.reason)
+            && !condition::reason(&ready).is_fault()
             && seen.watched_for < context.settings.placement.pod_failure_timeout;
         if settling && previous.conditions != status.conditions {
             return Ok(());
@@ -304,9 +304,9 @@ impl Applier<'_> {
         self.api::<StreamApp>().patch_status(&app.name_any(), &apply_params(), &Patch::Apply(patch)).await?;
 
         if condition::find(&previous.conditions, READY).is_none_or(|before| before.reason != ready.reason)
-            && status::is_fault(&ready.reason)
+            && condition::reason(&ready).is_fault()
         {
-            context.events.warning(&**app, &ready.reason, &ready.message);
+            context.events.warning(&**app, condition::reason(&ready), &ready.message);
         }
         self.memory.status = Some((status, Instant::now()));
         Ok(())
@@ -330,5 +330,29 @@ fn refusal(error: Error) -> kube::Result<String> {
             Ok(status.message)
         }
         error => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(422, r#"StatefulSet.apps "a" is invalid"#, true)]
+    #[case(
+        500,
+        "failed to create typed patch object (shop/a; apps/v1, Kind=StatefulSet): .spec.x: field not declared in schema",
+        true
+    )]
+    #[case(500, "etcdserver: request timed out", false)]
+    fn only_an_objection_to_the_object_is_a_refusal(
+        #[case] code: u16,
+        #[case] message: &str,
+        #[case] want: bool,
+    ) {
+        let status = json!({"status": "Failure", "code": code, "message": message});
+        assert_eq!(refusal(Error::Api(serde_json::from_value(status).unwrap())).is_ok(), want);
     }
 }

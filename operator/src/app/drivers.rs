@@ -14,7 +14,7 @@ use weir_crds::{app::StreamApp, query::StreamQuery};
 
 use super::{Caches, apply::Memory, observe::by_ordinal, pods, template::APP_LABEL, topologies::Topologies};
 use crate::{
-    placement::{Driver, Orders, Outlook, Services},
+    placement::{Driver, Orders, PlacementStatus, Services},
     query::{self, AppSeen},
 };
 
@@ -27,8 +27,8 @@ struct Entry {
 }
 
 impl Entry {
-    fn outlook(&self) -> Arc<Outlook> {
-        self.topologies.add_to(self.driver.outlook())
+    fn placement(&self) -> Arc<PlacementStatus> {
+        self.topologies.add_to(self.driver.placement())
     }
 }
 
@@ -52,8 +52,8 @@ impl Drivers {
     }
 
     /// Also tells for how long the driver has run.
-    pub fn outlook(&self, app: &StreamApp) -> (Arc<Outlook>, Duration) {
-        self.with_entry(app, |entry| (entry.outlook(), entry.since.elapsed())).unwrap_or_default()
+    pub fn placement(&self, app: &StreamApp) -> (Arc<PlacementStatus>, Duration) {
+        self.with_entry(app, |entry| (entry.placement(), entry.since.elapsed())).unwrap_or_default()
     }
 
     pub fn app_of_query(&self, query: &StreamQuery) -> AppSeen {
@@ -62,7 +62,7 @@ impl Drivers {
             return AppSeen::Missing { has_pods: self.caches.pods.find(|pod| owner(pod) == key).is_some() };
         };
         AppSeen::Present(
-            self.with_entry(&app, |entry| entry.driver.query_outlook(query::id(query)?)).flatten(),
+            self.with_entry(&app, |entry| entry.driver.query_placement(query::id(query)?)).flatten(),
         )
     }
 
@@ -129,16 +129,18 @@ impl Drivers {
 
     /// Each app's deployment and grants, with its named topologies folded in.
     pub fn inspect(&self) -> Value {
-        let shown =
-            |outlook: &Outlook| json!({"deployment": outlook.deployment, "assignments": outlook.assignments});
-        self.of_each(Entry::outlook).into_iter().map(|(name, outlook)| (name, shown(&outlook))).collect()
+        let shown = |placement: &PlacementStatus| json!({"deployment": placement.deployment, "assignments": placement.assignments});
+        self.of_each(Entry::placement)
+            .into_iter()
+            .map(|(name, placement)| (name, shown(&placement)))
+            .collect()
     }
 
     /// Each app's deployments, as its control topics hold them.
     pub fn plans(&self) -> Value {
         let deployments = |entry: &Entry| -> Vec<_> {
-            let outlooks = [entry.driver.outlook()].into_iter().chain(entry.topologies.outlooks());
-            outlooks.filter_map(|outlook| outlook.deployment.clone()).collect()
+            let placements = [entry.driver.placement()].into_iter().chain(entry.topologies.placements());
+            placements.filter_map(|placement| placement.deployment.clone()).collect()
         };
         self.of_each(deployments).into_iter().map(|(name, deployments)| (name, json!(deployments))).collect()
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use weir_crds::app::{Credentials, Function, NamedSecret, Schemaless, StreamApp, StreamAppSpec};
 use weir_plan::secret_feature;
 
-use crate::placement::Outlook;
+use crate::placement::PlacementStatus;
 
 pub const ANNOTATION: &str = "weir.dev/made-from";
 
@@ -36,11 +36,11 @@ pub fn record(spec: &StreamAppSpec) -> Option<String> {
 }
 
 /// The app that the pods are made from.
-pub fn restore(app: &StreamApp, outlook: &Outlook, set: Option<&StatefulSet>) -> StreamApp {
+pub fn restore(app: &StreamApp, placement: &PlacementStatus, set: Option<&StatefulSet>) -> StreamApp {
     let recorded = set.and_then(|set| serde_json::from_str(set.annotations().get(ANNOTATION)?).ok());
     let Parts { functions, volumes, credentials, secrets } = recorded.unwrap_or_default();
     // While some plan is unknown, it may need anything.
-    let plan = outlook.deployment.as_ref().filter(|_| !outlook.lacks_a_plan).map(|it| &it.plan);
+    let plan = placement.deployment.as_ref().filter(|_| !placement.lacks_a_plan).map(|it| &it.plan);
     let (spec, mut whole) = (&app.spec, app.clone());
 
     let keeps_function = |old: &Function| {

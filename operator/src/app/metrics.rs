@@ -9,6 +9,7 @@ use prometheus::{
     proto::MetricFamily,
 };
 use weir_crds::{
+    Reason,
     app::StreamApp,
     condition::{self, Condition, READY},
     query::StreamQuery,
@@ -86,5 +87,5 @@ impl Collector for StatusGauges {
 }
 
 fn reason(conditions: &[Condition]) -> &str {
-    condition::find(conditions, READY).map_or("Starting", |ready| &ready.reason)
+    condition::find(conditions, READY).map_or(Reason::Starting.as_str(), |ready| &ready.reason)
 }

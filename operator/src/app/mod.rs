@@ -1,11 +1,11 @@
 //! `StreamApp`: observes, plans and applies an app's topics, pods and volumes, and writes its status.
 //!
 //! What happens inside Kafka is the business of the app's placement driver. A reconcile gives it
-//! orders and reads its outlook, and never waits for it.
+//! orders and reads its placement status, and never waits for it.
 
 mod apply;
-mod brake;
 mod drivers;
+mod force_delete;
 mod functions;
 mod grace_period;
 mod leftovers;
@@ -17,7 +17,6 @@ mod outage;
 mod plan;
 mod pods;
 mod rollout;
-mod settings;
 mod status;
 mod template;
 mod topologies;
@@ -41,13 +40,12 @@ use kube::runtime::{
 };
 use parking_lot::Mutex;
 use prometheus::PullingGauge;
-use weir_crds::{app::StreamApp, condition, topic::ManagedTopic};
+use weir_crds::{Reason, app::StreamApp, condition, topic::ManagedTopic};
 
-pub use self::settings::Settings;
 use self::{
     apply::Applier,
-    brake::Brake,
     drivers::{Drivers, owner},
+    force_delete::ForceDeleteLimiter,
     metrics::StatusGauges,
     template::APP_LABEL,
 };
@@ -76,7 +74,7 @@ struct Apps {
     drivers: Drivers,
     /// Those that were let into an upgrade, until the cache shows their new image.
     admitted: Mutex<HashSet<ObjectRef<StatefulSet>>>,
-    brake: Mutex<Brake>,
+    limiter: Mutex<ForceDeleteLimiter>,
     /// By the UID of a claim whose pod was unscheduled, the nodes that reach its volume.
     affinities: Mutex<HashMap<String, Option<NodeSelector>>>,
 }
@@ -112,8 +110,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     };
     caches.wait_until_ready().await?;
 
-    let (changed, outlook_changes) = mpsc::unbounded();
-    let (query_changed, query_outlooks) = mpsc::unbounded();
+    let (changed, placement_changes) = mpsc::unbounded();
+    let (query_changed, query_placements) = mpsc::unbounded();
     let (for_queries, for_query_topics, query_caches) =
         (changed.clone(), changed.clone(), caches.queries.clone());
     let shared = Services {
@@ -127,7 +125,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         changed,
         query_changed,
     };
-    for why in rollout::Why::ALL {
+    for why in rollout::ReplaceCause::ALL {
         shared.metrics.pods_deleted.with_label_values(&[why.label()]);
     }
     context.metrics.register(StatusGauges::new(caches.apps.clone(), caches.queries.queries.clone())?)?;
@@ -137,7 +135,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         caches: caches.clone(),
         drivers,
         admitted: Mutex::default(),
-        brake: Mutex::default(),
+        limiter: Mutex::default(),
         affinities: Mutex::default(),
     });
     let for_gauge = apps.clone();
@@ -165,7 +163,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let queries = Queries::new(context.clone(), caches.queries.clone(), move |query| {
         of_queries.drivers.app_of_query(query)
     });
-    let queries = queries.run(query_changes.boxed(), topic_changes.boxed(), query_outlooks);
+    let queries = queries.run(query_changes.boxed(), topic_changes.boxed(), query_placements);
 
     let all_apps = caches.apps.clone();
     let connection_changes = context
@@ -182,7 +180,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     .watches_stream(services.changes, |service| owner(&service))
     .watches_stream(budgets.changes, |budget| owner(&budget))
     .watches_stream(claims.changes, |claim| owner(&claim))
-    .reconcile_on(stream::select(outlook_changes, connection_changes))
+    .reconcile_on(stream::select(placement_changes, connection_changes))
     .run(async |app, apps| apps.context.metrics.measure("app", reconcile(app, &apps)).await, retry, apps)
     .for_each(async |_| {});
     tokio::select! { () = apps => {}, () = queries => {} }
@@ -211,7 +209,7 @@ impl Caches {
 async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
     let settings = &apps.context.settings;
     let kafka = apps.context.connections.get(&app.spec.connection);
-    if kafka.as_ref().is_err_and(|unavailable| unavailable.is_pending()) {
+    if kafka.as_ref().is_err_and(|unavailable| unavailable.reason == Reason::Connecting) {
         return Ok(Action::requeue(settings.placement.app_retry_interval));
     }
     let seen = apps.observe(app.clone()).await?;
@@ -224,7 +222,7 @@ async fn reconcile(app: Arc<StreamApp>, apps: &Apps) -> Result<Action, Error> {
     }
     apps.drivers.order(Orders {
         app: placed,
-        kafka: kafka.map_err(observe::blocker),
+        kafka,
         topics: seen.topics.clone(),
         queries: apps.caches.queries.of_app(&app),
         replace: plan.rollout.replace.clone(),

@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm},
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, Time},
 };
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
 
-use super::pods::age;
+pub fn age(time: &Time, now: Timestamp) -> Duration {
+    now.duration_since(time.0).try_into().unwrap_or_default()
+}
 
 /// How long the node has not been ready.
 pub fn down_for(node: &Node, now: Timestamp) -> Option<Duration> {

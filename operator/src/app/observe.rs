@@ -15,8 +15,8 @@ use kube::{
     Api, CustomResourceExt, ResourceExt,
     runtime::reflector::{ObjectRef, Store},
 };
-use weir_crds::{DeletionPolicy, app::StreamApp, topic::ManagedTopic};
-use weir_deploy::Blocker;
+use weir_crds::{DeletionPolicy, Reason, app::StreamApp, topic::ManagedTopic};
+use weir_deploy::NotReady;
 use weir_kafka::ConnectionsFile;
 use weir_plan::Ordinal;
 
@@ -25,15 +25,15 @@ use super::{
     pods::{self, PodSeen},
     template::{APP_LABEL, Engine, SECRETS_DIR, STATE_VOLUME},
 };
-use crate::{connection::Unavailable, placement::Outlook, scope::Watchable};
+use crate::{placement::PlacementStatus, scope::Watchable};
 
 pub struct Seen {
     pub app: Arc<StreamApp>,
     pub now: Timestamp,
-    pub outlook: Arc<Outlook>,
+    pub placement: Arc<PlacementStatus>,
     /// How long this leader has looked after the app.
     pub watched_for: Duration,
-    pub engine: Result<Engine, Blocker>,
+    pub engine: Result<Engine, NotReady>,
     /// The operator has a newer image, and other apps are getting it first.
     pub upgrade_queued: bool,
     /// The app's own policy, unless its deletion is not really meant.
@@ -41,7 +41,7 @@ pub struct Seen {
     /// It was deleted with `--cascade=orphan`, which asks to leave its pods running.
     pub orphans: bool,
     /// Why nothing of a lost node is given up now. Absent if the app has nothing on one.
-    pub outage: Option<Blocker>,
+    pub outage: Option<NotReady>,
     pub set: Option<Arc<StatefulSet>>,
     pub pods: BTreeMap<Ordinal, PodSeen>,
     pub claims: BTreeMap<Ordinal, Arc<PersistentVolumeClaim>>,
@@ -54,8 +54,8 @@ impl Seen {
     }
 
     /// The driver has looked at this very spec.
-    pub fn outlook_is_current(&self) -> bool {
-        self.outlook.generation == self.app.metadata.generation
+    pub fn placement_is_current(&self) -> bool {
+        self.placement.generation == self.app.metadata.generation
     }
 
     pub fn replicas(&self) -> u32 {
@@ -90,12 +90,12 @@ fn orphans(app: &StreamApp, set: Option<&StatefulSet>) -> bool {
 impl Apps {
     pub async fn observe(&self, app: Arc<StreamApp>) -> kube::Result<Seen> {
         let (name, now, caches) = (app.name_any(), Timestamp::now(), &self.caches);
-        let (outlook, watched_for) = self.drivers.outlook(&app);
+        let (placement, watched_for) = self.drivers.placement(&app);
         let set = caches.sets.get(&ObjectRef::new(&name).within(&app.namespace().unwrap_or_default()));
         let orphans = orphans(&app, set.as_deref());
         let policy = if orphans { DeletionPolicy::Retain } else { self.policy(&app).await? };
         let held_image = self.held_image(&app, set.as_deref());
-        let for_pods = leftovers::restore(&app, &outlook, set.as_deref());
+        let for_pods = leftovers::restore(&app, &placement, set.as_deref());
         let pods = by_ordinal(&caches.pods, &app, &name).into_iter();
         let min_ready = self.context.settings.app.min_ready;
         let mut pods: BTreeMap<_, _> =
@@ -106,13 +106,13 @@ impl Apps {
         Ok(Seen {
             outage: hit.then(|| self.outage()).flatten(),
             upgrade_queued: held_image.is_some(),
-            engine: self.engine(&for_pods, &outlook, held_image).map_err(blocker),
+            engine: self.engine(&for_pods, &placement, held_image),
             pods,
             claims,
             topics: of_app(&caches.topics, &app).into_iter().map(|topic| (topic.name_any(), topic)).collect(),
             app,
             now,
-            outlook,
+            placement,
             watched_for,
             policy,
             orphans,
@@ -162,9 +162,9 @@ impl Apps {
     fn engine(
         &self,
         app: &StreamApp,
-        outlook: &Outlook,
+        placement: &PlacementStatus,
         held_image: Option<String>,
-    ) -> Result<Engine, Unavailable> {
+    ) -> Result<Engine, NotReady> {
         let (settings, mut secrets) = (&self.context.settings, BTreeSet::new());
         let mut connection = |name: &str| {
             let auth = app.spec.credentials.iter().find(|own| own.connection == name).map(|own| &own.auth);
@@ -172,7 +172,7 @@ impl Apps {
             self.context.connections.pod_settings(name, auth, SECRETS_DIR)
         };
         let own = connection(&app.spec.connection)?;
-        let topics = outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
+        let topics = placement.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
         let others = topics.filter_map(|planned| planned.topic.connection.as_ref());
         // The plan of a named topology may be unknown for a moment, which must not replace the pods.
         let named = app.spec.pipelines.iter().filter(|pipeline| pipeline.topology.is_some());
@@ -181,7 +181,7 @@ impl Apps {
             .chain(app.spec.queries.connections());
         let others = others.chain(declared.filter(|name| **name != app.spec.connection));
         let others =
-            others.map(|name| Ok((name.clone(), connection(name)?))).collect::<Result<_, Unavailable>>()?;
+            others.map(|name| Ok((name.clone(), connection(name)?))).collect::<Result<_, NotReady>>()?;
         let connections = serde_json::to_string(&ConnectionsFile { own, others });
         Ok(Engine {
             image: app
@@ -194,13 +194,9 @@ impl Apps {
             pull_policy: settings.sidecar_pull_policy.clone(),
             pull_secrets: settings.sidecar_pull_secrets.clone(),
             connections: connections
-                .map_err(|error| Unavailable::new("InvalidCredentials", error.to_string()))?,
+                .map_err(|error| NotReady::new(Reason::InvalidCredentials, error.to_string()))?,
             secrets,
             log_json: settings.log_json,
         })
     }
-}
-
-pub fn blocker(unavailable: Unavailable) -> Blocker {
-    Blocker::new(unavailable.reason, unavailable.message)
 }

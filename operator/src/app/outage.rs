@@ -9,17 +9,17 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, ResourceExt};
-use weir_deploy::Blocker;
+use weir_deploy::NotReady;
 use weir_plan::Ordinal;
 
 use super::{Apps, nodes, pods::PodSeen};
 
 impl Apps {
     /// Why no pod or volume of any app is given up now.
-    pub fn outage(&self) -> Option<Blocker> {
+    pub fn outage(&self) -> Option<NotReady> {
         let (all, now) = (self.caches.nodes.state(), Timestamp::now());
         let down = all.iter().filter(|node| nodes::down_for(node, now).is_some()).count();
-        self.brake.lock().stop(down, all.len(), &self.context.settings.app, Instant::now())
+        self.limiter.lock().stop(down, all.len(), &self.context.settings.app, Instant::now())
     }
 
     pub async fn mark_lost_volumes(

@@ -5,20 +5,19 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 use weir_crds::{DeletionPolicy, Size, topic::ManagedTopicSpec};
-use weir_deploy::Blocker;
+use weir_deploy::NotReady;
 use weir_plan::Ordinal;
 
 use super::{
     leftovers,
+    nodes::age,
     objects::{self, ClaimShape},
     observe::Seen,
-    pods::age,
-    rollout::{Fleet, Rollout, Why},
-    settings::Settings,
+    rollout::{ReplaceCause, Rollout, RolloutPlanner},
     template::{REVISION, pod_template},
     volumes,
 };
-use crate::placement::control_topic;
+use crate::{placement::control_topic, settings::AppSettings};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -37,9 +36,9 @@ pub struct Plan {
     pub grow_claims: Vec<(Ordinal, Size)>,
     pub delete_claims: Vec<Ordinal>,
     /// Why a volume that no pod can use stays.
-    pub kept_volume: Option<Blocker>,
+    pub kept_volume: Option<NotReady>,
     /// A fault of the spec that the driver cannot see.
-    pub blocker: Option<Blocker>,
+    pub not_ready: Option<NotReady>,
     /// The app goes, though its offsets could not be saved, or its group not deleted.
     pub leaves_group: bool,
 }
@@ -51,7 +50,7 @@ pub enum SetDeletion {
     ToMakeAnew,
 }
 
-pub fn plan(seen: &Seen, settings: &Settings) -> Plan {
+pub fn plan(seen: &Seen, settings: &AppSettings) -> Plan {
     // Topics that the driver does not name, as while the spec is invalid, still follow the policy.
     let standing = seen.topics.iter().filter(|(_, topic)| topic.metadata.deletion_timestamp.is_none());
     let mut plan = Plan {
@@ -72,18 +71,18 @@ pub fn plan(seen: &Seen, settings: &Settings) -> Plan {
 }
 
 fn plan_topics(seen: &Seen, plan: &mut Plan) {
-    let (app, outlook) = (&seen.app, &seen.outlook);
+    let (app, placement) = (&seen.app, &seen.placement);
     let (control_name, control) = control_topic(app);
     // An app that has never been valid makes nothing in Kafka.
     if !seen.topics.contains_key(&control_name)
         && let Err(error) = weir_plan::compile(&app.spec, &app.application_id(), None)
     {
-        plan.blocker = Some(error.into());
+        plan.not_ready = Some(error.into());
         return;
     }
-    if seen.outlook_is_current() {
-        if outlook.may_prune {
-            let planned = || outlook.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
+    if seen.placement_is_current() {
+        if placement.may_prune {
+            let planned = || placement.deployment.iter().flat_map(|deployment| &deployment.plan.topics);
             let in_plan = |spec: &ManagedTopicSpec| {
                 planned().any(|planned| {
                     let connection = planned.topic.connection.as_ref().unwrap_or(&app.spec.connection);
@@ -91,23 +90,23 @@ fn plan_topics(seen: &Seen, plan: &mut Plan) {
                 })
             };
             let unused = plan.topics.extract_if(.., |name, spec| {
-                *name != control_name && !outlook.topics.contains_key(name) && !in_plan(spec)
+                *name != control_name && !placement.topics.contains_key(name) && !in_plan(spec)
             });
             plan.delete_topics = unused.map(|(name, _)| name).collect();
         }
-        plan.topics.extend(outlook.topics.clone());
+        plan.topics.extend(placement.topics.clone());
     }
     plan.topics.insert(control_name, control);
 }
 
-fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
+fn plan_pods(seen: &Seen, settings: &AppSettings, plan: &mut Plan) {
     let set = seen.set.as_deref();
-    let app = &leftovers::restore(&seen.app, &seen.outlook, set);
-    let informed = seen.outlook.may_start && seen.outlook_is_current();
+    let app = &leftovers::restore(&seen.app, &seen.placement, set);
+    let informed = seen.placement.may_start && seen.placement_is_current();
     // The template depends on the connections that the running plan names.
-    let plan_is_known = seen.outlook.deployment.is_some() && !seen.outlook.lacks_a_plan;
+    let plan_is_known = seen.placement.deployment.is_some() && !seen.placement.lacks_a_plan;
     match &seen.engine {
-        Err(blocker) => plan.blocker = plan.blocker.take().or(Some(blocker.clone())),
+        Err(not_ready) => plan.not_ready = plan.not_ready.take().or(Some(not_ready.clone())),
         Ok(engine) if informed || set.is_some() && plan_is_known => {
             let (template, revision) = pod_template(app, engine);
             plan.set =
@@ -126,17 +125,19 @@ fn plan_pods(seen: &Seen, settings: &Settings, plan: &mut Plan) {
         plan.delete_set = Some(SetDeletion::ToMakeAnew);
         return;
     }
-    let fleet = Fleet {
+    let planner = RolloutPlanner {
         pods: &seen.pods,
-        outlook: &seen.outlook,
+        placement: &seen.placement,
         replicas: plan.replicas,
         revision: taken_up,
         lost_node_timeout: settings.lost_node_timeout,
         dispensable: seen.claims.keys().copied().filter(|it| volumes::proof(seen, *it).is_ok()).collect(),
     };
-    plan.rollout = fleet.rollout();
+    plan.rollout = planner.rollout();
     if seen.outage.is_some() {
-        plan.rollout.delete.retain(|_, why| !matches!(why, Why::NodeLost | Why::VolumeLost));
+        plan.rollout
+            .delete
+            .retain(|_, why| !matches!(why, ReplaceCause::NodeLost | ReplaceCause::VolumeLost));
     }
 }
 
@@ -163,7 +164,7 @@ fn set_replicas(seen: &Seen, wanted: u32, informed: bool) -> u32 {
 }
 
 fn has_tasks(seen: &Seen, ordinal: Ordinal) -> bool {
-    seen.outlook.pods.get(&ordinal).is_some_and(|pod| pod.has_tasks)
+    seen.placement.pods.get(&ordinal).is_some_and(|pod| pod.has_tasks)
 }
 
 fn plan_claims(seen: &Seen, plan: &mut Plan) {
@@ -179,7 +180,7 @@ fn plan_claims(seen: &Seen, plan: &mut Plan) {
             plan.kept_volume = plan.kept_volume.take().or_else(|| volumes::kept(seen, *ordinal));
         }
         let proven = || volumes::proof(seen, *ordinal).is_ok();
-        if left && proven() || plan.rollout.delete.get(ordinal) == Some(&Why::VolumeLost) {
+        if left && proven() || plan.rollout.delete.get(ordinal) == Some(&ReplaceCause::VolumeLost) {
             plan.delete_claims.push(*ordinal);
         } else if let Some(size) = size.filter(|size| bound && requested < Some(*size)) {
             plan.grow_claims.push((*ordinal, size));
@@ -189,12 +190,12 @@ fn plan_claims(seen: &Seen, plan: &mut Plan) {
 
 /// The writers stop first, and their offsets are saved. Under `Delete` the group and the volumes go. Then the
 /// finalizer does, Kubernetes deletes what the app owns, and the reaper takes it from there.
-fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
-    let (app, outlook) = (&seen.app, &seen.outlook);
+fn plan_deletion(seen: &Seen, settings: &AppSettings, plan: &mut Plan) {
+    let (app, placement) = (&seen.app, &seen.placement);
     let has_run = seen.set.is_some() || app.status.as_ref().is_some_and(|status| status.peak_replicas > 0);
     // Deploying commits the starting offsets, so there is a group before there is a pod.
-    let has_group = has_run || outlook.tasks.total > 0;
-    let never_started = !has_group && seen.outlook_is_current() && outlook.blocker.is_some();
+    let has_group = has_run || placement.tasks.total > 0;
+    let never_started = !has_group && seen.placement_is_current() && placement.not_ready.is_some();
     let waited =
         app.metadata.deletion_timestamp.as_ref().map(|since| age(since, seen.now).min(seen.watched_for));
     let timed_out = waited >= Some(settings.app_cleanup_timeout);
@@ -202,9 +203,9 @@ fn plan_deletion(seen: &Seen, settings: &Settings, plan: &mut Plan) {
     let deletes = seen.policy == DeletionPolicy::Delete;
     let waits_for_pods = deletes && (seen.set.is_some() || !seen.pods.is_empty());
     plan.delete_set = (deletes && seen.set.is_some()).then_some(SetDeletion::WithPods);
-    if timed_out || never_started || outlook.wound_up && !waits_for_pods {
+    if timed_out || never_started || placement.wound_up && !waits_for_pods {
         plan.finalizer = false;
-        plan.leaves_group = has_group && !outlook.wound_up;
+        plan.leaves_group = has_group && !placement.wound_up;
         plan.delete_claims = seen.claims.keys().copied().filter(|_| deletes && has_run).collect();
     }
 }

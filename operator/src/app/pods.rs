@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{ContainerStatus, Node, Pod, PodCondition},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
+use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, PodCondition};
 use kube::{
     ResourceExt,
     runtime::reflector::{ObjectRef, Store},
@@ -14,7 +11,7 @@ use kube::{
 use weir_plan::Ordinal;
 
 use super::{
-    nodes::down_for,
+    nodes::{age, down_for},
     template::{ENGINE, REVISION},
 };
 use crate::{events::clip, placement::PodFacts};
@@ -68,10 +65,6 @@ pub fn facts(pod: &Pod, nodes: &Store<Node>) -> PodFacts {
         node,
         terminating: pod.metadata.deletion_timestamp.is_some(),
     }
-}
-
-pub fn age(time: &Time, now: Timestamp) -> Duration {
-    now.duration_since(time.0).try_into().unwrap_or_default()
 }
 
 impl PodSeen {

@@ -8,13 +8,13 @@ use std::{
 use weir_plan::Ordinal;
 
 use super::pods::PodSeen;
-use crate::placement::{Outlook, PodOutlook};
+use crate::placement::{PlacementStatus, PodPlacement};
 
 /// An engine that ran this long before it failed is not in a crash loop that needs slowing.
 const HEALTHY_RUN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Why {
+pub enum ReplaceCause {
     Outdated,
     Killed,
     Retired,
@@ -22,7 +22,7 @@ pub enum Why {
     VolumeLost,
 }
 
-impl Why {
+impl ReplaceCause {
     pub const ALL: [Self; 5] =
         [Self::Outdated, Self::Killed, Self::Retired, Self::NodeLost, Self::VolumeLost];
 
@@ -59,9 +59,9 @@ impl Why {
     }
 }
 
-pub struct Fleet<'a> {
+pub struct RolloutPlanner<'a> {
     pub pods: &'a BTreeMap<Ordinal, PodSeen>,
-    pub outlook: &'a Outlook,
+    pub placement: &'a PlacementStatus,
     pub replicas: u32,
     /// The revision that a new pod would have; absent until the StatefulSet has taken it up.
     pub revision: Option<&'a str>,
@@ -74,26 +74,26 @@ pub struct Fleet<'a> {
 pub struct Rollout {
     /// The UID of the pod that should give its tasks away.
     pub replace: Option<String>,
-    pub delete: BTreeMap<Ordinal, Why>,
+    pub delete: BTreeMap<Ordinal, ReplaceCause>,
 }
 
-impl Fleet<'_> {
+impl RolloutPlanner<'_> {
     pub fn rollout(&self) -> Rollout {
         let stuck = |(ordinal, pod): (&Ordinal, &PodSeen)| Some((*ordinal, self.stuck(*ordinal, pod)?));
         let mut rollout = Rollout { replace: None, delete: self.pods.iter().filter_map(stuck).collect() };
         if let Some((ordinal, pod)) = self.next_to_replace().filter(|_| rollout.delete.is_empty()) {
             rollout.replace = Some(pod.facts.uid.clone());
             if self.engine(ordinal).is_some_and(|engine| engine.may_stop || engine.failed) {
-                rollout.delete.insert(ordinal, Why::Outdated);
+                rollout.delete.insert(ordinal, ReplaceCause::Outdated);
             }
         }
         rollout
     }
 
     /// What the driver knows of this very pod.
-    fn engine(&self, ordinal: Ordinal) -> Option<&PodOutlook> {
+    fn engine(&self, ordinal: Ordinal) -> Option<&PodPlacement> {
         let uid = &self.pods.get(&ordinal)?.facts.uid;
-        self.outlook.pods.get(&ordinal).filter(|engine| engine.uid.as_ref() == Some(uid))
+        self.placement.pods.get(&ordinal).filter(|engine| engine.uid.as_ref() == Some(uid))
     }
 
     fn is_updated(&self, pod: &PodSeen) -> bool {
@@ -123,22 +123,22 @@ impl Fleet<'_> {
         next.filter(|_| all_there && self.revision_is_safe())
     }
 
-    fn stuck(&self, ordinal: Ordinal, pod: &PodSeen) -> Option<Why> {
+    fn stuck(&self, ordinal: Ordinal, pod: &PodSeen) -> Option<ReplaceCause> {
         if pod.node_lost_for >= Some(self.lost_node_timeout) {
-            return Some(Why::NodeLost);
+            return Some(ReplaceCause::NodeLost);
         }
         let engine = self.engine(ordinal).filter(|_| !pod.facts.terminating)?;
         let was_healthy =
             pod.crash.is_some_and(|crash| crash.killed && engine.was_ready || crash.ran_for >= HEALTHY_RUN);
         if engine.retired {
-            Some(Why::Retired)
+            Some(ReplaceCause::Retired)
         } else if pod.volume_lost && self.dispensable.contains(&ordinal) {
-            Some(Why::VolumeLost)
+            Some(ReplaceCause::VolumeLost)
         } else if was_healthy
             && !engine.works
             && (self.is_updated(pod) || self.revision.is_none() || self.revision_is_safe())
         {
-            Some(Why::Killed)
+            Some(ReplaceCause::Killed)
         } else {
             None
         }
@@ -154,16 +154,16 @@ mod tests {
 
     struct Case {
         pods: BTreeMap<Ordinal, PodSeen>,
-        outlook: Outlook,
+        placement: PlacementStatus,
     }
 
     impl Case {
         /// Working pods with these revisions. The wanted one is `new`.
         fn new(revisions: &[&str]) -> Self {
-            let mut case = Self { pods: BTreeMap::new(), outlook: Outlook::default() };
+            let mut case = Self { pods: BTreeMap::new(), placement: PlacementStatus::default() };
             for (n, revision) in (0..).zip(revisions) {
                 let facts = PodFacts { uid: format!("uid-{n}"), ..Default::default() };
-                let engine = PodOutlook {
+                let engine = PodPlacement {
                     uid: Some(facts.uid.clone()),
                     works: true,
                     was_ready: true,
@@ -175,14 +175,17 @@ mod tests {
                     own_containers_work: true,
                     ..Default::default()
                 };
-                case.outlook.pods.insert(Ordinal(n), engine);
+                case.placement.pods.insert(Ordinal(n), engine);
                 case.pods.insert(Ordinal(n), pod);
             }
             case
         }
 
-        fn with(mut self, n: u32, change: impl FnOnce(&mut PodSeen, &mut PodOutlook)) -> Self {
-            change(self.pods.get_mut(&Ordinal(n)).unwrap(), self.outlook.pods.get_mut(&Ordinal(n)).unwrap());
+        fn with(mut self, n: u32, change: impl FnOnce(&mut PodSeen, &mut PodPlacement)) -> Self {
+            change(
+                self.pods.get_mut(&Ordinal(n)).unwrap(),
+                self.placement.pods.get_mut(&Ordinal(n)).unwrap(),
+            );
             self
         }
 
@@ -192,9 +195,9 @@ mod tests {
 
         fn rollout(&self) -> Rollout {
             let (replicas, lost_node_timeout) = (self.pods.len() as u32, Duration::from_secs(300));
-            Fleet {
+            RolloutPlanner {
                 pods: &self.pods,
-                outlook: &self.outlook,
+                placement: &self.placement,
                 replicas,
                 revision: Some("new"),
                 lost_node_timeout,
@@ -209,7 +212,7 @@ mod tests {
         let case = Case::new(&["old", "old", "new"]);
         assert_eq!(case.rollout(), Rollout { replace: Some("uid-1".into()), delete: [].into() });
         let case = case.with(1, |_, engine| engine.may_stop = true);
-        assert_eq!(case.rollout().delete, [(Ordinal(1), Why::Outdated)].into());
+        assert_eq!(case.rollout().delete, [(Ordinal(1), ReplaceCause::Outdated)].into());
     }
 
     #[rstest]
@@ -224,7 +227,7 @@ mod tests {
     fn a_corrected_spec_replaces_the_broken_pod_first() {
         assert_eq!(
             Case::new(&["bad", "old"]).broken(0).rollout().delete,
-            [(Ordinal(0), Why::Outdated)].into()
+            [(Ordinal(0), ReplaceCause::Outdated)].into()
         );
     }
 
@@ -243,7 +246,7 @@ mod tests {
             pod.crash = Some(Crash { killed, ran_for: Duration::from_secs(seconds) });
             (engine.works, engine.was_ready) = (false, was_ready);
         });
-        assert_eq!(case.rollout().delete.get(&Ordinal(0)), replaced.then_some(&Why::Killed));
+        assert_eq!(case.rollout().delete.get(&Ordinal(0)), replaced.then_some(&ReplaceCause::Killed));
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! An app's drivers: one for the pipelines outside any named topology, and one for each that is named.
 //!
-//! A named topology is placed as an app of its own, on the same pods. The controller sees one outlook.
+//! A named topology is placed as an app of its own, on the same pods. The controller sees one placement status.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_crds::app::{StreamApp, TaskCounts};
-use weir_deploy::Blocker;
+use weir_deploy::NotReady;
 use weir_plan::Ordinal;
 
-use crate::placement::{Driver, EditOutlook, Orders, Outlook, PodFacts, Services, control_topic};
+use crate::placement::{Driver, EditSummary, Orders, PlacementStatus, PodFacts, Services, control_topic};
 
 #[derive(Default)]
 pub struct Topologies {
@@ -64,18 +64,19 @@ impl Topologies {
     }
 
     /// Of the topologies that are in the spec.
-    pub fn outlooks(&self) -> impl Iterator<Item = Arc<Outlook>> {
-        self.named.values().filter(|named| !named.removed).map(|named| named.driver.outlook())
+    pub fn placements(&self) -> impl Iterator<Item = Arc<PlacementStatus>> {
+        self.named.values().filter(|named| !named.removed).map(|named| named.driver.placement())
     }
 
-    pub fn add_to(&self, mut outlook: Arc<Outlook>) -> Arc<Outlook> {
-        let mut resets = Vec::from_iter(self.resets_unnamed.then_some(outlook.reset_sequence));
+    pub fn add_to(&self, mut placement: Arc<PlacementStatus>) -> Arc<PlacementStatus> {
+        let mut resets = Vec::from_iter(self.resets_unnamed.then_some(placement.reset_sequence));
         for (name, Named { driver, orders, removed }) in &self.named {
-            let (whole, part) = (Arc::make_mut(&mut outlook), driver.outlook());
+            let (whole, part) = (Arc::make_mut(&mut placement), driver.placement());
             whole.generation = whole.generation.filter(|_| part.generation == whole.generation);
-            let named =
-                |own: &Blocker| Blocker::new(&own.reason, format!("topology {name}: {}", own.message));
-            whole.blocker = whole.blocker.take().or_else(|| part.blocker.as_ref().map(named));
+            let named = |own: &NotReady| {
+                NotReady::new(own.reason.clone(), format!("topology {name}: {}", own.message))
+            };
+            whole.not_ready = whole.not_ready.take().or_else(|| part.not_ready.as_ref().map(named));
             whole.wound_up &= part.wound_up;
             // Its topics are released only once no pod can commit for it.
             whole.may_prune &= if *removed { part.wound_up } else { part.may_prune };
@@ -89,9 +90,9 @@ impl Topologies {
         }
         // A reset is done when every part that it is meant for has done it.
         if let Some(slowest) = resets.into_iter().min().filter(|_| !self.named.is_empty()) {
-            Arc::make_mut(&mut outlook).reset_sequence = slowest;
+            Arc::make_mut(&mut placement).reset_sequence = slowest;
         }
-        outlook
+        placement
     }
 }
 
@@ -104,14 +105,14 @@ fn without_past_reset(app: &StreamApp) -> StreamApp {
 }
 
 /// The earliest phase stands for all. A suspended topology counts too, since its spec is not yet in force.
-fn add_edit(whole: &mut Outlook, part: &Outlook, name: &str) {
-    let Some(EditOutlook { phase, message }) = &part.edit else { return };
-    let own = EditOutlook { phase: *phase, message: format!("topology {name}: {message}") };
+fn add_edit(whole: &mut PlacementStatus, part: &PlacementStatus, name: &str) {
+    let Some(EditSummary { phase, message }) = &part.edit else { return };
+    let own = EditSummary { phase: *phase, message: format!("topology {name}: {message}") };
     whole.edit = whole.edit.take().into_iter().chain([own]).min();
     whole.figures.edit = whole.figures.edit.plus(part.figures.edit);
 }
 
-fn add_running(whole: &mut Outlook, part: &Outlook, suspended: bool) {
+fn add_running(whole: &mut PlacementStatus, part: &PlacementStatus, suspended: bool) {
     let (Some(deployment), Some(own)) = (&mut whole.deployment, &part.deployment) else { return };
     let plan = &mut Arc::make_mut(deployment).plan;
     plan.expression_features.extend(own.plan.expression_features.iter().cloned());
@@ -165,16 +166,16 @@ mod tests {
     #[test]
     fn the_edits_of_topologies_show_the_earliest_phase_and_the_sum_of_their_figures() {
         let editing = |phase| {
-            let edit = Some(EditOutlook { phase, message: "why".into() });
-            let mut outlook = Outlook { edit, ..Default::default() };
-            outlook.figures.edit.tasks_left = 2;
-            outlook
+            let edit = Some(EditSummary { phase, message: "why".into() });
+            let mut placement = PlacementStatus { edit, ..Default::default() };
+            placement.figures.edit.tasks_left = 2;
+            placement
         };
-        let mut whole = Outlook::default();
+        let mut whole = PlacementStatus::default();
         add_edit(&mut whole, &editing(EditPhase::Replaying), "a");
         add_edit(&mut whole, &editing(EditPhase::Draining), "b");
-        add_edit(&mut whole, &Outlook::default(), "c");
-        let want = EditOutlook { phase: EditPhase::Draining, message: "topology b: why".into() };
+        add_edit(&mut whole, &PlacementStatus::default(), "c");
+        let want = EditSummary { phase: EditPhase::Draining, message: "topology b: why".into() };
         assert_eq!((whole.edit, whole.figures.edit.tasks_left), (Some(want), 4));
     }
 }

@@ -7,7 +7,7 @@ use kube::{Api, Resource, api::Patch};
 use serde_json::{Value, json};
 use weir_crds::connection::{DEFAULT, KafkaConnection, KafkaConnectionSpec};
 
-use crate::context::{Context, apply_params};
+use crate::{api_server::apply_params, context::Context};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 

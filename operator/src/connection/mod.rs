@@ -3,10 +3,9 @@
 //! Each connection has a task of its own and the registry never waits, so a cluster that does not
 //! answer delays nothing on another.
 
-mod credentials;
 mod default;
 mod monitor;
-mod registry;
+
 mod status;
 
 use std::{collections::HashMap, sync::Arc};
@@ -16,7 +15,6 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::{sync::watch, task::JoinSet};
 use weir_crds::connection::KafkaConnection;
 
-pub use self::registry::{Connection, Connections, Unavailable};
 use self::{monitor::Monitor, status::Gauges};
 use crate::{context::Context, scope::Watch};
 

@@ -13,17 +13,18 @@ use kube::{
 use serde_json::json;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use weir_crds::{
+    Reason,
     condition::{self, READY},
     connection::{KafkaConnection, KafkaConnectionSpec, KafkaConnectionStatus},
 };
+use weir_deploy::NotReady;
 use weir_kafka::{Admin, ClientSettings, ErrorKind, KafkaError};
 
-use super::{
-    Connection, Unavailable,
-    credentials::{self, SECRET_UNREADABLE},
-    status::{self, Gauges, Seen},
+use super::status::{self, Gauges, Seen};
+use crate::{
+    connection_registry::{Connection, credentials},
+    context::Context,
 };
-use crate::context::Context;
 
 /// A connection that is down is checked this many times as often.
 const HURRY: u32 = 5;
@@ -46,7 +47,7 @@ pub struct Monitor {
     /// What the API server last confirmed. The watch may lag behind it.
     status: KafkaConnectionStatus,
     /// The first error of an outage. Later ones differ only in timings, and would rewrite every status.
-    outage: Option<Unavailable>,
+    outage: Option<NotReady>,
 }
 
 impl Monitor {
@@ -80,7 +81,7 @@ impl Monitor {
         }
     }
 
-    async fn check(&mut self, object: &Arc<KafkaConnection>) -> Result<Connection, Unavailable> {
+    async fn check(&mut self, object: &Arc<KafkaConnection>) -> Result<Connection, NotReady> {
         let (client, seen) = match self.connect(&object.spec).await {
             Ok(client) => (Ok(client.clone()), self.look(client.admin).await),
             Err(problem) => (Err(problem.clone()), Err(problem)),
@@ -98,7 +99,7 @@ impl Monitor {
         // Nothing is written to a cluster before its id is on record, or a restart could accept another.
         if object.spec.cluster_id.is_none() && self.status.cluster_id.as_ref() != Some(&cluster.id) {
             let message = "status.clusterId could not be written; check the operator's RBAC and that the CRDs are current";
-            return Err(Unavailable::new("ClusterIdNotRecorded", message));
+            return Err(NotReady::new(Reason::ClusterIdNotRecorded, message));
         }
         Ok(Connection {
             name: object.name_any(),
@@ -112,13 +113,13 @@ impl Monitor {
     }
 
     /// Reads the Secrets again, and makes a new client if anything has changed. That is all of rotation.
-    async fn connect(&mut self, spec: &KafkaConnectionSpec) -> Result<Client, Unavailable> {
+    async fn connect(&mut self, spec: &KafkaConnectionSpec) -> Result<Client, NotReady> {
         let secrets = Api::namespaced(self.context.client.clone(), &self.context.settings.namespace);
         let secrets = credentials::read_secrets(&secrets, spec).await;
         let settings =
             match (secrets.and_then(|secrets| credentials::for_operator(spec, &secrets)), &self.client) {
                 (Ok(settings), _) => settings,
-                (Err(problem), Some(client)) if problem.reason == SECRET_UNREADABLE => {
+                (Err(problem), Some(client)) if problem.reason == Reason::SecretUnreadable => {
                     tracing::warn!(%problem, "going on with the last credentials");
                     client.settings.clone()
                 }
@@ -147,8 +148,8 @@ impl Monitor {
         Ok(self.client.insert(client).clone())
     }
 
-    async fn look(&mut self, admin: Admin) -> Result<Seen, Unavailable> {
-        let seen = blocking(move || Seen::ask(&admin)).await.map_err(Unavailable::from);
+    async fn look(&mut self, admin: Admin) -> Result<Seen, NotReady> {
+        let seen = blocking(move || Seen::ask(&admin)).await.map_err(NotReady::from);
         self.outage = seen.as_ref().err().map(|problem| {
             self.outage
                 .take()
@@ -175,8 +176,8 @@ impl Monitor {
             && condition::find(&before.conditions, READY).is_none_or(|old| old.reason != ready.reason)
         {
             match ready.status.as_str() {
-                "True" => self.context.events.normal(object, &ready.reason, &ready.message),
-                _ => self.context.events.warning(object, &ready.reason, &ready.message),
+                "True" => self.context.events.normal(object, condition::reason(ready), &ready.message),
+                _ => self.context.events.warning(object, condition::reason(ready), &ready.message),
             }
         }
         Ok(())

@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 use prometheus::{IntGaugeVec, opts};
 use weir_crds::{
+    Reason,
     condition::{self, Condition, READY},
     connection::{AUTO_CREATES_TOPICS, KafkaConnection, KafkaConnectionStatus},
 };
+use weir_deploy::NotReady;
 use weir_kafka::{
     Admin, KafkaError,
     admin::{Brokers, Cluster},
 };
 
-use super::Unavailable;
 use crate::{metrics::Metrics, stalled};
 
 const AUTO_CREATE_KEY: &str = "auto.create.topics.enable";
@@ -37,9 +38,9 @@ impl Seen {
 pub fn decide(
     object: &KafkaConnection,
     before: &KafkaConnectionStatus,
-    seen: Result<Seen, Unavailable>,
+    seen: Result<Seen, NotReady>,
     now: Timestamp,
-) -> (KafkaConnectionStatus, Result<Seen, Unavailable>) {
+) -> (KafkaConnectionStatus, Result<Seen, NotReady>) {
     let generation = object.metadata.generation;
     let mut status = KafkaConnectionStatus { observed_generation: generation, ..before.clone() };
     // Another cluster behind the same address has other topics and another ledger. Acting on it
@@ -61,13 +62,15 @@ pub fn decide(
             condition::new(
                 READY,
                 true,
-                "Connected",
+                Reason::Connected,
                 format!("connected to cluster {}", cluster.id),
                 generation,
                 now,
             )
         }
-        Err(problem) => condition::new(READY, false, problem.reason, &problem.message, generation, now),
+        Err(problem) => {
+            condition::new(READY, false, problem.reason.clone(), &problem.message, generation, now)
+        }
     };
     condition::set(&mut status.conditions, ready);
     stalled::follow_ready(&mut status.conditions, now);
@@ -88,11 +91,11 @@ fn auto_creation(
     Some(match seen {
         Ok(Some(true)) => known(
             true,
-            "Enabled",
+            Reason::Enabled,
             "a stale client can bring a deleted topic back; the reaper reports such topics and deletes them again",
         ),
-        Ok(Some(false)) => known(false, "Disabled", "topics are created only on request"),
-        Ok(None) => unknown("NotShown", "the broker does not show auto.create.topics.enable"),
+        Ok(Some(false)) => known(false, Reason::Disabled, "topics are created only on request"),
+        Ok(None) => unknown(Reason::NotShown, "the broker does not show auto.create.topics.enable"),
         Err(error) if error.is_transient() => return None,
         Err(error) => unknown(error.reason(), &error.to_string()),
     })
@@ -146,7 +149,7 @@ mod tests {
         )
     }
 
-    fn seen(auto_creates: Result<Option<bool>, KafkaError>) -> Result<Seen, Unavailable> {
+    fn seen(auto_creates: Result<Option<bool>, KafkaError>) -> Result<Seen, NotReady> {
         let cluster = Cluster { id: "found".to_owned(), brokers: Vec::new() };
         Ok(Seen { cluster, brokers: Brokers::default(), auto_creates })
     }

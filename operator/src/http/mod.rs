@@ -3,7 +3,7 @@
 mod kafka_offsets;
 mod kafka_topics;
 
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context as _;
 use axum::{
@@ -12,42 +12,13 @@ use axum::{
     http::StatusCode,
     routing::get,
 };
-use parking_lot::RwLock;
+
 use serde_json::Value;
 use tokio::net::TcpListener;
+use weir_crds::Reason;
 use weir_kafka::Admin;
 
-use crate::context::Context;
-
-type Refusal = (StatusCode, String);
-type View = Arc<dyn Fn() -> Value + Send + Sync>;
-
-/// The lists that are too long for a status.
-#[derive(Clone, Default)]
-pub struct Inspect {
-    views: Arc<RwLock<BTreeMap<&'static str, View>>>,
-}
-
-impl Inspect {
-    /// Serves what `view` returns at `/v1/<name>`.
-    pub fn register(&self, name: &'static str, view: impl Fn() -> Value + Send + Sync + 'static) {
-        self.views.write().insert(name, Arc::new(view));
-    }
-
-    fn read(&self, name: &str) -> Result<Value, Refusal> {
-        let views = self.views.read().clone();
-        match views.get(name) {
-            Some(view) => Ok(view()),
-            None if views.is_empty() => {
-                Err((StatusCode::SERVICE_UNAVAILABLE, "this replica is not the leader\n".to_owned()))
-            }
-            None => {
-                let names = views.into_keys().collect::<Vec<_>>().join(", ");
-                Err((StatusCode::NOT_FOUND, format!("no such list; there are: {names}\n")))
-            }
-        }
-    }
-}
+use crate::{context::Context, inspect::Refusal};
 
 /// Returns only if a listener fails.
 pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
@@ -101,7 +72,7 @@ async fn ask_kafka(
 ) -> Result<Json<Value>, Refusal> {
     let known = context.connections.object(connection).is_some();
     let connection = context.connections.get(connection).map_err(|unavailable| {
-        let exists = known || unavailable.is_pending();
+        let exists = known || unavailable.reason == Reason::Connecting;
         (
             if exists { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NOT_FOUND },
             format!("{unavailable}\n"),

@@ -25,7 +25,7 @@ pub use self::record::{
     Breaker, Claim, ClaimState, Deletion, DeletionState, Entry, Intent, Owner, Record, Trip,
 };
 pub use self::state::LedgerState;
-use crate::connection::Connection;
+use crate::connection_registry::Connection;
 
 pub const LEDGER_TOPIC: &str = "_weir-topics";
 

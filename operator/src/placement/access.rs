@@ -2,47 +2,38 @@
 
 use kube::ResourceExt;
 use weir_crds::{
+    Reason,
     app::StreamApp,
     connection::{Access, KafkaConnectionSpec},
 };
-use weir_deploy::{self as deploy, Blocker};
+use weir_deploy::{self as deploy, NotReady};
 use weir_plan::{Plan, TopicRef, TopicRole};
 
-use crate::{
-    connection::{Connections, Unavailable},
-    ledger::LEDGER_TOPIC,
-};
+use crate::{connection_registry::Connections, ledger::LEDGER_TOPIC};
 
-const NOT_ALLOWED: &str = "AccessNotAllowed";
 const UPGRADE_STEP: &str = "see \"Tenants\" under Upgrading in CHANGELOG.md";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
-    pub blocker: Blocker,
+    pub not_ready: NotReady,
     /// A plan that is in force has to stop. Any other runs on, since it may be from before the rule.
     pub stops: bool,
 }
 
 impl Refusal {
     fn new(message: String, stops: bool) -> Self {
-        Self { blocker: Blocker::new(NOT_ALLOWED, message), stops }
+        Self { not_ready: NotReady::new(Reason::AccessNotAllowed, message), stops }
     }
 
     /// False if Kafka or a connection could not be asked.
     pub fn is_verdict(&self) -> bool {
-        self.blocker.reason == NOT_ALLOWED
+        self.not_ready.reason == Reason::AccessNotAllowed
     }
 }
 
-impl From<Blocker> for Refusal {
-    fn from(blocker: Blocker) -> Self {
-        Self { blocker, stops: false }
-    }
-}
-
-impl From<Unavailable> for Refusal {
-    fn from(unavailable: Unavailable) -> Self {
-        Blocker::new(unavailable.reason, unavailable.message).into()
+impl From<NotReady> for Refusal {
+    fn from(not_ready: NotReady) -> Self {
+        Self { not_ready, stops: false }
     }
 }
 
@@ -192,8 +183,8 @@ mod tests {
     #[case::a_sink_elsewhere(json!({"to": {"topic": "bank", "connection": "other"}}), "KafkaConnection other")]
     #[case::dead_letters(json!({"onError": {"action": "DeadLetter", "topic": "bank"}}), "write bank")]
     fn a_confined_app_is_stopped_for_anything_else(#[case] pipeline: Value, #[case] complaint: &str) {
-        let Refusal { blocker, stops } = verdict(&confined(), pipeline).unwrap_err();
-        assert!(stops && blocker.message.contains(complaint), "{blocker}");
+        let Refusal { not_ready, stops } = verdict(&confined(), pipeline).unwrap_err();
+        assert!(stops && not_ready.message.contains(complaint), "{not_ready}");
     }
 
     #[test]
@@ -201,7 +192,7 @@ mod tests {
         let foreign = || json!({"from": {"topic": "bank-in"}, "to": {"topic": "bank-out"}});
         assert_eq!(verdict(&json!([{"name": "shop", "prefixes": ["shop-"]}]), foreign()), Ok(()));
         let refusal = verdict(&json!([{"name": "shop", "prefixes": ["shop-eu-"]}]), foreign()).unwrap_err();
-        assert!(!refusal.stops && refusal.blocker.message.contains("applicationId shop:"), "{refusal:?}");
+        assert!(!refusal.stops && refusal.not_ready.message.contains("applicationId shop:"), "{refusal:?}");
     }
 
     #[rstest]
@@ -210,6 +201,6 @@ mod tests {
     #[case("_schemas", false)]
     fn a_reserved_topic_is_no_sink_without_any_rule(#[case] topic: &str, #[case] stops: bool) {
         let refusal = verdict(&Value::Null, json!({"to": {"topic": topic}})).unwrap_err();
-        assert_eq!((refusal.blocker.reason.as_str(), refusal.stops), (NOT_ALLOWED, stops));
+        assert_eq!((refusal.not_ready.reason, refusal.stops), (Reason::AccessNotAllowed, stops));
     }
 }

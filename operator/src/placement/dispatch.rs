@@ -6,13 +6,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Instant,
 };
 
 use kube::runtime::reflector::ObjectRef;
-use weir_crds::{connection::Access, query::StreamQuery, topic::ManagedTopic};
-use weir_deploy::Blocker;
+use weir_crds::{Reason, connection::Access, query::StreamQuery};
+use weir_deploy::NotReady;
 use weir_plan::{
     Ordinal, QueryId, QueryPlan, TopicRef,
     control::{ControlRecord, ControlState, Deployment, QueryRecord},
@@ -21,39 +20,19 @@ use weir_plan::{
 
 use super::{
     access::Tenant,
-    handle::Shared,
     moves::Round,
-    orders::Orders,
-    query_progress::{Progress, Reports},
+    orders::{Orders, QueryOrder},
+    query_progress::Reports,
+    shared::Shared,
+    status::QueryPlacement,
     topics::owned_by,
 };
 
 /// It keeps one transaction short, and so the time for which the pods cannot read on.
 const MAX_RECORDS_PER_COMMIT: usize = 500;
 
-/// A query, and the `ManagedTopic` that was made for it.
-#[derive(Clone)]
-pub struct QueryOrder {
-    pub query: Arc<StreamQuery>,
-    pub topic: Option<Arc<ManagedTopic>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct QueryOutlook {
-    /// The generation of the spec that this is about.
-    pub generation: Option<i64>,
-    /// The connection of its topic, once it may have one.
-    pub connection: Option<String>,
-    /// Why it does not run in every task.
-    pub blocker: Option<Blocker>,
-    /// Absent while some task does not say.
-    pub progress: Option<Progress>,
-    /// It is being deleted, and no pod writes its topic any longer.
-    pub stopped: bool,
-}
-
 #[derive(Default)]
-pub struct Dispatcher {
+pub struct QueryDispatcher {
     compiled: BTreeMap<QueryId, Compiled>,
     /// They have a place within the app's limit, though their `ManagedTopic` may not show yet.
     admitted: BTreeSet<QueryId>,
@@ -64,7 +43,7 @@ pub struct Dispatcher {
 struct Compiled {
     /// The query's generation, the deployment's revision and the topic's connection.
     from: (Option<i64>, u64, String),
-    plan: Result<QueryPlan, Blocker>,
+    plan: Result<QueryPlan, NotReady>,
 }
 
 struct Leaving {
@@ -75,22 +54,22 @@ struct Leaving {
 
 /// Wakes the controller for each query whose standing has changed. Counts change all the time, and wait
 /// for its timer.
-pub fn publish(shared: &Shared, orders: &Orders, outlooks: BTreeMap<QueryId, QueryOutlook>) {
-    fn gist(outlook: &QueryOutlook) -> impl PartialEq {
-        let QueryOutlook { generation, connection, blocker, progress, stopped } = outlook;
+pub fn publish(shared: &Shared, orders: &Orders, placements: BTreeMap<QueryId, QueryPlacement>) {
+    fn gist(placement: &QueryPlacement) -> impl PartialEq {
+        let QueryPlacement { generation, connection, not_ready, progress, stopped } = placement;
         let progress = progress.as_ref().map(|progress| (&progress.starting_offsets, &progress.failure));
-        (generation, connection, blocker, progress, stopped)
+        (generation, connection, not_ready, progress, stopped)
     }
-    let mut last = shared.query_outlooks.lock();
+    let mut last = shared.query_placements.lock();
     for (id, order) in &orders.queries {
-        if last.get(id).map(gist) != outlooks.get(id).map(gist) {
+        if last.get(id).map(gist) != placements.get(id).map(gist) {
             let _ = shared.services.query_changed.unbounded_send(ObjectRef::from_obj(&*order.query));
         }
     }
-    *last = outlooks;
+    *last = placements;
 }
 
-impl Dispatcher {
+impl QueryDispatcher {
     /// The next session may be on another control topic, whose revisions start over.
     pub fn forget_revisions(&mut self) {
         self.compiled.clear();
@@ -98,7 +77,7 @@ impl Dispatcher {
     }
 
     /// It must come before the first grant, or tasks would run without their queries.
-    pub fn dispatch(&mut self, round: &mut Round) -> Result<BTreeMap<QueryId, QueryOutlook>, Blocker> {
+    pub fn dispatch(&mut self, round: &mut Round) -> Result<BTreeMap<QueryId, QueryPlacement>, NotReady> {
         let (orders, state) = (round.orders, &round.session.state);
         self.compiled.retain(|id, _| orders.queries.contains_key(id));
         self.admitted.retain(|id| orders.queries.contains_key(id));
@@ -113,68 +92,69 @@ impl Dispatcher {
             .sort_by_key(|(_, order)| (&order.query.metadata.creation_timestamp, &order.query.metadata.name));
         let unknown = state.queries.keys().filter(|id| !orders.queries.contains_key(id));
         let mut records: Vec<_> = unknown.copied().map(ControlRecord::QueryRemoved).collect();
-        let mut outlooks = BTreeMap::new();
+        let mut placements = BTreeMap::new();
         for (id, order) in oldest_first {
             let running = state.queries.get(id);
-            let mut outlook = QueryOutlook {
+            let mut placement = QueryPlacement {
                 generation: order.query.metadata.generation,
                 connection: None,
-                blocker: None,
+                not_ready: None,
                 progress: None,
                 stopped: false,
             };
-            let fate = self.fate(round, *id, order, &mut room, &mut outlook);
-            match (fate, running) {
-                (Fate::Run(plan, topic_id), _)
+            let action = self.action(round, *id, order, &mut room, &mut placement);
+            match (action, running) {
+                (QueryAction::Run(plan, topic_id), _)
                     if running.is_none_or(|old| (&old.plan, old.topic_id) != (plan, topic_id)) =>
                 {
                     let record = QueryRecord { id: *id, revision, plan: plan.clone(), topic_id };
                     records.push(ControlRecord::Query(Box::new(record)));
                 }
-                (Fate::Stop, Some(_)) => records.push(ControlRecord::QueryRemoved(*id)),
+                (QueryAction::Stop, Some(_)) => records.push(ControlRecord::QueryRemoved(*id)),
                 _ => {}
             }
-            outlooks.insert(*id, outlook);
+            placements.insert(*id, placement);
         }
         for (chunk, revision) in records.chunks(MAX_RECORDS_PER_COMMIT).zip(revision..) {
             round.session.commit(&[chunk, &[ControlRecord::QueryRevision(revision)]].concat())?;
         }
-        self.see_off(round)?;
+        self.await_writers(round)?;
 
-        let reports = Reports::new(&round.session.state, round.fleet);
-        for (id, outlook) in &mut outlooks {
-            outlook.stopped = self.leaving.get(id).is_some_and(|leaving| leaving.writers.is_empty());
+        let reports = Reports::new(&round.session.state, round.tracker);
+        for (id, placement) in &mut placements {
+            placement.stopped = self.leaving.get(id).is_some_and(|leaving| leaving.writers.is_empty());
             if let Some(record) = round.session.state.queries.get(id) {
-                let (progress, blocker) = reports.of(record);
-                (outlook.progress, outlook.blocker) = (progress, outlook.blocker.take().or(blocker));
+                let (progress, not_ready) = reports.of(record);
+                (placement.progress, placement.not_ready) =
+                    (progress, placement.not_ready.take().or(not_ready));
             }
         }
-        Ok(outlooks)
+        Ok(placements)
     }
 
-    fn fate(
+    fn action(
         &mut self,
         round: &Round,
         id: QueryId,
         order: &QueryOrder,
         room: &mut usize,
-        outlook: &mut QueryOutlook,
-    ) -> Fate<'_> {
+        placement: &mut QueryPlacement,
+    ) -> QueryAction<'_> {
         let (query, app) = (&order.query, &round.orders.app.spec);
-        let mut blocked = |fate, blocker| {
-            outlook.blocker = Some(blocker);
-            fate
+        let mut blocked = |action, not_ready| {
+            placement.not_ready = Some(not_ready);
+            action
         };
         if query.metadata.deletion_timestamp.is_some() {
             return blocked(
-                Fate::Stop,
-                Blocker::new("Deleting", "waiting for the app's pods to stop writing the topic"),
+                QueryAction::Stop,
+                NotReady::new(Reason::Deleting, "waiting for the app's pods to stop writing the topic"),
             );
         }
         let Some(deployment) = &round.session.state.deployment else {
             return blocked(
-                Fate::Keep,
-                Blocker::new("AppNotReady", "the app has no plan yet; see its status"),
+                QueryAction::Keep,
+                NotReady::new(Reason::AppNotReady, "the app has no plan yet; see its status"),
             );
         };
         // A topic stays where it was made, whatever becomes of the app's default.
@@ -185,17 +165,20 @@ impl Dispatcher {
             let message = format!(
                 "the app does not allow the connection {connection}; add it to the app's spec.queries.otherConnections"
             );
-            return blocked(Fate::Stop, Blocker::new("ConnectionNotAllowed", message));
+            return blocked(QueryAction::Stop, NotReady::new(Reason::ConnectionNotAllowed, message));
         }
         let tenant = Tenant { app: &round.orders.app, connections: &round.services.connections };
         let topic = TopicRef { name: query.spec.to.topic.clone(), connection: Some(connection.clone()) };
         if let Err(refusal) = tenant.check(Access::Write, &topic) {
-            return blocked(if refusal.stops { Fate::Stop } else { Fate::Keep }, refusal.blocker);
+            return blocked(
+                if refusal.stops { QueryAction::Stop } else { QueryAction::Keep },
+                refusal.not_ready,
+            );
         }
         let plan = match compile(&mut self.compiled, id, query, deployment, connection, &app.connection) {
             Ok(plan) => plan,
             // As with an app, the last good plan keeps running.
-            Err(blocker) => return blocked(Fate::Keep, blocker.clone()),
+            Err(not_ready) => return blocked(QueryAction::Keep, not_ready.clone()),
         };
         let is_new = order.topic.is_none() && !self.admitted.contains(&id);
         if is_new && *room == 0 {
@@ -203,24 +186,24 @@ impl Dispatcher {
                 "the app runs its limit of {} queries; delete one, or raise the app's spec.queries.limit",
                 app.queries.limit()
             );
-            return blocked(Fate::Stop, Blocker::new("QuotaExceeded", message));
+            return blocked(QueryAction::Stop, NotReady::new(Reason::QuotaExceeded, message));
         }
         *room -= usize::from(is_new);
         self.admitted.insert(id);
         // A query writes only a topic that was made for it: its ManagedTopic never adopts.
-        let fate = match owned_by(
+        let action = match owned_by(
             order.topic.as_deref().filter(|topic| topic.spec.connection == *connection),
             &plan.topic.name,
         ) {
-            Ok(topic) => Fate::Run(plan, topic.id),
-            Err(blocker) => blocked(Fate::Keep, blocker),
+            Ok(topic) => QueryAction::Run(plan, topic.id),
+            Err(not_ready) => blocked(QueryAction::Keep, not_ready),
         };
-        outlook.connection = Some(connection.clone());
-        fate
+        placement.connection = Some(connection.clone());
+        action
     }
 
     /// The removals are committed by now, so a fence that begins here counts.
-    fn see_off(&mut self, round: &mut Round) -> Result<(), Blocker> {
+    fn await_writers(&mut self, round: &mut Round) -> Result<(), NotReady> {
         let state = &round.session.state;
         for (id, _) in
             round.orders.queries.iter().filter(|(_, order)| order.query.metadata.deletion_timestamp.is_some())
@@ -235,7 +218,7 @@ impl Dispatcher {
         let (holders, mut overdue) = (grant_holders(state), BTreeSet::new());
         for Leaving { revision, since, writers } in self.leaving.values_mut() {
             let has_settled = |ordinal: &Ordinal| {
-                let report = round.fleet.pods.get(ordinal).and_then(|pod| pod.queries.as_ref());
+                let report = round.tracker.pods.get(ordinal).and_then(|pod| pod.queries.as_ref());
                 report
                     .and_then(|report| report.settled_revision)
                     .is_some_and(|settled| (*revision..=state.query_revision).contains(&settled))
@@ -258,7 +241,7 @@ impl Dispatcher {
     }
 }
 
-enum Fate<'a> {
+enum QueryAction<'a> {
     Run(&'a QueryPlan, weir_plan::TopicId),
     /// Its record stays as it is, if it has one.
     Keep,
@@ -272,7 +255,7 @@ fn compile<'a>(
     deployment: &Deployment,
     connection: &str,
     own: &str,
-) -> &'a Result<QueryPlan, Blocker> {
+) -> &'a Result<QueryPlan, NotReady> {
     let from = (query.metadata.generation, deployment.revision, connection.to_owned());
     if cache.get(&id).is_some_and(|compiled| compiled.from != from) {
         cache.remove(&id);
@@ -283,18 +266,18 @@ fn compile<'a>(
             &deployment.plan,
             Some(connection).filter(|name| *name != own),
         );
-        Compiled { from, plan: plan.map_err(Blocker::from).and_then(check_size) }
+        Compiled { from, plan: plan.map_err(NotReady::from).and_then(check_size) }
     };
     &cache.entry(id).or_insert_with(compile).plan
 }
 
 /// Every pod reads every record at each start, and one that Kafka refused would block the app's orders.
-fn check_size(plan: QueryPlan) -> Result<QueryPlan, Blocker> {
+fn check_size(plan: QueryPlan) -> Result<QueryPlan, NotReady> {
     const MAX_PLAN_BYTES: usize = 32 << 10;
     match serde_json::to_vec(&plan).is_ok_and(|bytes| bytes.len() <= MAX_PLAN_BYTES) {
         true => Ok(plan),
-        false => Err(Blocker::new(
-            "InvalidPipeline",
+        false => Err(NotReady::new(
+            Reason::InvalidPipeline,
             "spec.steps: they take more than 32 KiB; shorten the expressions",
         )),
     }

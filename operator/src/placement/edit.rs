@@ -2,24 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use weir_crds::app::{EditPhase, EditStatus};
+use weir_crds::{
+    Reason,
+    app::{EditPhase, EditStatus},
+};
 use weir_plan::{
     Plan,
-    edit::{self, Phase, Progress, Sight},
+    edit::{self, OffsetSnapshot, Phase, Progress},
 };
 
-use super::{
-    settings::Settings,
-    summary::{MAX_MESSAGE_BYTES, sum},
-};
-use crate::events::clip;
+use super::limits::{MAX_MESSAGE_BYTES, sum};
+use crate::{events::clip, settings::PlacementSettings};
 
 /// An edit that stands still is looked at this many times in as long again.
 const LOOKS_PER_IDLE_TIME: u32 = 40;
 
 /// What an edit says that does not change with each record. Of several, the least is in the earliest phase.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct EditOutlook {
+pub struct EditSummary {
     pub phase: EditPhase,
     pub message: String,
 }
@@ -31,12 +31,12 @@ pub struct EditFigures {
     pub rows_done: u64,
 }
 
-impl EditOutlook {
-    pub fn reason(&self) -> &'static str {
+impl EditSummary {
+    pub fn reason(&self) -> Reason {
         match self.phase {
-            EditPhase::Draining => "Draining",
-            EditPhase::Recomputing => "Recomputing",
-            EditPhase::Replaying => "Replaying",
+            EditPhase::Draining => Reason::Draining,
+            EditPhase::Recomputing => Reason::Recomputing,
+            EditPhase::Replaying => Reason::Replaying,
         }
     }
 
@@ -56,14 +56,14 @@ impl EditFigures {
 }
 
 /// The plan in force says whether there is an edit, so one shows even while Kafka cannot be asked how far it is.
-pub fn outlook(plan: &Plan) -> Option<EditOutlook> {
-    let progress = edit::progress(plan, &Sight::default())?;
+pub fn summary(plan: &Plan) -> Option<EditSummary> {
+    let progress = edit::progress(plan, &OffsetSnapshot::default())?;
     let phase = match progress.phase {
         Phase::Draining => EditPhase::Draining,
         Phase::Recomputing => EditPhase::Recomputing,
         Phase::Replaying => EditPhase::Replaying,
     };
-    Some(EditOutlook { phase, message: clip(&progress.to_string(), MAX_MESSAGE_BYTES).to_owned() })
+    Some(EditSummary { phase, message: clip(&progress.to_string(), MAX_MESSAGE_BYTES).to_owned() })
 }
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl EditWatch {
         &mut self,
         progress: Option<Progress>,
         generation: Option<i64>,
-        settings: &Settings,
+        settings: &PlacementSettings,
         now: Instant,
     ) -> Duration {
         if (&progress, generation) != (&self.progress, self.generation) {
@@ -117,7 +117,7 @@ mod tests {
     #[derive(Parser)]
     struct Defaults {
         #[command(flatten)]
-        settings: Settings,
+        settings: PlacementSettings,
     }
 
     fn draining(records_left: u64) -> Progress {
@@ -141,9 +141,9 @@ mod tests {
     #[test]
     fn only_a_plan_with_orders_has_an_edit() {
         let mut plan = Plan::default();
-        assert_eq!(outlook(&plan), None);
+        assert_eq!(summary(&plan), None);
         plan.drain.repartitions.extend((0..1000).map(|n| format!("app-{n}-repartition")));
-        let edit = outlook(&plan).unwrap();
-        assert_eq!((edit.reason(), edit.message.len()), ("Draining", MAX_MESSAGE_BYTES));
+        let edit = summary(&plan).unwrap();
+        assert_eq!((edit.reason(), edit.message.len()), (Reason::Draining, MAX_MESSAGE_BYTES));
     }
 }

@@ -1,69 +1,25 @@
-//! The app controller's end of a driver, and the memory that the two share.
+//! The app controller's end of a driver.
 
 use std::{
     collections::BTreeMap,
     net::IpAddr,
     sync::{Arc, OnceLock},
-    thread::{self, Thread},
+    thread,
     time::Instant,
 };
 
-use futures::channel::mpsc::UnboundedSender;
-use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::AbortHandle};
-use weir_crds::{app::StreamApp, query::StreamQuery};
-use weir_kafka::Waker;
 use weir_plan::{Ordinal, QueryId};
 
 use super::{
-    QueryOutlook, driver,
-    fleet::{Fleet, PodFacts},
-    metrics::PlacementMetrics,
-    orders::{Orders, Outlook},
+    driver,
+    orders::Orders,
+    pod_tracker::{PodFacts, PodTracker},
     poll::{poll, poll_queries},
-    settings::Settings,
+    shared::{Services, Shared},
+    status::{PlacementStatus, QueryPlacement},
 };
-use crate::{connection::Connections, events::Events, topic::InternalTopics};
-
-/// What all drivers use.
-pub struct Services {
-    pub settings: Settings,
-    pub installation: String,
-    pub connections: Connections,
-    pub internal_topics: Arc<InternalTopics>,
-    pub http: reqwest::Client,
-    pub events: Events,
-    pub metrics: PlacementMetrics,
-    /// Asks for a reconcile of an app whose outlook has changed.
-    pub changed: UnboundedSender<ObjectRef<StreamApp>>,
-    /// The same for a query.
-    pub query_changed: UnboundedSender<ObjectRef<StreamQuery>>,
-}
-
-pub struct Shared {
-    pub services: Arc<Services>,
-    /// `None` tells the driver to end.
-    pub orders: Mutex<Option<Arc<Orders>>>,
-    pub fleet: Mutex<Fleet>,
-    pub outlook: Mutex<Arc<Outlook>>,
-    pub query_outlooks: Mutex<BTreeMap<QueryId, QueryOutlook>>,
-    pub pod_event: Notify,
-    /// The driver waits in its control topic's reader if it has one, and is parked if not.
-    pub waker: Mutex<Option<Waker>>,
-    thread: OnceLock<Thread>,
-}
-
-impl Shared {
-    pub fn wake(&self) {
-        if let Some(waker) = &*self.waker.lock() {
-            waker.wake();
-        }
-        if let Some(thread) = self.thread.get() {
-            thread.unpark();
-        }
-    }
-}
 
 /// Dropping it ends the driver. The pods go on as the control topic last told them.
 pub struct Driver {
@@ -79,18 +35,18 @@ impl Driver {
         orders: Orders,
         pods: BTreeMap<Ordinal, PodFacts>,
     ) -> std::io::Result<Self> {
-        let mut fleet = Fleet::default();
+        let mut tracker = PodTracker::default();
         for (ordinal, facts) in &pods {
-            fleet.set_pod(*ordinal, Some(facts.clone()), Instant::now());
+            tracker.set_pod(*ordinal, Some(facts.clone()), Instant::now());
         }
         let (metadata, topology) = (&orders.app.metadata, &orders.app.spec.selected_topology);
         let span = tracing::error_span!(parent: None, "", namespace = metadata.namespace, app = metadata.name, topology);
         let shared = Arc::new(Shared {
             services,
             orders: Mutex::new(Some(Arc::new(orders))),
-            fleet: Mutex::new(fleet),
-            outlook: Mutex::default(),
-            query_outlooks: Mutex::default(),
+            tracker: Mutex::new(tracker),
+            placement: Mutex::default(),
+            query_placements: Mutex::default(),
             pod_event: Notify::new(),
             waker: Mutex::new(None),
             thread: OnceLock::new(),
@@ -119,7 +75,7 @@ impl Driver {
 
     pub fn set_pod(&mut self, ordinal: Ordinal, facts: Option<PodFacts>) {
         let address = facts.as_ref().and_then(|facts| Some((facts.uid.clone(), facts.ip?)));
-        self.shared.fleet.lock().set_pod(ordinal, facts, Instant::now());
+        self.shared.tracker.lock().set_pod(ordinal, facts, Instant::now());
         if self.pollers.get(&ordinal).map(|(polled, _)| polled) != address.as_ref() {
             if let Some((_, poller)) = self.pollers.remove(&ordinal) {
                 poller.abort();
@@ -138,12 +94,12 @@ impl Driver {
         self.shared.wake();
     }
 
-    pub fn query_outlook(&self, id: QueryId) -> Option<QueryOutlook> {
-        self.shared.query_outlooks.lock().get(&id).cloned()
+    pub fn query_placement(&self, id: QueryId) -> Option<QueryPlacement> {
+        self.shared.query_placements.lock().get(&id).cloned()
     }
 
-    pub fn outlook(&self) -> Arc<Outlook> {
-        self.shared.outlook.lock().clone()
+    pub fn placement(&self) -> Arc<PlacementStatus> {
+        self.shared.placement.lock().clone()
     }
 }
 

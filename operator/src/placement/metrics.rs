@@ -5,7 +5,7 @@ use std::time::Duration;
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec, histogram_opts, opts};
 use weir_crds::app::EditPhase;
 
-use super::{assign::Cause, orders::Outlook};
+use super::{assign::Cause, status::PlacementStatus};
 use crate::metrics::Metrics;
 
 const STATES: [&str; 6] = ["running", "restoring", "parked", "halted", "pending", "standby"];
@@ -66,15 +66,15 @@ impl PlacementMetrics {
         })
     }
 
-    pub fn show(&self, namespace: &str, app: &str, outlook: &Outlook) {
-        let tasks = outlook.tasks;
+    pub fn show(&self, namespace: &str, app: &str, placement: &PlacementStatus) {
+        let tasks = placement.tasks;
         let counts =
             [tasks.running, tasks.restoring, tasks.parked, tasks.halted, tasks.pending, tasks.standby];
         for (state, count) in STATES.into_iter().zip(counts) {
             self.tasks.with_label_values(&[namespace, app, state]).set(count.into());
         }
-        self.holders.with_label_values(&[namespace, app]).set(outlook.held_by.len() as i64);
-        match outlook.figures.lag {
+        self.holders.with_label_values(&[namespace, app]).set(placement.held_by.len() as i64);
+        match placement.figures.lag {
             Some(lag) => self.lag.with_label_values(&[namespace, app]).set(lag.cast_signed()),
             None => drop(self.lag.remove_label_values(&[namespace, app])),
         }

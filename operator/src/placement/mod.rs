@@ -3,7 +3,7 @@
 //! ```text
 //! app controller --Orders--> driver --control topic--> pods
 //!        ^                   |  ^                       |
-//!        +-----Outlook-------+  +--reports, releases----+
+//!        +--PlacementStatus--+  +--reports, releases----+
 //! ```
 //!
 //! It runs outside reconcile, because a move has to take milliseconds and must not queue behind the
@@ -16,30 +16,32 @@ mod balance;
 mod dispatch;
 mod driver;
 mod edit;
-mod fleet;
 mod handle;
 mod metrics;
 mod moves;
+mod pod_tracker;
 
+mod limits;
 mod orders;
+mod pod_records;
 mod poll;
 mod query_progress;
-mod roster;
+mod shared;
+mod status;
 
-mod settings;
 mod summary;
 
 mod topics;
 mod versions;
 mod view;
 
-pub use dispatch::{QueryOrder, QueryOutlook};
-pub use edit::EditOutlook;
-pub use fleet::PodFacts;
-pub use handle::{Driver, Services};
+pub use edit::EditSummary;
+pub use handle::Driver;
 pub use metrics::PlacementMetrics;
-pub use orders::{Orders, Outlook, PodOutlook};
+pub use orders::{Orders, QueryOrder};
+pub use pod_tracker::PodFacts;
 pub use poll::HTTP_PORT;
-pub use query_progress::STARTING;
-pub use settings::Settings;
+pub use shared::Services;
+pub use status::{PlacementStatus, PodPlacement, QueryPlacement};
+
 pub use topics::{control_topic, digest, owned_by};

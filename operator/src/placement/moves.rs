@@ -6,7 +6,8 @@ use std::{
 };
 
 use kube::ResourceExt;
-use weir_deploy::{Blocker, Session};
+use weir_crds::Reason;
+use weir_deploy::{NotReady, Session};
 use weir_plan::{
     Ordinal, TaskId,
     control::{Assignment, ControlRecord, ControlState},
@@ -15,10 +16,10 @@ use weir_plan::{
 
 use super::{
     assign::{self, Cause, Place, Policy},
-    fleet::Fleet,
-    handle::Services,
     orders::Orders,
-    roster::roster,
+    pod_records,
+    pod_tracker::PodTracker,
+    shared::Services,
     view::{Health, Members, Task},
 };
 
@@ -26,7 +27,7 @@ pub type Places = BTreeMap<TaskId, Place>;
 
 /// What a new leader can do without: forgetting it costs a timeout or a restore.
 #[derive(Default)]
-pub struct Mover {
+pub struct TaskMover {
     revoked_at: BTreeMap<TaskId, Instant>,
     heirs: BTreeMap<TaskId, Ordinal>,
 }
@@ -35,28 +36,28 @@ pub struct Round<'a> {
     pub session: &'a mut Session,
     pub orders: &'a Orders,
     pub services: &'a Services,
-    pub fleet: &'a Fleet,
+    pub tracker: &'a PodTracker,
     pub members: &'a Members,
     pub now: Instant,
 }
 
-impl Mover {
-    pub fn record_pods(&mut self, round: &mut Round) -> Result<(), Blocker> {
-        round.session.unfinished_commits.extend(round.fleet.unfinished_commits());
+impl TaskMover {
+    pub fn record_pods(&mut self, round: &mut Round) -> Result<(), NotReady> {
+        round.session.unfinished_commits.extend(round.tracker.unfinished_commits());
         let (app, before) = (&*round.orders.app, round.session.state.pods.clone());
-        let roster = roster(&before, round.fleet);
+        let changes = pod_records::changes(&before, round.tracker);
         let record =
             |(ordinal, pod): (&Ordinal, &_)| ControlRecord::Pod { ordinal: *ordinal, pod: Clone::clone(pod) };
-        round.session.commit(&roster.changed.iter().map(record).collect::<Vec<_>>())?;
+        round.session.commit(&changes.changed.iter().map(record).collect::<Vec<_>>())?;
 
-        for (ordinal, pod) in &roster.changed {
+        for (ordinal, pod) in &changes.changed {
             let old = before.get(ordinal).cloned().unwrap_or_default();
             if let Some(id) = pod.duplicate_process_id.filter(|id| old.duplicate_process_id != Some(*id)) {
                 let note = format!(
                     "{}-{ordinal} has a copy of another pod's volume ({id}), and gets a new process id",
                     app.name_any()
                 );
-                round.services.events.warning(app, "DuplicateProcessId", note);
+                round.services.events.warning(app, Reason::DuplicateProcessId, note);
             }
             // No successor will come to fence a pod that was force-deleted and lives on.
             if old.uid.is_some() && pod.uid.is_none() && ordinal.0 >= round.orders.replicas() {
@@ -64,14 +65,14 @@ impl Mover {
             }
         }
         for (task, assignment) in &round.session.state.assignments {
-            if let Some(heir) = roster.moved_volumes.get(&assignment.grant.owner) {
+            if let Some(heir) = changes.moved_volumes.get(&assignment.grant.owner) {
                 self.heirs.insert(task.clone(), *heir);
             }
         }
         Ok(())
     }
 
-    pub fn place(&mut self, round: &mut Round) -> Result<Places, Blocker> {
+    pub fn place(&mut self, round: &mut Round) -> Result<Places, NotReady> {
         let policy = Policy {
             standbys: round.orders.app.spec.standbys as usize,
             warm_ups: round.services.settings.warm_ups.into(),
@@ -121,7 +122,7 @@ impl Mover {
         places: &Places,
         planned: &BTreeSet<&TaskId>,
         releases: Vec<ControlRecord>,
-    ) -> Result<(), Blocker> {
+    ) -> Result<(), NotReady> {
         let mut state = round.session.state.clone();
         releases.iter().cloned().for_each(|release| state.apply(release));
         let (mut records, mut moves) = (releases, BTreeMap::<_, Vec<_>>::new());
@@ -158,7 +159,7 @@ impl Mover {
         let (name, tasks) = (app.name_any(), tasks.iter().map(ToString::to_string).collect::<Vec<_>>());
         let note =
             format!("from {name}-{from} to {name}-{to}, {}: {}", cause.explanation(), tasks.join(", "));
-        round.services.events.normal(app, "TasksMoved", note);
+        round.services.events.normal(app, Reason::TasksMoved, note);
     }
 
     /// The pods to fence. That interrupts all their tasks, so a working pod gets time to release.
@@ -172,7 +173,7 @@ impl Mover {
                 .now
                 .saturating_duration_since(*self.revoked_at.entry(task.clone()).or_insert(round.now));
             let health = round.members.get(&grant.owner).map_or(Health::Lost, |member| member.health);
-            let report = round.fleet.pods.get(&grant.owner).and_then(|pod| pod.report.as_ref());
+            let report = round.tracker.pods.get(&grant.owner).and_then(|pod| pod.report.as_ref());
             let holds = report.is_some_and(|report| {
                 report.tasks.iter().any(|held| held.id == *task && held.grant == Some(grant.number))
             });

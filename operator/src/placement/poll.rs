@@ -14,8 +14,8 @@ use weir_plan::{
 };
 
 use super::{
-    fleet::{Answer, Tracked, freshness},
-    handle::Shared,
+    pod_tracker::{Answer, TrackedPod, freshness},
+    shared::Shared,
 };
 
 pub const HTTP_PORT: u16 = 8080;
@@ -46,10 +46,10 @@ pub async fn poll(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip: IpAddr
             },
         };
         let changed = {
-            let mut fleet = shared.fleet.lock();
-            let before = fleet.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag));
-            fleet.hear(ordinal, &uid, answer, asked);
-            before != fleet.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag))
+            let mut tracker = shared.tracker.lock();
+            let before = tracker.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag));
+            tracker.hear(ordinal, &uid, answer, asked);
+            before != tracker.pods.get(&ordinal).map(|pod| gist(pod, settings.acceptable_lag))
         };
         if changed {
             shared.wake();
@@ -70,8 +70,8 @@ pub async fn poll_queries(shared: Arc<Shared>, ordinal: Ordinal, uid: String, ip
             let report =
                 fetch::<QueriesReport>(shared.services.http.get(&url).timeout(settings.pod_failure_timeout))
                     .await;
-            let mut fleet = shared.fleet.lock();
-            let pod = fleet
+            let mut tracker = shared.tracker.lock();
+            let pod = tracker
                 .pods
                 .get_mut(&ordinal)
                 .filter(|pod| pod.facts.as_ref().is_some_and(|facts| facts.uid == uid));
@@ -95,7 +95,7 @@ async fn fetch<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> anyhow:
 }
 
 /// What the driver should hear of at once. Offsets and progress can wait for its next round.
-fn gist(pod: &Tracked, acceptable_lag: u64) -> impl PartialEq + use<> {
+fn gist(pod: &TrackedPod, acceptable_lag: u64) -> impl PartialEq + use<> {
     let report = pod.report.as_ref().map(|report| {
         let tasks = report.tasks.iter().map(|task| (task.state, task.grant, freshness(task, acceptable_lag)));
         (report.process_id, report.ready, report.draining, report.revision, tasks.collect::<Vec<_>>())

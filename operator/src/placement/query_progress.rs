@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use weir_crds::app::PartitionOffset;
-use weir_deploy::Blocker;
+use weir_crds::{Reason, app::PartitionOffset};
+use weir_deploy::NotReady;
 use weir_plan::{
     TaskId,
     control::{ControlState, QueryRecord},
     report::TaskQueries,
 };
 
-use super::{fleet::Fleet, summary::condition_reason};
+use super::{
+    limits::{self, MAX_MESSAGE_BYTES, condition_reason},
+    pod_tracker::PodTracker,
+};
 use crate::events::clip;
-
-const MAX_MESSAGE_BYTES: usize = 768;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
@@ -30,8 +31,8 @@ pub struct Reports<'a> {
 }
 
 impl<'a> Reports<'a> {
-    pub fn new(state: &'a ControlState, fleet: &'a Fleet) -> Self {
-        let reported = fleet.pods.values().flat_map(|pod| &pod.queries).flat_map(|report| &report.tasks);
+    pub fn new(state: &'a ControlState, tracker: &'a PodTracker) -> Self {
+        let reported = tracker.pods.values().flat_map(|pod| &pod.queries).flat_map(|report| &report.tasks);
         let in_force = |task: &&TaskQueries| {
             state.assignments.get(&task.id).is_some_and(|now| now.grant.number == task.grant)
         };
@@ -39,7 +40,7 @@ impl<'a> Reports<'a> {
     }
 
     /// A sum over some of the tasks would seem to fall, so there is one only when all have answered.
-    pub fn of(&self, query: &QueryRecord) -> (Option<Progress>, Option<Blocker>) {
+    pub fn of(&self, query: &QueryRecord) -> (Option<Progress>, Option<NotReady>) {
         let Some(deployment) = &self.state.deployment else { return (None, None) };
         let Some((subtopology, _)) = deployment.plan.attachment(&query.plan.pipeline) else {
             return (None, None);
@@ -61,25 +62,25 @@ impl<'a> Reports<'a> {
                 offset: 0.max(*offset),
             };
             sum.starting_offsets.extend(starts.map(start));
-            // The API server takes only signed 64-bit integers.
-            let add = |a: u64, b| a.saturating_add(b).min(i64::MAX.cast_unsigned());
+
             (sum.matched, sum.failed) =
-                (add(sum.matched, progress.matched), add(sum.failed, progress.failed));
+                (limits::sum(sum.matched, progress.matched), limits::sum(sum.failed, progress.failed));
             sum.failure =
                 sum.failure.or_else(|| Some(clip(progress.failure.as_ref()?, MAX_MESSAGE_BYTES).to_owned()));
             parked = parked.or_else(|| {
                 let problem = progress.parked.as_ref()?;
-                Some(Blocker::new(
+                Some(NotReady::new(
                     condition_reason(problem),
                     format!("parked in task {task}: {}", clip(&problem.message, MAX_MESSAGE_BYTES)),
                 ))
             });
         }
         let starting = (silent > 0).then(|| {
-            Blocker::new(STARTING, "some tasks do not run it yet; if that lasts, see the app's status")
+            NotReady::new(
+                Reason::Starting,
+                "some tasks do not run it yet; if that lasts, see the app's status",
+            )
         });
         ((silent == 0).then_some(sum), parked.or(starting))
     }
 }
-
-pub const STARTING: &str = "Starting";

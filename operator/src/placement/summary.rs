@@ -5,31 +5,33 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_crds::app::{AppProblem, Holder, RestoreStatus, TaskCounts};
+use weir_crds::{
+    Reason,
+    app::{AppProblem, Holder, RestoreStatus, TaskCounts},
+};
 use weir_plan::{
     Ordinal, TaskId,
     control::{ControlState, Standing, standing},
     handover::awaiting_release,
-    report::{Losses, Problem, TaskReport, TaskState, reason},
+    report::{Losses, TaskReport, TaskState},
 };
 
 use super::{
     edit,
-    fleet::{Fleet, Tracked},
+    limits::{MAX_MESSAGE_BYTES, condition_reason, sum},
     moves::Places,
-    orders::{Figures, Outlook, PodOutlook},
+    pod_tracker::{PodTracker, TrackedPod},
+    status::{Figures, PlacementStatus, PodPlacement},
     view::{Freshness, Health, Members},
 };
 use crate::events::clip;
 
 const MAX_PROBLEMS: usize = 10;
-pub const MAX_MESSAGE_BYTES: usize = 768;
-const MAX_REASON_BYTES: usize = 64;
 
-pub struct Scene<'a> {
+pub struct Snapshot<'a> {
     pub app_name: &'a str,
     pub state: &'a ControlState,
-    pub fleet: &'a Fleet,
+    pub tracker: &'a PodTracker,
     pub members: &'a Members,
     pub places: &'a Places,
     pub replace: Option<&'a str>,
@@ -37,15 +39,15 @@ pub struct Scene<'a> {
     pub now: Instant,
 }
 
-impl Scene<'_> {
-    pub fn summarise(&self) -> Outlook {
+impl Snapshot<'_> {
+    pub fn summarise(&self) -> PlacementStatus {
         let state = self.state;
         let owners = state.assignments.values().map(|assignment| assignment.grant.owner);
-        let ordinals: BTreeSet<_> = self.fleet.pods.keys().copied().chain(owners).collect();
+        let ordinals: BTreeSet<_> = self.tracker.pods.keys().copied().chain(owners).collect();
         let moving = |task: &TaskId| state.assignments.get(task).is_none_or(|now| now.grant.revoked);
-        Outlook {
+        PlacementStatus {
             deployment: state.deployment.clone(),
-            edit: state.deployment.as_ref().and_then(|deployment| edit::outlook(&deployment.plan)),
+            edit: state.deployment.as_ref().and_then(|deployment| edit::summary(&deployment.plan)),
             reset_sequence: state.reset.filter(|reset| reset.done).map(|reset| reset.sequence),
             assignments: state
                 .assignments
@@ -70,29 +72,29 @@ impl Scene<'_> {
     /// What the task's owner says of it under the grant in force.
     fn active(&self, task: &TaskId) -> Option<&TaskReport> {
         let grant = self.state.assignments.get(task).map(|now| now.grant).filter(|grant| !grant.revoked)?;
-        let report = self.fleet.pods.get(&grant.owner)?.live_report()?;
+        let report = self.tracker.pods.get(&grant.owner)?.live_report()?;
         report.tasks.iter().find(|report| report.id == *task && report.grant == Some(grant.number))
     }
 
-    fn is_current(&self, pod: &Tracked) -> bool {
+    fn is_current(&self, pod: &TrackedPod) -> bool {
         let revision = self.state.deployment.as_ref().map(|deployment| deployment.revision);
         pod.live_report().is_some_and(|report| report.revision == revision)
     }
 
     fn old_plans_have_stopped(&self) -> bool {
-        let mut pods = self.fleet.pods.values().filter(|pod| pod.facts.is_some());
+        let mut pods = self.tracker.pods.values().filter(|pod| pod.facts.is_some());
         self.state.deployment.iter().all(|deployment| deployment.plan.drain.is_empty())
             && pods.all(|pod| self.is_current(pod))
             && self.state.assignments.keys().all(|task| awaiting_release(self.state, task).is_none())
     }
 
-    fn pod(&self, ordinal: Ordinal) -> PodOutlook {
+    fn pod(&self, ordinal: Ordinal) -> PodPlacement {
         let owned = self.state.assignments.iter().filter(|(_, now)| now.grant.owner == ordinal);
         let mut held =
             owned.filter(|(task, now)| !now.grant.revoked || awaiting_release(self.state, task).is_some());
         let has_tasks = held.clone().next().is_some();
-        let Some(pod) = self.fleet.pods.get(&ordinal) else {
-            return PodOutlook { has_tasks, ..Default::default() };
+        let Some(pod) = self.tracker.pods.get(&ordinal) else {
+            return PodPlacement { has_tasks, ..Default::default() };
         };
         let uid = pod.facts.as_ref().map(|facts| facts.uid.as_str());
         let member = self.members.get(&ordinal).filter(|member| member.health == Health::Leaving);
@@ -102,7 +104,7 @@ impl Scene<'_> {
             let stays = self.places.get(task).is_some_and(|place| place.owner == ordinal);
             stays && (stuck || member.is_some_and(|member| !member.evacuate))
         };
-        PodOutlook {
+        PodPlacement {
             uid: uid.map(str::to_owned),
             works: pod.works(),
             failed: pod
@@ -139,10 +141,10 @@ impl Scene<'_> {
 
     fn problems(&self) -> Vec<AppProblem> {
         let mut problems = Vec::new();
-        for (ordinal, pod) in &self.fleet.pods {
+        for (ordinal, pod) in &self.tracker.pods {
             let Some(report) = pod.live_report() else { continue };
-            let passing = [reason::STARTING, reason::WAITING_FOR_PLAN];
-            let own = report.problem.iter().filter(|problem| !passing.contains(&problem.reason.as_str()));
+            let passing = [Reason::Starting, Reason::WaitingForPlan];
+            let own = report.problem.iter().filter(|problem| !passing.contains(&problem.reason));
             let of_tasks =
                 report.tasks.iter().filter_map(|task| Some((Some(&task.id), task.problem.as_ref()?)));
             for (task, problem) in own.map(|problem| (None, problem)).chain(of_tasks).take(MAX_PROBLEMS) {
@@ -189,17 +191,4 @@ impl Scene<'_> {
         }
         figures
     }
-}
-
-/// The API server takes only signed 64-bit integers.
-pub fn sum(a: u64, b: u64) -> u64 {
-    a.saturating_add(b).min(i64::MAX.cast_unsigned())
-}
-
-/// A pod's word, if it has the form of a condition's reason.
-pub fn condition_reason(problem: &Problem) -> String {
-    let reason = &problem.reason;
-    let fits =
-        (1..=MAX_REASON_BYTES).contains(&reason.len()) && reason.chars().all(|c| c.is_ascii_alphabetic());
-    if fits { reason.clone() } else { "EngineProblem".to_owned() }
 }

@@ -7,23 +7,22 @@ use std::{
 
 use kube::ResourceExt;
 use weir_crds::{
+    Reason,
     app::StreamApp,
     condition,
     topic::{ManagedTopic, ManagedTopicSpec, OWNED, RECORDS_LOST},
 };
-use weir_deploy::{Blocker, Host, Pins, lost, specs};
+use weir_deploy::{Environment, NotReady, Pins, lost, specs};
 use weir_plan::{AppNames, PlannedTopic, control::PinnedTopic};
 
 use super::{orders::Orders, versions::Versions};
-use crate::{events::Events, topic::InternalTopics};
-
-const TOPIC_LOST: &str = "TopicLost";
+use crate::{events::Events, internal_topics::InternalTopics};
 
 /// An object's name, and its spec.
 pub type WantedTopic = (String, ManagedTopicSpec);
 
 /// Gets topics by asking the app controller for `ManagedTopic`s.
-pub struct TopicHost<'a> {
+pub struct OperatorEnvironment<'a> {
     pub orders: &'a Orders,
     pub events: &'a Events,
     pub internal_topics: &'a InternalTopics,
@@ -32,7 +31,7 @@ pub struct TopicHost<'a> {
     pub wanted: BTreeMap<String, ManagedTopicSpec>,
 }
 
-impl Host for TopicHost<'_> {
+impl Environment for OperatorEnvironment<'_> {
     fn has_run(&self) -> bool {
         // The pods may have run for the rest of the app, so a topology has to show that it had a control topic.
         let control = self.orders.topics.get(&control_topic(&self.orders.app).0);
@@ -42,7 +41,7 @@ impl Host for TopicHost<'_> {
         self.orders.peak_replicas() > 0 && (!is_named || loss.is_some_and(|loss| loss.status == "True"))
     }
 
-    fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+    fn pods_know(&self, features: &BTreeSet<String>) -> Result<(), NotReady> {
         self.versions.all_know(features)
     }
 
@@ -50,7 +49,7 @@ impl Host for TopicHost<'_> {
         self.versions.secret_pin(name)
     }
 
-    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
+    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), NotReady> {
         let wanted: Vec<_> = topics.iter().map(|planned| created_topic(&self.orders.app, planned)).collect();
         self.wanted.extend(wanted.iter().cloned());
         wanted.iter().try_for_each(|topic| owned(self.orders, topic).map(drop))
@@ -61,7 +60,7 @@ impl Host for TopicHost<'_> {
         topics: &[(&PlannedTopic, u32)],
         _: &Pins,
         clear: Option<u64>,
-    ) -> Result<Pins, Blocker> {
+    ) -> Result<Pins, NotReady> {
         let mut awaited = Vec::new();
         for (planned, partitions) in topics {
             let (name, mut spec) = internal_topic(&self.orders.app, planned, *partitions);
@@ -81,7 +80,7 @@ impl Host for TopicHost<'_> {
         awaited.into_iter().map(|(topic, wanted)| Ok((topic, owned(self.orders, &wanted)?))).collect()
     }
 
-    fn note(&mut self, reason: &str, note: String) {
+    fn note(&mut self, reason: Reason, note: String) {
         self.events.normal(&*self.orders.app, reason, note);
     }
 }
@@ -134,7 +133,7 @@ pub fn digest(text: &str) -> String {
 /// found its topic or knows that it is lost, so a `Clear` waits for that.
 fn incarnation(existing: Option<&ManagedTopic>, clear: Option<u64>) -> Option<u64> {
     let existing = existing?;
-    let lost = ownership(existing).is_some_and(|owned| owned.reason == TOPIC_LOST);
+    let lost = ownership(existing).is_some_and(|owned| owned.reason == Reason::TopicLost);
     existing.spec.incarnation.max(clear.filter(|_| lost || existing.owned().is_some()))
 }
 
@@ -143,13 +142,13 @@ fn ownership(topic: &ManagedTopic) -> Option<&condition::Condition> {
 }
 
 /// The topic's id and partitions once the app owns it, or else what stands in the way.
-pub fn owned(orders: &Orders, (name, spec): &WantedTopic) -> Result<PinnedTopic, Blocker> {
+pub fn owned(orders: &Orders, (name, spec): &WantedTopic) -> Result<PinnedTopic, NotReady> {
     let existing = orders.topics.get(name).filter(|topic| topic.spec.incarnation >= spec.incarnation);
     owned_by(existing.map(AsRef::as_ref), spec.topic_name.as_deref().unwrap_or_default())
 }
 
 /// The same, for the `ManagedTopic` that was made for `topic`, if any was.
-pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTopic, Blocker> {
+pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTopic, NotReady> {
     if let Some((id, partitions)) = existing.and_then(|topic| topic.owned())
         && let Ok(id) = id.parse()
     {
@@ -161,22 +160,15 @@ pub fn owned_by(existing: Option<&ManagedTopic>, topic: &str) -> Result<PinnedTo
         // `Owned` may give only the reason, and `Ready` the words for it.
         let refusals = ready.into_iter().chain(ownership(topic)).filter(|refusal| refusal.status == "False");
         let refusal =
-            refusals.max_by_key(|refusal| (refusal.reason == TOPIC_LOST, !refusal.message.is_empty()));
+            refusals.max_by_key(|refusal| (refusal.reason == Reason::TopicLost, !refusal.message.is_empty()));
         refusal.filter(|refusal| refusal.observed_generation == topic.metadata.generation).cloned()
     };
     Err(match existing.and_then(current) {
-        Some(refusal) if refusal.reason == TOPIC_LOST => lost(topic),
-        Some(refusal) => {
-            let hint = if refusal.message.contains("spec.adopt") {
-                " (for an app, internalTopics.adopt)"
-            } else {
-                ""
-            };
-            Blocker::new(
-                refusal.reason,
-                format!("topic {topic}, ManagedTopic {name}: {}{hint}", refusal.message),
-            )
-        }
-        None => Blocker::new("CreatingTopics", format!("waiting for the topic {topic}")),
+        Some(refusal) if refusal.reason == Reason::TopicLost => lost(topic),
+        Some(refusal) => NotReady::new(
+            condition::reason(&refusal),
+            format!("topic {topic}, ManagedTopic {name}: {}", refusal.message),
+        ),
+        None => NotReady::new(Reason::CreatingTopics, format!("waiting for the topic {topic}")),
     })
 }

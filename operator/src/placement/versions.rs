@@ -2,24 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use weir_deploy::{Blocker, secrets};
+use weir_crds::Reason;
+use weir_deploy::{NotReady, secrets};
 use weir_plan::{Ordinal, secret_feature};
 
 use super::{
-    fleet::Fleet,
+    pod_tracker::PodTracker,
     view::{Health, Members},
 };
 
 pub struct Versions<'a> {
     pub app_name: &'a str,
-    pub fleet: &'a Fleet,
+    pub tracker: &'a PodTracker,
     /// The app names its own sidecar image, which may be of any release.
     pub is_pinned: bool,
 }
 
 impl Versions<'_> {
     /// Fails if a pod has said that it lacks one of these features.
-    pub fn none_lacks(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+    pub fn none_lacks(&self, features: &BTreeSet<String>) -> Result<(), NotReady> {
         for (ordinal, own) in self.reported() {
             let lacking = features.difference(own).map(String::as_str);
             let lacking: Vec<_> = lacking.filter(|feature| !secrets::is_secret(feature)).collect();
@@ -31,13 +32,13 @@ impl Versions<'_> {
                 let (name, lacking) = (self.app_name, lacking.join(", "));
                 let message =
                     format!("pod {name}-{ordinal} is too old for a plan that uses {lacking}; {remedy}");
-                return Err(Blocker::new("SidecarTooOld", message));
+                return Err(NotReady::new(Reason::SidecarTooOld, message));
             }
         }
         secrets::names(features).try_for_each(|name| self.all_have(name, secrets::pin_of(features, name)))
     }
 
-    fn all_have(&self, secret: &str, pin: Option<&String>) -> Result<(), Blocker> {
+    fn all_have(&self, secret: &str, pin: Option<&String>) -> Result<(), NotReady> {
         let first = |test: &dyn Fn(&BTreeSet<String>) -> bool| {
             self.reported()
                 .find(|(_, own)| test(own))
@@ -49,14 +50,14 @@ impl Versions<'_> {
         if let Some(pod) = first(&|own| !own.contains(&secret_feature(secret))) {
             let message =
                 format!("the plan uses the secret {secret}, which {pod} gets when the rollout reaches it");
-            return Err(Blocker::new("CheckingVersions", message));
+            return Err(NotReady::new(Reason::CheckingVersions, message));
         }
         match pin {
             Some(pin) => {
                 first(&|own| !own.contains(pin)).map_or(Ok(()), |pod| Err(secrets::changed(&pod, secret)))
             }
-            None if self.pins(secret).len() > 1 => Err(Blocker::new(
-                "SecretChanged",
+            None if self.pins(secret).len() > 1 => Err(NotReady::new(
+                Reason::SecretChanged,
                 format!(
                     "the pods have read different keys for the secret {secret}; delete them, so that all read it anew"
                 ),
@@ -80,11 +81,11 @@ impl Versions<'_> {
     }
 
     fn reported(&self) -> impl Iterator<Item = (Ordinal, &BTreeSet<String>)> {
-        self.fleet.pods.iter().filter_map(|(ordinal, pod)| Some((*ordinal, &pod.report.as_ref()?.features)))
+        self.tracker.pods.iter().filter_map(|(ordinal, pod)| Some((*ordinal, &pod.report.as_ref()?.features)))
     }
 
     /// Succeeds only if every pod has said that it knows these features, which the plan in force does without.
-    pub fn all_know(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+    pub fn all_know(&self, features: &BTreeSet<String>) -> Result<(), NotReady> {
         if features.is_empty() {
             return Ok(());
         }
@@ -93,11 +94,11 @@ impl Versions<'_> {
             let features = Vec::from_iter(features.iter().map(String::as_str)).join(", ");
             let message =
                 format!("the last plan stays in force until {who} has said that it knows {features}");
-            Err(Blocker::new("CheckingVersions", message))
+            Err(NotReady::new(Reason::CheckingVersions, message))
         };
-        match self.fleet.pods.iter().find(|(_, pod)| pod.report.is_none()) {
+        match self.tracker.pods.iter().find(|(_, pod)| pod.report.is_none()) {
             Some((ordinal, _)) => unknown(format!("pod {}-{ordinal}", self.app_name)),
-            None if self.fleet.pods.is_empty() && self.is_pinned => {
+            None if self.tracker.pods.is_empty() && self.is_pinned => {
                 unknown("a pod of spec.sidecar.image".to_owned())
             }
             None => Ok(()),
@@ -105,15 +106,15 @@ impl Versions<'_> {
     }
 }
 
-pub fn any_knows(fleet: &Fleet, features: &BTreeSet<String>) -> bool {
-    let mut reports = fleet.pods.values().filter_map(|pod| pod.report.as_ref());
+pub fn any_knows(tracker: &PodTracker, features: &BTreeSet<String>) -> bool {
+    let mut reports = tracker.pods.values().filter_map(|pod| pod.report.as_ref());
     features.is_empty() || reports.any(|report| features.is_subset(&report.features))
 }
 
 /// A pod that is too old for the plan in force gets no task.
-pub fn shun_old_pods(fleet: &Fleet, features: &BTreeSet<String>, members: &mut Members) {
+pub fn exclude_old_pods(tracker: &PodTracker, features: &BTreeSet<String>, members: &mut Members) {
     for (ordinal, member) in members.iter_mut().filter(|(_, member)| member.health == Health::Up) {
-        let report = fleet.pods.get(ordinal).and_then(|pod| pod.report.as_ref());
+        let report = tracker.pods.get(ordinal).and_then(|pod| pod.report.as_ref());
         if report.is_some_and(|report| !features.is_subset(&report.features)) {
             member.health = Health::Unsure;
         }
@@ -124,28 +125,31 @@ pub fn shun_old_pods(fleet: &Fleet, features: &BTreeSet<String>, members: &mut M
 mod tests {
     use std::{sync::Arc, time::Instant};
 
-    use super::super::fleet::Answer;
-    use super::super::fleet::tests::{report, working};
+    use super::super::pod_tracker::Answer;
+    use super::super::pod_tracker::tests::{report, working};
     use super::*;
 
-    fn reason(fleet: &Fleet, is_pinned: bool, features: &[&str]) -> Option<String> {
+    fn reason(tracker: &PodTracker, is_pinned: bool, features: &[&str]) -> Option<String> {
         let features = features.iter().map(ToString::to_string).collect();
-        Versions { app_name: "app", fleet, is_pinned }.all_know(&features).err().map(|it| it.reason)
+        Versions { app_name: "app", tracker, is_pinned }
+            .all_know(&features)
+            .err()
+            .map(|it| it.reason.to_string())
     }
 
     #[test]
     fn a_plan_waits_until_every_pod_has_said_that_it_knows_its_features() {
         let now = Instant::now();
-        let mut fleet = working(&[1, 2], now);
-        assert_eq!(reason(&fleet, false, &[]), None);
+        let mut tracker = working(&[1, 2], now);
+        assert_eq!(reason(&tracker, false, &[]), None);
         for ordinal in 0..2 {
-            assert_eq!(reason(&fleet, false, &["progress"]).as_deref(), Some("SidecarTooOld"));
+            assert_eq!(reason(&tracker, false, &["progress"]).as_deref(), Some("SidecarTooOld"));
             let Answer::Report(mut own) = report(ordinal, u128::from(ordinal) + 1) else { unreachable!() };
             Arc::make_mut(&mut own).features = weir_plan::known_features();
-            fleet.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
+            tracker.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
         }
-        assert_eq!(reason(&fleet, true, &["progress"]), None);
-        assert_eq!(reason(&fleet, true, &["teleport"]).as_deref(), Some("SidecarTooOld"));
+        assert_eq!(reason(&tracker, true, &["progress"]), None);
+        assert_eq!(reason(&tracker, true, &["teleport"]).as_deref(), Some("SidecarTooOld"));
     }
 
     #[test]
@@ -167,15 +171,15 @@ mod tests {
             ([has(1), has(1)], &has(1), "fine", Some(1)),
         ] {
             let now = Instant::now();
-            let mut fleet = working(&[1, 2], now);
+            let mut tracker = working(&[1, 2], now);
             for (ordinal, features) in (0..).zip(pods) {
                 let Answer::Report(mut own) = report(ordinal, u128::from(ordinal) + 1) else {
                     unreachable!()
                 };
                 Arc::make_mut(&mut own).features = features.into_iter().collect();
-                fleet.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
+                tracker.hear(Ordinal(ordinal), &format!("uid-{ordinal}"), Answer::Report(own), now);
             }
-            let versions = Versions { app_name: "app", fleet: &fleet, is_pinned: false };
+            let versions = Versions { app_name: "app", tracker: &tracker, is_pinned: false };
             let outcome = versions.all_know(&plan.iter().cloned().collect());
             let got = outcome.map_or_else(|it| format!("{}: {it}", it.reason), |()| "fine".to_owned());
             assert!(got.starts_with(want), "{got}");
@@ -185,7 +189,7 @@ mod tests {
 
     #[test]
     fn with_no_pod_to_ask_only_the_operators_own_image_is_trusted() {
-        assert_eq!(reason(&Fleet::default(), false, &["progress"]), None);
-        assert_eq!(reason(&Fleet::default(), true, &["progress"]).as_deref(), Some("CheckingVersions"));
+        assert_eq!(reason(&PodTracker::default(), false, &["progress"]), None);
+        assert_eq!(reason(&PodTracker::default(), true, &["progress"]).as_deref(), Some("CheckingVersions"));
     }
 }

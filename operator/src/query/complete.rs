@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use weir_crds::{
+    Reason,
     app::PartitionOffset,
     condition,
     query::{COMPLETE, StreamQueryStatus},
 };
-
-const MISSED: &str = "RecordsMissed";
 
 /// `status` has the new generation, and still the last starting offsets. `progress` has the present ones, and
 /// the number of skipped records.
@@ -19,21 +18,21 @@ pub fn follow(status: &mut StreamQueryStatus, progress: Option<(&[PartitionOffse
     // Without the condition, the last offsets are those of an earlier spec.
     let moved = before.and_then(|_| status.starting_offsets.iter().find(|old| !starts.contains(old)));
     let (holds, reason, message) = match (before, moved) {
-        (Some(before), _) if before.reason == MISSED => return,
+        (Some(before), _) if before.reason == Reason::RecordsMissed => return,
         (_, Some(PartitionOffset { topic, partition, offset })) => {
             let message = format!(
                 "the query had started at offset {offset} of {topic}, partition {partition}, and has had to start anew; \
                  matches from before status.startingOffsets may be missing"
             );
-            (false, MISSED, message)
+            (false, Reason::RecordsMissed, message)
         }
         (Some(before), None) if before.status == "False" => return,
         _ if failed > 0 => (
             false,
-            "RecordsSkipped",
+            Reason::RecordsSkipped,
             "a step has failed on some records; see status.failed and status.failure".to_owned(),
         ),
-        _ => (true, "NoneMissed", String::new()),
+        _ => (true, Reason::NoneMissed, String::new()),
     };
     condition::set(&mut status.conditions, condition::new(COMPLETE, holds, reason, message, generation, now));
 }
@@ -59,11 +58,14 @@ mod tests {
     #[test]
     fn a_gap_is_remembered_until_an_edit() {
         let looks = [(1, 0, 0), (1, 5, 0), (1, 5, 1), (2, 9, 0)];
-        assert_eq!(reasons(&looks), ["NoneMissed", MISSED, MISSED, "NoneMissed"]);
+        assert_eq!(reasons(&looks), ["NoneMissed", "RecordsMissed", "RecordsMissed", "NoneMissed"]);
     }
 
     #[test]
     fn a_skipped_record_is_remembered_and_hides_no_gap() {
-        assert_eq!(reasons(&[(1, 0, 1), (1, 0, 0), (1, 5, 0)]), ["RecordsSkipped", "RecordsSkipped", MISSED]);
+        assert_eq!(
+            reasons(&[(1, 0, 1), (1, 0, 0), (1, 5, 0)]),
+            ["RecordsSkipped", "RecordsSkipped", "RecordsMissed"]
+        );
     }
 }

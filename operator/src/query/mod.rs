@@ -33,7 +33,8 @@ use weir_plan::QueryId;
 pub use self::plan::{AppSeen, QUERY_LABEL};
 use self::plan::{QUERY_ANNOTATION, Seen, topic_object_name};
 use crate::{
-    context::{Context, apply_params, delete_seen},
+    api_server::{apply_params, delete_seen},
+    context::Context,
     placement::QueryOrder,
 };
 
@@ -115,7 +116,7 @@ impl Queries {
         self,
         queries: Changes<StreamQuery>,
         topics: Changes<ManagedTopic>,
-        outlooks: impl Stream<Item = ObjectRef<StreamQuery>> + Send + 'static,
+        placements: impl Stream<Item = ObjectRef<StreamQuery>> + Send + 'static,
     ) {
         let retry = |query: Arc<StreamQuery>, error: &kube::Error, this: Arc<Self>| {
             tracing::warn!(namespace = query.metadata.namespace, query = query.metadata.name, %error, "a reconcile failed");
@@ -124,7 +125,7 @@ impl Queries {
         Controller::for_stream(queries, self.caches.queries.clone())
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
             .watches_stream(topics, |topic| query_of(&topic))
-            .reconcile_on(outlooks)
+            .reconcile_on(placements)
             .run(
                 async |query, this: Arc<Self>| {
                     this.context.metrics.measure("query", this.reconcile(&query)).await

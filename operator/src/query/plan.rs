@@ -4,15 +4,16 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use weir_crds::{
+    Reason,
     condition::{self, READY},
     query::{StreamQuery, StreamQueryStatus, TOPIC_READY},
     topic::{ManagedTopic, ManagedTopicSpec},
 };
-use weir_deploy::Blocker;
+use weir_deploy::NotReady;
 
 use super::complete;
 use crate::{
-    placement::{QueryOutlook, STARTING, digest, owned_by},
+    placement::{QueryPlacement, digest, owned_by},
     scope::SHARD_LABEL,
     stalled,
 };
@@ -27,7 +28,7 @@ pub enum AppSeen {
         has_pods: bool,
     },
     /// With what its driver says of the query, if that has got to it.
-    Present(Option<QueryOutlook>),
+    Present(Option<QueryPlacement>),
 }
 
 pub struct Seen<'a> {
@@ -47,15 +48,15 @@ pub fn topic_object_name(query: &StreamQuery) -> String {
 }
 
 impl Seen<'_> {
-    fn outlook(&self) -> Option<&QueryOutlook> {
-        let AppSeen::Present(outlook) = &self.app else { return None };
-        outlook.as_ref().filter(|outlook| outlook.generation == self.query.metadata.generation)
+    fn placement(&self) -> Option<&QueryPlacement> {
+        let AppSeen::Present(placement) = &self.app else { return None };
+        placement.as_ref().filter(|placement| placement.generation == self.query.metadata.generation)
     }
 
     pub fn has_no_writers(&self) -> bool {
         match &self.app {
             AppSeen::Missing { has_pods } => !has_pods,
-            AppSeen::Present(outlook) => outlook.as_ref().is_some_and(|outlook| outlook.stopped),
+            AppSeen::Present(placement) => placement.as_ref().is_some_and(|placement| placement.stopped),
         }
     }
 
@@ -63,7 +64,7 @@ impl Seen<'_> {
     pub fn topic_to_apply(&self) -> Option<Value> {
         let (query, create) = (self.query, self.query.spec.to.create.clone());
         let spec = ManagedTopicSpec {
-            connection: self.outlook()?.connection.clone()?,
+            connection: self.placement()?.connection.clone()?,
             topic_name: Some(query.spec.to.topic.clone()),
             partitions: create.partitions,
             replication_factor: create.replication_factor,
@@ -93,7 +94,7 @@ impl Seen<'_> {
         let generation = self.query.metadata.generation;
         let mut status = StreamQueryStatus { observed_generation: generation, ..previous.clone() };
         status.connection = self.topic.map(|topic| topic.spec.connection.clone());
-        let progress = self.outlook().and_then(|outlook| outlook.progress.clone());
+        let progress = self.placement().and_then(|placement| placement.progress.clone());
         let figures = progress.as_ref().map(|progress| (&*progress.starting_offsets, progress.failed));
         complete::follow(&mut status, figures, self.now);
         if let Some(progress) = progress {
@@ -104,48 +105,49 @@ impl Seen<'_> {
         let mut ready = self.readiness();
         // A task that moves or restarts says nothing for a moment, and has missed nothing. That is the
         // app's news, and not worth a write for each of its queries.
-        if ready.as_ref().is_err_and(|blocker| blocker.reason == STARTING)
+        if ready.as_ref().is_err_and(|not_ready| not_ready.reason == Reason::Starting)
             && condition::is_ready(&previous.conditions, generation)
         {
             ready = Ok(());
         }
         for (kind, good, verdict) in
-            [(TOPIC_READY, "Created", topic.clone()), (READY, "Running", ready.and(topic))]
+            [(TOPIC_READY, Reason::Created, topic.clone()), (READY, Reason::Running, ready.and(topic))]
         {
-            let Blocker { reason, message } = verdict.clone().err().unwrap_or_else(|| Blocker::new(good, ""));
+            let NotReady { reason, message } =
+                verdict.clone().err().unwrap_or_else(|| NotReady::new(good, ""));
             condition::set(
                 &mut status.conditions,
-                condition::new(kind, verdict.is_ok(), &reason, message, generation, self.now),
+                condition::new(kind, verdict.is_ok(), reason, message, generation, self.now),
             );
         }
         stalled::follow_ready(&mut status.conditions, self.now);
         status
     }
 
-    fn readiness(&self) -> Result<(), Blocker> {
+    fn readiness(&self) -> Result<(), NotReady> {
         let app = &self.query.spec.from.app;
-        match (&self.app, self.outlook()) {
-            (AppSeen::Missing { .. }, _) => Err(Blocker::new(
-                "AppMissing",
+        match (&self.app, self.placement()) {
+            (AppSeen::Missing { .. }, _) => Err(NotReady::new(
+                Reason::AppMissing,
                 format!("there is no StreamApp {app} in this namespace; apply it"),
             )),
-            (_, None) => Err(Blocker::new(
-                STARTING,
+            (_, None) => Err(NotReady::new(
+                Reason::Starting,
                 format!("waiting for the app {app}; if that lasts, see its status"),
             )),
-            (_, Some(outlook)) => outlook.blocker.clone().map_or(Ok(()), Err).map_err(for_a_query),
+            (_, Some(placement)) => placement.not_ready.clone().map_or(Ok(()), Err).map_err(for_a_query),
         }
     }
 
-    fn topic_readiness(&self) -> Result<(), Blocker> {
+    fn topic_readiness(&self) -> Result<(), NotReady> {
         owned_by(self.topic, &self.query.spec.to.topic).map(drop).map_err(for_a_query)
     }
 }
 
 /// A `ManagedTopic` suggests to adopt a topic that exists. A query may not.
-fn for_a_query(blocker: Blocker) -> Blocker {
-    if blocker.reason != "TopicExists" {
-        return blocker;
+fn for_a_query(not_ready: NotReady) -> NotReady {
+    if not_ready.reason != Reason::TopicExists {
+        return not_ready;
     }
-    Blocker::new(blocker.reason, "the topic exists, and this query did not make it; choose another name")
+    NotReady::new(not_ready.reason, "the topic exists, and this query did not make it; choose another name")
 }

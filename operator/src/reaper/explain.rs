@@ -2,17 +2,17 @@
 //!
 //! No message counts down, so a status is written only when something has happened.
 
-use weir_crds::reaper::{Orphan, OrphanKind, ReaperSpec};
+use weir_crds::{
+    Reason,
+    reaper::{Orphan, OrphanKind, ReaperSpec},
+};
 
-use super::brakes;
-use super::round::Judged;
-use super::verdict::{self, Hold, MAX_RETURNS, Verdict};
+use super::limits;
+
+use super::verdict::{self, Hold, JudgedOrphan, MAX_RETURNS, Verdict};
 use super::watch::Failure;
 use crate::ledger::Trip;
 
-pub const IN_USE: &str = "InUse";
-pub const NAMED_BY_PLAN: &str = "NamedByPlan";
-pub const HAS_RECORDS: &str = "HasRecords";
 const USERS_SHOWN: usize = 8;
 const TO_DELETE: &str = "to delete it, add its id to spec.reaper.delete";
 
@@ -27,33 +27,35 @@ pub enum Halt {
 }
 
 impl Halt {
-    pub fn explain(&self) -> Option<(&'static str, String)> {
+    pub fn explain(&self) -> Option<(Reason, String)> {
         Some(match self {
             Self::Starting => return None,
             Self::CrdBeingDeleted => {
-                ("CrdBeingDeleted", "the ManagedTopic CRD is being deleted, so no topic is".to_owned())
+                (Reason::CrdBeingDeleted, "the ManagedTopic CRD is being deleted, so no topic is".to_owned())
             }
             Self::CrdOutdated(lacks) => (
-                "CrdOutdated",
+                Reason::CrdOutdated,
                 format!("the CRD {lacks}; nothing is deleted until you apply this version's CRDs"),
             ),
-            Self::InvalidPattern(error) => ("InvalidSpec", format!("spec.reaper.unmanaged.match: {error}")),
+            Self::InvalidPattern(error) => {
+                (Reason::InvalidSpec, format!("spec.reaper.unmanaged.match: {error}"))
+            }
             Self::KeepList(error) => (
-                "KeepListUnreadable",
+                Reason::KeepListUnreadable,
                 format!("nothing is deleted without spec.reaper.unmanaged.keepList: {error:#}"),
             ),
-            Self::Failed(cause) => ("ScanFailed", cause.clone()),
+            Self::Failed(cause) => (Reason::ScanFailed, cause.clone()),
         })
     }
 }
 
-pub fn breaker(trip: Trip, token: &str) -> (&'static str, String) {
+pub fn breaker(trip: Trip, token: &str) -> (Reason, String) {
     let (reason, cause) = match trip {
         Trip::TooManyDeletions => {
-            ("BreakerOpen", "the reaper is held because it would remove too much that nobody released")
+            (Reason::BreakerOpen, "the reaper is held because it would remove too much that nobody released")
         }
         Trip::LedgerRestored => (
-            "LedgerRestored",
+            Reason::LedgerRestored,
             "the ledger is not as this operator left it, so Kafka may have been restored from a backup",
         ),
     };
@@ -66,20 +68,20 @@ pub fn breaker(trip: Trip, token: &str) -> (&'static str, String) {
 }
 
 /// `None` for a topic that is not known to be an orphan.
-pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<Orphan> {
-    let Judged { candidate, watch, verdict } = judged;
-    let tripped = *verdict != Verdict::Ordered && trip.is_some_and(|trip| brakes::holds(trip, candidate));
+pub fn orphan(judged: &JudgedOrphan, spec: &ReaperSpec, trip: Option<Trip>) -> Option<Orphan> {
+    let JudgedOrphan { candidate, watch, verdict } = judged;
+    let tripped = *verdict != Verdict::Ordered && trip.is_some_and(|trip| limits::holds(trip, candidate));
     let (reason, mut message) = match verdict {
         Verdict::Unlisted(_) => return None,
         Verdict::Held(hold) => held(hold),
         Verdict::Retrying => failed(watch.failure.as_ref().map(|(failure, _)| failure)),
         _ if watch.in_use => (
-            IN_USE,
+            Reason::InUse,
             format!(
                 "a client uses it; stop the client or point it elsewhere, and the topic goes; {TO_DELETE}"
             ),
         ),
-        _ if tripped => ("Breaker", "it waits for spec.reaper.confirm".to_owned()),
+        _ if tripped => (Reason::Breaker, "it waits for spec.reaper.confirm".to_owned()),
         Verdict::Waiting(_) => {
             let period =
                 weir_crds::Duration::from_millis(verdict::periods(candidate, spec).0.as_millis() as u64);
@@ -88,27 +90,27 @@ pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<
                 _ => "apply a resource for it",
             };
             (
-                "Grace",
+                Reason::Grace,
                 format!("it goes once it has been watched for {period} and is unused; to keep it, {remedy}"),
             )
         }
         Verdict::Due | Verdict::Ordered if spec.paused => {
-            ("Paused", "it goes when spec.reaper.paused is lifted".to_owned())
+            (Reason::Paused, "it goes when spec.reaper.paused is lifted".to_owned())
         }
         Verdict::Due | Verdict::Ordered => {
-            ("Queued", "it waits its turn under spec.reaper.deletesPerMinute".to_owned())
+            (Reason::Queued, "it waits its turn under spec.reaper.deletesPerMinute".to_owned())
         }
     };
 
     let users = watch.sample.as_ref().map_or(&[][..], |sample| &sample.users);
     let resurrected = candidate.kind == OrphanKind::Resurrected;
-    if !users.is_empty() && (resurrected || reason == IN_USE) {
+    if !users.is_empty() && (resurrected || reason == Reason::InUse) {
         let shown: Vec<_> =
             users.iter().take(USERS_SHOWN).map(|user| crate::events::clip(user, 200)).collect();
         let more = if users.len() > USERS_SHOWN { ", and more" } else { "" };
         message += &format!(". Kafka shows {}{more}", shown.join(", "));
     }
-    if reason == HAS_RECORDS && users.is_empty() {
+    if reason == Reason::HasRecords && users.is_empty() {
         message += ". Kafka names no writer: it remembers only idempotent producers, and shows them only to a login \
                     with Read on the topic";
     }
@@ -121,58 +123,60 @@ pub fn orphan(judged: &Judged, spec: &ReaperSpec, trip: Option<Trip>) -> Option<
         topic_id: candidate.id.to_string(),
         kind: candidate.kind,
         resource: candidate.owner().map(ToString::to_string),
-        reason: reason.to_owned(),
+        reason,
         message,
     })
 }
 
-fn held(hold: &Hold) -> (&'static str, String) {
+fn held(hold: &Hold) -> (Reason, String) {
     match hold {
-        Hold::Kept => ("Kept", "spec.reaper.keep or the keep-list names it".to_owned()),
+        Hold::Kept => (Reason::Kept, "spec.reaper.keep or the keep-list names it".to_owned()),
         Hold::UnreadableRecord => (
-            "UnreadableRecord",
+            Reason::UnreadableRecord,
             "a ledger record that may be about it cannot be read; upgrade this operator".to_owned(),
         ),
         Hold::NamedByPlan(app) => {
-            (NAMED_BY_PLAN, format!("StreamApp {app} uses it; change the app, or {TO_DELETE}"))
+            (Reason::NamedByPlan, format!("StreamApp {app} uses it; change the app, or {TO_DELETE}"))
         }
         Hold::OtherCluster => (
-            "OtherCluster",
+            Reason::OtherCluster,
             format!("its resource was in another Kubernetes cluster; apply it here, or {TO_DELETE}"),
         ),
-        Hold::Retained => ("Retained", format!("its resource was deleted under Retain; {TO_DELETE}")),
+        Hold::Retained => (Reason::Retained, format!("its resource was deleted under Retain; {TO_DELETE}")),
         Hold::NotAutoCreated => (
-            "NotAutoCreated",
+            Reason::NotAutoCreated,
             format!("its partitions or config show that someone made it on purpose; {TO_DELETE}"),
         ),
         Hold::HasRecords => (
-            HAS_RECORDS,
+            Reason::HasRecords,
             format!(
                 "someone has written to it, so it may be theirs; to own it, apply a resource with spec.adopt; {TO_DELETE}"
             ),
         ),
         Hold::KeepsReturning => (
-            "KeepsReturning",
+            Reason::KeepsReturning,
             format!("it came back after {MAX_RETURNS} more deletions; stop the client, and then {TO_DELETE}"),
         ),
         Hold::Compacted => {
-            ("Compacted", format!("it is idle, but a compacted topic holds state; {TO_DELETE}"))
+            (Reason::Compacted, format!("it is idle, but a compacted topic holds state; {TO_DELETE}"))
         }
         Hold::ReportOnly => {
-            ("ReportOnly", format!("it is idle, and spec.reaper.unmanaged.mode is Report; {TO_DELETE}"))
+            (Reason::ReportOnly, format!("it is idle, and spec.reaper.unmanaged.mode is Report; {TO_DELETE}"))
         }
     }
 }
 
-fn failed(failure: Option<&Failure>) -> (&'static str, String) {
+fn failed(failure: Option<&Failure>) -> (Reason, String) {
     match failure {
-        None => ("Deleting", "its deletion has been requested, and has no answer yet".to_owned()),
+        None => (Reason::Deleting, "its deletion has been requested, and has no answer yet".to_owned()),
         Some(Failure::Sampling(cause)) => {
-            ("UseUnknown", format!("Kafka does not tell whether it is in use: {cause}"))
+            (Reason::UseUnknown, format!("Kafka does not tell whether it is in use: {cause}"))
         }
-        Some(Failure::Deletion(cause)) => ("DeletionFailed", format!("it is tried again later: {cause}")),
+        Some(Failure::Deletion(cause)) => {
+            (Reason::DeletionFailed, format!("it is tried again later: {cause}"))
+        }
         Some(Failure::DeletionDisabled) => (
-            "DeletionDisabled",
+            Reason::DeletionDisabled,
             "the cluster forbids deletion, so it stays until the brokers have delete.topic.enable=true"
                 .to_owned(),
         ),

@@ -1,4 +1,4 @@
-//! The reaper's world in production: Kafka, the ledger and the API server.
+//! The reaper's backend in production: Kafka, the ledger and the API server.
 
 use std::collections::BTreeMap;
 
@@ -9,29 +9,29 @@ use weir_crds::topic::ManagedTopic;
 use weir_kafka::{ErrorCode, KafkaError};
 use weir_plan::TopicId;
 
+use super::backend::Backend;
 use super::orphans::Candidate;
-use super::round::World;
 use super::watch::{Failure, Sample};
-use crate::connection::Connection;
+use crate::connection_registry::Connection;
 use crate::ledger::{LedgerState, Owner, Record};
-use crate::topic::Site;
+use crate::topic_context::TopicContext;
 
-pub struct Live<'a> {
-    pub site: &'a Site,
+pub struct LiveBackend<'a> {
+    pub shared: &'a TopicContext,
     pub connection: &'a Connection,
 }
 
-impl World for Live<'_> {
+impl Backend for LiveBackend<'_> {
     fn now(&self) -> i64 {
         Timestamp::now().as_millisecond()
     }
 
     fn ledger<T>(&self, read: impl FnOnce(&LedgerState) -> T) -> Result<T> {
-        Ok(self.site.ledger.read(read)?)
+        Ok(self.shared.ledger.read(read)?)
     }
 
     fn record(&mut self, decide: impl FnOnce(&LedgerState) -> Vec<Record>) -> Result<()> {
-        Ok(self.site.ledger.record(self.connection, decide)?)
+        Ok(self.shared.ledger.record(self.connection, decide)?)
     }
 
     fn list_topics(&mut self) -> Result<Vec<String>> {
@@ -52,12 +52,12 @@ impl World for Live<'_> {
     }
 
     fn is_wanted(&mut self, owner: &Owner, topic: &str) -> Result<bool> {
-        let api = Api::<ManagedTopic>::namespaced(self.site.context.client.clone(), &owner.namespace);
-        match self.site.ask(async { Ok(api.get_opt(&owner.name).await) })? {
+        let api = Api::<ManagedTopic>::namespaced(self.shared.context.client.clone(), &owner.namespace);
+        match self.shared.ask(async { Ok(api.get_opt(&owner.name).await) })? {
             Ok(resource) => Ok(resource.is_some_and(|resource| {
                 resource.metadata.deletion_timestamp.is_none()
                     && resource.topic_name() == topic
-                    && resource.spec.connection == self.site.connection
+                    && resource.spec.connection == self.shared.connection
             })),
             // A namespace that this operator no longer watches may well have the resource still.
             Err(kube::Error::Api(status)) if status.code == 403 => Ok(true),

@@ -2,9 +2,11 @@
 //!
 //! Whatever cannot be read ends the round. Missing or partial information never deletes anything.
 
-mod brakes;
+mod backend;
 mod deletion;
 mod explain;
+mod inputs;
+mod limits;
 mod live;
 mod orphans;
 mod report;
@@ -27,14 +29,18 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
 use self::explain::Halt;
-use self::live::Live;
+use self::inputs::Inputs;
+use self::live::LiveBackend;
 use self::orphans::Wanted;
 use self::report::Reporter;
 pub use self::report::Reports;
-use self::round::{Inputs, Outcome, Reaper};
+use self::round::{Outcome, Reaper};
 use self::verdict::{MIN_QUIET, Rules};
-use crate::connection::Connection;
-use crate::topic::{self, Site, crd};
+use weir_crds::Reason;
+
+use crate::connection_registry::Connection;
+use crate::crd;
+use crate::topic_context::{ReaperSignal, TopicContext, WorkerSignal};
 
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A mass release asks for a round with every resource. Rounds keep this far apart, and serve them together.
@@ -42,34 +48,29 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 /// A wait that ends later than this was not watched: the process or its node stood still.
 const OVERSLEEP: Duration = Duration::from_secs(5);
 
-pub enum Signal {
-    Look,
-    Stop,
-}
-
-pub fn run(site: &Site, reports: &Reports, signals: &Receiver<Signal>) {
-    let (mut reaper, mut reporter) = (Reaper::default(), Reporter::new(site, reports));
+pub fn run(shared: &TopicContext, reports: &Reports, signals: &Receiver<ReaperSignal>) {
+    let (mut reaper, mut reporter) = (Reaper::default(), Reporter::new(shared, reports));
     let (mut next_scan, mut watched) = (Instant::now(), Duration::ZERO);
     loop {
         let started = Instant::now();
         let full_scan = next_scan <= started;
-        let result = match site.context.connections.get(&site.connection) {
-            Ok(connection) => round(site, &connection, &mut reaper, watched, full_scan).inspect(|_| {
+        let result = match shared.context.connections.get(&shared.connection) {
+            Ok(connection) => round(shared, &connection, &mut reaper, watched, full_scan).inspect(|_| {
                 let next = Instant::now() + connection.object.spec.reaper.interval.to_std().max(MIN_QUIET);
                 next_scan = if full_scan { next } else { next_scan.min(next) };
             }),
-            Err(unavailable) if unavailable.is_pending() => Err(Halt::Starting),
+            Err(unavailable) if unavailable.reason == Reason::Connecting => Err(Halt::Starting),
             Err(unavailable) => Err(Halt::Failed(unavailable.message)),
         };
         if !matches!(result, Err(Halt::Starting)) {
-            site.context.metrics.reconciled("reaper", started, result.is_ok());
+            shared.context.metrics.reconciled("reaper", started, result.is_ok());
         }
         let until_scan = next_scan.saturating_duration_since(Instant::now());
         let mut pause = result
             .as_ref()
             .map_or(AFTER_FAILURE, |outcome| outcome.next_round.unwrap_or(until_scan).min(until_scan));
         if result.as_ref().is_ok_and(|outcome| !outcome.deleted.is_empty()) {
-            let _ = site.to_worker.send(topic::Signal::Unready);
+            let _ = shared.to_worker.send(WorkerSignal::Unready);
         }
         if !reporter.report(&result) {
             pause = pause.min(AFTER_FAILURE);
@@ -80,7 +81,7 @@ pub fn run(site: &Site, reports: &Reports, signals: &Receiver<Signal>) {
         let asleep = Instant::now();
         std::thread::sleep(BETWEEN_ROUNDS);
         let first = signals.recv_timeout(pause.saturating_sub(BETWEEN_ROUNDS)).ok();
-        if first.into_iter().chain(signals.try_iter()).any(|signal| matches!(signal, Signal::Stop)) {
+        if first.into_iter().chain(signals.try_iter()).any(|signal| matches!(signal, ReaperSignal::Stop)) {
             return reporter.forget();
         }
         watched = if succeeded { asleep.elapsed().min(pause + OVERSLEEP) } else { Duration::ZERO };
@@ -88,7 +89,7 @@ pub fn run(site: &Site, reports: &Reports, signals: &Receiver<Signal>) {
 }
 
 fn round(
-    site: &Site,
+    shared: &TopicContext,
     connection: &Connection,
     reaper: &mut Reaper,
     elapsed: Duration,
@@ -98,33 +99,35 @@ fn round(
     let unmanaged = spec.unmanaged.as_ref();
     let patterns = orphans::patterns(unmanaged.map_or(&[], |unmanaged| &unmanaged.patterns))
         .map_err(Halt::InvalidPattern)?;
-    check_definitions(site)?;
+    check_definitions(shared)?;
     let keep_list = match unmanaged.and_then(|unmanaged| unmanaged.keep_list.as_deref()) {
-        Some(name) => site.ask(keep_list(site, name)).map_err(Halt::KeepList)?,
+        Some(name) => shared.ask(keep_list(shared, name)).map_err(Halt::KeepList)?,
         None => HashSet::new(),
     };
     let inputs = Inputs {
-        connection: &site.connection,
+        connection: &shared.connection,
         rules: Rules {
             spec,
-            cluster_uid: &site.context.cluster_uid,
+            cluster_uid: &shared.context.cluster_uid,
             keep_list: &keep_list,
-            planned: &site.planned(|_| true),
+            planned: &shared.planned(|_| true),
         },
-        wanted: &Wanted::of(site.resources.state().iter().map(AsRef::as_ref), &site.connection),
+        wanted: &Wanted::of(shared.resources.state().iter().map(AsRef::as_ref), &shared.connection),
         unmanaged: &patterns,
         elapsed,
         full_scan,
-        rate_window: site.settings().deletion_rate_window,
-        settle_time: site.settings().deletion_settle_time,
+        rate_window: shared.settings().deletion_rate_window,
+        settle_time: shared.settings().deletion_settle_time,
     };
-    reaper.round(&mut Live { site, connection }, &inputs).map_err(|error| Halt::Failed(format!("{error:#}")))
+    reaper
+        .round(&mut LiveBackend { shared, connection }, &inputs)
+        .map_err(|error| Halt::Failed(format!("{error:#}")))
 }
 
 /// These reads also show that the API server is there, without which nobody could undo a release.
-fn check_definitions(site: &Site) -> Result<(), Halt> {
-    let client = &site.context.client;
-    let definitions = site.ask(try_join(crd::check(client), crd::check_connection(client)));
+fn check_definitions(shared: &TopicContext) -> Result<(), Halt> {
+    let client = &shared.context.client;
+    let definitions = shared.ask(try_join(crd::check(client), crd::check_connection(client)));
     let (topics, connections) =
         definitions.map_err(|error| Halt::Failed(format!("reading Weir's CRDs: {error}")))?;
     if topics.being_deleted {
@@ -133,9 +136,9 @@ fn check_definitions(site: &Site) -> Result<(), Halt> {
     topics.lacks.or(connections.lacks).map_or(Ok(()), |lacks| Err(Halt::CrdOutdated(lacks)))
 }
 
-async fn keep_list(site: &Site, name: &str) -> anyhow::Result<HashSet<String>> {
-    let namespace = &site.context.settings.namespace;
-    let list = Api::<ConfigMap>::namespaced(site.context.client.clone(), namespace).get(name).await;
+async fn keep_list(shared: &TopicContext, name: &str) -> anyhow::Result<HashSet<String>> {
+    let namespace = &shared.context.settings.namespace;
+    let list = Api::<ConfigMap>::namespaced(shared.context.client.clone(), namespace).get(name).await;
     let list = list.with_context(|| format!("reading ConfigMap {namespace}/{name}"))?;
     let binary = list
         .binary_data

@@ -9,14 +9,16 @@ use kube::{Api, api::PatchParams};
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, IntGaugeVec, opts};
 use serde_json::json;
+use weir_crds::Reason;
 use weir_crds::condition;
 use weir_crds::connection::KafkaConnection;
 use weir_crds::reaper::{Orphan, OrphanKind, REAPING, ReaperStatus};
 
-use super::explain::{self, HAS_RECORDS, Halt, IN_USE, NAMED_BY_PLAN};
+use super::explain::{self, Halt};
 use super::round::Outcome;
-use crate::context::{Context, MANAGER};
-use crate::topic::{Site, patch_of};
+use crate::api_server::{MANAGER, patch_of};
+use crate::context::Context;
+use crate::topic_context::TopicContext;
 
 const ORPHANS_IN_STATUS: usize = 50;
 
@@ -60,28 +62,28 @@ impl Reports {
 }
 
 /// Since when an orphan has had its present reason.
-struct Told {
-    reason: String,
+struct Announced {
+    reason: Reason,
     since: Instant,
     alerted: bool,
 }
 
 pub struct Reporter<'a> {
-    site: &'a Site,
+    shared: &'a TopicContext,
     reports: &'a Reports,
-    told: HashMap<String, Told>,
+    told: HashMap<String, Announced>,
     /// The status that was last written, with the UID of its connection. The cache may be behind it.
     written: Option<(Option<String>, ReaperStatus)>,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(site: &'a Site, reports: &'a Reports) -> Self {
-        Self { site, reports, told: HashMap::new(), written: None }
+    pub fn new(shared: &'a TopicContext, reports: &'a Reports) -> Self {
+        Self { shared, reports, told: HashMap::new(), written: None }
     }
 
     /// Returns false if the status could not be written.
     pub fn report(&mut self, result: &Result<Outcome, Halt>) -> bool {
-        let Some(object) = self.site.context.connections.object(&self.site.connection) else {
+        let Some(object) = self.shared.context.connections.object(&self.shared.connection) else {
             self.forget();
             return true;
         };
@@ -91,33 +93,36 @@ impl<'a> Reporter<'a> {
         let (mut status, halt) = match result {
             Ok(outcome) => {
                 let breaker = outcome.breaker.as_ref().map(|(trip, token)| explain::breaker(*trip, token));
-                let paused =
-                    object.spec.reaper.paused.then(|| ("Paused", "spec.reaper.paused is set".to_owned()));
+                let paused = object
+                    .spec
+                    .reaper
+                    .paused
+                    .then(|| (Reason::Paused, "spec.reaper.paused is set".to_owned()));
                 (self.summarise(&object, outcome), breaker.or(paused))
             }
             Err(Halt::Starting) => return true,
             Err(halt) => (old.clone(), halt.explain()),
         };
 
-        self.reports.halted.with_label_values(&[&self.site.connection]).set(halt.is_some().into());
-        let known = condition::find(&old.conditions, REAPING).map(|condition| condition.reason.as_str());
-        if let Some((reason, message)) = halt.as_ref().filter(|(reason, _)| known != Some(*reason)) {
-            self.site.context.events.warning(&*object, reason, message);
+        self.reports.halted.with_label_values(&[&self.shared.connection]).set(halt.is_some().into());
+        let known = condition::find(&old.conditions, REAPING).map(condition::reason);
+        if let Some((reason, message)) = halt.as_ref().filter(|(reason, _)| known.as_ref() != Some(reason)) {
+            self.shared.context.events.warning(&*object, reason.clone(), message);
         }
         let running = halt.is_none();
-        let (reason, message) = halt.unwrap_or(("Running", String::new()));
+        let (reason, message) = halt.unwrap_or((Reason::Running, String::new()));
         status.conditions = old.conditions.clone();
         let reaping =
             condition::new(REAPING, running, reason, message, object.metadata.generation, Timestamp::now());
         condition::set(&mut status.conditions, reaping);
-        status.ledger = self.site.ledger.mark().or(old.ledger.clone());
+        status.ledger = self.shared.ledger.mark().or(old.ledger.clone());
         status == old || self.write(&object, status)
     }
 
     fn write(&mut self, object: &KafkaConnection, status: ReaperStatus) -> bool {
         let (api, name) =
-            (Api::<KafkaConnection>::all(self.site.context.client.clone()), &self.site.connection);
-        let written = self.site.ask(async {
+            (Api::<KafkaConnection>::all(self.shared.context.client.clone()), &self.shared.connection);
+        let written = self.shared.ask(async {
             let patch = patch_of(object, [json!({"op": "add", "path": "/status/reaper", "value": status})])?;
             let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..Default::default() };
             Ok(api.patch_status(name, &params, &patch).await?)
@@ -132,13 +137,13 @@ impl<'a> Reporter<'a> {
     }
 
     fn summarise(&mut self, object: &KafkaConnection, outcome: &Outcome) -> ReaperStatus {
-        let (connection, reports) = (self.site.connection.as_str(), self.reports);
+        let (connection, reports) = (self.shared.connection.as_str(), self.reports);
         for deleted in &outcome.deleted {
             let (topic, id, kind) = (&deleted.topic, deleted.id, deleted.kind.as_str());
             reports.deletions.with_label_values(&[connection, kind]).inc();
-            self.site.context.events.normal(
+            self.shared.context.events.normal(
                 object,
-                "TopicDeleted",
+                Reason::TopicDeleted,
                 format!("{kind} topic {topic} with id {id} was deleted"),
             );
         }
@@ -148,7 +153,7 @@ impl<'a> Reporter<'a> {
             .iter()
             .filter_map(|judged| explain::orphan(judged, &object.spec.reaper, trip))
             .collect();
-        orphans.sort_by_key(|orphan| (orphan.reason != IN_USE, orphan.kind));
+        orphans.sort_by_key(|orphan| (orphan.reason != Reason::InUse, orphan.kind));
         let longest_hold = self.announce(object, &orphans);
 
         let pending = outcome.orphans.iter().filter(|orphan| orphan.verdict.is_pending()).count() as u32;
@@ -170,32 +175,27 @@ impl<'a> Reporter<'a> {
     /// Makes an event of each surprise, and returns the longest hold. A stale client could hold a topic for
     /// ever, so a hold that lasts is a surprise too.
     fn announce(&mut self, object: &KafkaConnection, orphans: &[Orphan]) -> Duration {
-        let (events, mut earlier) = (&self.site.context.events, std::mem::take(&mut self.told));
+        let (events, mut earlier) = (&self.shared.context.events, std::mem::take(&mut self.told));
         let mut longest_hold = Duration::ZERO;
         for orphan in orphans {
             let Orphan { topic, topic_id, kind, reason, message, .. } = orphan;
             let note = || format!("{} topic {topic} with id {topic_id}: {message}", kind.as_str());
             let before = earlier.remove(topic_id);
-            if before.is_none()
-                && matches!(kind, OrphanKind::Abandoned | OrphanKind::Resurrected | OrphanKind::Unmanaged)
-            {
-                events.warning(object, &format!("Topic{}", kind.as_str()), note());
+            if let Some(found) = warning_when_found(*kind).filter(|_| before.is_none()) {
+                events.warning(object, found, note());
             }
             let mut told = before.filter(|told| told.reason == *reason).unwrap_or_else(|| {
-                if matches!(
-                    reason.as_str(),
-                    IN_USE | HAS_RECORDS | "DeletionDisabled" | "DeletionFailed" | "KeepsReturning"
-                ) {
-                    events.warning(object, reason, note());
+                if is_surprise(reason) {
+                    events.warning(object, reason.clone(), note());
                 }
-                Told { reason: reason.clone(), since: Instant::now(), alerted: false }
+                Announced { reason: reason.clone(), since: Instant::now(), alerted: false }
             });
-            if reason == IN_USE || reason == NAMED_BY_PLAN {
+            if [Reason::InUse, Reason::NamedByPlan].contains(reason) {
                 longest_hold = longest_hold.max(told.since.elapsed());
-                if told.since.elapsed() >= self.site.settings().hold_alert
+                if told.since.elapsed() >= self.shared.settings().hold_alert
                     && !std::mem::replace(&mut told.alerted, true)
                 {
-                    events.warning(object, "HeldTooLong", note());
+                    events.warning(object, Reason::HeldTooLong, note());
                 }
             }
             self.told.insert(topic_id.clone(), told);
@@ -204,7 +204,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn forget(&self) {
-        let (connection, reports) = (self.site.connection.as_str(), self.reports);
+        let (connection, reports) = (self.shared.connection.as_str(), self.reports);
         reports.lists.lock().remove(connection);
         for gauge in [&reports.pending, &reports.halted, &reports.longest_hold] {
             let _ = gauge.remove_label_values(&[connection]);
@@ -213,5 +213,25 @@ impl<'a> Reporter<'a> {
             let _ = reports.orphans.remove_label_values(&[connection, kind.as_str()]);
             let _ = reports.deletions.remove_label_values(&[connection, kind.as_str()]);
         }
+    }
+}
+
+/// `None` for an orphan that somebody has asked for.
+fn warning_when_found(kind: OrphanKind) -> Option<Reason> {
+    match kind {
+        OrphanKind::Abandoned => Some(Reason::TopicAbandoned),
+        OrphanKind::Resurrected => Some(Reason::TopicResurrected),
+        OrphanKind::Unmanaged => Some(Reason::TopicUnmanaged),
+        OrphanKind::Cleared | OrphanKind::Released | OrphanKind::Retained => None,
+    }
+}
+
+fn is_surprise(reason: &Reason) -> bool {
+    use weir_crds::reason::Class::*;
+    match reason.class() {
+        DeletionDelayed => *reason != Reason::UseUnknown,
+        TopicReturned => true,
+        Normal | Deploying | TopicChanging | RequestFailed | Awaited | Obstructed | MayPass | NeedsPerson
+        | EditRefused => false,
     }
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use weir_crds::reaper::OrphanKind;
+use weir_deploy::partitions_of;
 use weir_kafka::admin::{ConfigSource, Each, GroupDescription};
 use weir_kafka::{Admin, OffsetSpec, Result, TopicPartition};
 use weir_plan::TopicId;
 
 use super::orphans::Candidate;
 use super::watch::Sample;
-use crate::connection::Connection;
-use crate::topic::partitions_of;
+use crate::connection_registry::Connection;
 
 /// What the groups do with one topic.
 #[derive(Default)]

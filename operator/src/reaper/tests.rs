@@ -8,7 +8,7 @@ use serde_json::json;
 use weir_crds::reaper::OrphanKind::{self, Abandoned, Cleared, Released, Resurrected, Retained, Unmanaged};
 use weir_plan::TopicId;
 
-use super::brakes::{self, Load};
+use super::limits::{self, Load};
 use super::orphans::{self, Candidate};
 use super::verdict::{Hold, Rules, Verdict, verdict};
 use super::watch::{Sample, Watch};
@@ -114,7 +114,7 @@ fn a_wipe_waits_unless_the_topic_is_internal(
     watch.advance(MINUTE * 10);
     watch.observe(Sample { has_live_reader, ..Default::default() });
     assert_eq!(verdict_on(&candidate, &watch, &LedgerState::new("me"), &[]), want);
-    assert_eq!(brakes::holds(Trip::LedgerRestored, &candidate), when_unused);
+    assert_eq!(limits::holds(Trip::LedgerRestored, &candidate), when_unused);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn the_breaker_counts_what_is_pending_and_the_last_day(
     #[case] opens: bool,
 ) {
     let load = Load { connection: "default", pending: &BTreeSet::from([id(999)]), topics };
-    let change = brakes::breaker_change(&hourly_deletions(deleted, kind), &load, None, hour * HOUR_MS);
+    let change = limits::breaker_change(&hourly_deletions(deleted, kind), &load, None, hour * HOUR_MS);
     assert_eq!(change.and_then(|breaker| breaker.open), opens.then_some(Trip::TooManyDeletions));
 }
 
@@ -151,10 +151,10 @@ fn a_token_confirms_only_what_was_pending() {
     let mut ledger = LedgerState::new("me");
     let mut token_after = |pending, confirm: Option<&str>| {
         let load = Load { connection: "default", pending, topics: 22 };
-        if let Some(change) = brakes::breaker_change(&ledger, &load, confirm, 0) {
+        if let Some(change) = limits::breaker_change(&ledger, &load, confirm, 0) {
             append(&mut ledger, 0, Record::Breaker(change));
         }
-        brakes::open_breaker(&ledger, &load).map(|(_, token)| token)
+        limits::open_breaker(&ledger, &load).map(|(_, token)| token)
     };
     let token = token_after(&first, None).unwrap();
     assert_eq!(token_after(&first, Some(&token)), None);

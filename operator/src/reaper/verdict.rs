@@ -52,6 +52,12 @@ pub enum Hold {
     ReportOnly,
 }
 
+pub struct JudgedOrphan {
+    pub candidate: Candidate,
+    pub watch: Watch,
+    pub verdict: Verdict,
+}
+
 impl Verdict {
     pub fn is_pending(&self) -> bool {
         matches!(self, Self::Waiting(_) | Self::Retrying | Self::Due | Self::Ordered)

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
-use weir_crds::topic::Drift;
+use weir_crds::{Reason, topic::Drift};
 use weir_deploy::durability::Policy;
 use weir_kafka::admin::{ConfigChanges, Configs};
 use weir_kafka::{ErrorCode, ErrorKind, KafkaError, NewTopic, Result};
 
-use super::pass::{Finding, Item};
-use super::problem::{Problem, Reason};
+use super::item::{Finding, Item};
+use super::observe;
+use super::problem::Problem;
 use super::shape::{self, Usage};
-use super::{Site, observe};
-use crate::connection::Connection;
+use crate::connection_registry::Connection;
 use crate::ledger::{Intent, Owner, Record};
+use crate::topic_context::TopicContext;
 
 pub enum Change {
     Create,
@@ -25,15 +26,15 @@ pub enum Change {
 }
 
 pub struct Applier<'a> {
-    site: &'a Site,
+    shared: &'a TopicContext,
     connection: &'a Connection,
     broker_config: &'a Configs,
     usage: Option<Usage>,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(site: &'a Site, connection: &'a Connection, broker_config: &'a Configs) -> Self {
-        Self { site, connection, broker_config, usage: None }
+    pub fn new(shared: &'a TopicContext, connection: &'a Connection, broker_config: &'a Configs) -> Self {
+        Self { shared, connection, broker_config, usage: None }
     }
 
     pub fn apply(&mut self, changes: Vec<(&mut Item, Change)>) -> Result<()> {
@@ -61,7 +62,7 @@ impl<'a> Applier<'a> {
         if limits.topics.is_none() && limits.partitions.is_none() {
             return Ok(Ok(()));
         }
-        let usage = self.usage.map_or_else(|| observe::usage(self.site, &self.connection.admin), Ok)?;
+        let usage = self.usage.map_or_else(|| observe::usage(self.shared, &self.connection.admin), Ok)?;
         Ok(self.usage.insert(usage).reserve(more, limits))
     }
 
@@ -98,7 +99,7 @@ impl<'a> Applier<'a> {
             open,
         };
         let mut fresh = HashSet::new();
-        self.site.ledger.record(self.connection, |ledger| {
+        self.shared.ledger.record(self.connection, |ledger| {
             let intents = items.iter().map(|item| intent(item, true));
             let unrecorded = intents.filter(|intent| ledger.intent(&intent.topic) != Some(intent));
             unrecorded.inspect(|intent| fresh.extend([intent.topic.clone()])).map(Record::Intent).collect()
@@ -124,7 +125,7 @@ impl<'a> Applier<'a> {
                 None => {}
             }
         }
-        if void.is_empty() { Ok(()) } else { self.site.ledger.record(self.connection, |_| void) }
+        if void.is_empty() { Ok(()) } else { self.shared.ledger.record(self.connection, |_| void) }
     }
 
     fn grow(&mut self, item: &mut Item, from: u32, to: u32) -> Result<()> {
@@ -139,7 +140,7 @@ impl<'a> Applier<'a> {
                 .map_err(|error| refusal(Reason::GrowthRefused, error));
         }
         if outcome.is_ok() {
-            item.note("Grown", format!("raised the partitions from {from} to {to}"));
+            item.note(Reason::Grown, format!("raised the partitions from {from} to {to}"));
         }
         item.attempts.growth = Some(outcome);
         Ok(())
@@ -172,7 +173,7 @@ impl<'a> Applier<'a> {
                 if answer.is_ok() {
                     item.memory.repairs.record(drift, Instant::now());
                     let wanted = drift.wanted.as_deref().unwrap_or("the broker's value");
-                    item.note("Configured", format!("set {} to {wanted}", drift.key));
+                    item.note(Reason::Configured, format!("set {} to {wanted}", drift.key));
                 }
                 let named = |error: KafkaError| refusal(Reason::ConfigRefused, error.context(&drift.key));
                 item.attempts.keys.insert(drift.key.clone(), answer.map_err(named));

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weir_crds::topic::{Drift, ManagedTopicSpec, declared_config};
+use weir_crds::{
+    Reason,
+    topic::{Drift, ManagedTopicSpec, declared_config},
+};
 
-use super::problem::{Problem, Reason};
+use super::problem::Problem;
 
 pub type Config = BTreeMap<String, String>;
 

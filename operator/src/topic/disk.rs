@@ -2,19 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use weir_deploy::partitions_of;
 use weir_kafka::{OffsetSpec, Result};
 
 use super::forecast::{PartitionLog, RateMeter};
-use super::observe::partitions_of;
-use super::pass::{Finding, Item};
-use crate::connection::Connection;
 
-#[derive(Debug)]
-pub struct Disk {
-    pub bytes: u64,
-    pub logs: Vec<PartitionLog>,
-    pub rates: Vec<f64>,
-}
+use super::item::{Disk, Finding, Item};
+use crate::connection_registry::Connection;
 
 pub fn measure(connection: &Connection, items: &mut [Item], resync: Duration) {
     if let Err(error) = try_measure(connection, items, resync) {

@@ -1,20 +1,20 @@
 //! Reviews the copies of a batch's topics, and of the ledger. What it finds never makes anything not `Ready`.
 
-use weir_crds::topic::ManagedTopicSpec;
-use weir_deploy::durability::{Policy, REPLICAS, Reason, Repairer, Replication};
+use weir_crds::{Reason, topic::ManagedTopicSpec};
+use weir_deploy::durability::{Policy, REPLICAS, Repairer, Replication};
 use weir_kafka::Result;
 
-use super::Site;
-use super::pass::{Finding, Item};
-use crate::connection::Connection;
+use super::item::{Finding, Item};
+use crate::connection_registry::Connection;
 use crate::ledger::LEDGER_TOPIC;
+use crate::topic_context::TopicContext;
 
-fn repairer<'a>(site: &Site, connection: &'a Connection) -> Repairer<'a> {
-    Repairer::new(&connection.admin, &connection.brokers, site.settings().concurrent_reassignments)
+fn repairer<'a>(shared: &TopicContext, connection: &'a Connection) -> Repairer<'a> {
+    Repairer::new(&connection.admin, &connection.brokers, shared.settings().concurrent_reassignments)
 }
 
-pub fn review(site: &Site, connection: &Connection, items: &mut [Item]) {
-    let mut repairer = repairer(site, connection);
+pub fn review(shared: &TopicContext, connection: &Connection, items: &mut [Item]) {
+    let mut repairer = repairer(shared, connection);
     for item in items.iter_mut().filter(|item| item.settled) {
         let Finding::Owned(owned) = &mut item.finding else { continue };
         let mut policy =
@@ -29,7 +29,11 @@ pub fn review(site: &Site, connection: &Connection, items: &mut [Item]) {
 }
 
 /// The ledger has no resource of its own, so a fault other than the one `before` is an event on the connection.
-pub fn review_ledger(site: &Site, connection: &Connection, before: Option<Reason>) -> Result<Option<Reason>> {
+pub fn review_ledger(
+    shared: &TopicContext,
+    connection: &Connection,
+    before: Option<&Reason>,
+) -> Result<Option<Reason>> {
     if connection.brokers.count() == 1 {
         return Ok(Some(Reason::TooFewBrokers));
     }
@@ -37,16 +41,16 @@ pub fn review_ledger(site: &Site, connection: &Connection, before: Option<Reason
     // Weir itself gave a thin ledger the minimum of 1.
     ledger.safeguards.min_in_sync_is_chosen = false;
     let policy = Policy::of(&ManagedTopicSpec::default(), REPLICAS);
-    let review = repairer(site, connection).review(LEDGER_TOPIC, &policy, &ledger);
-    let (events, object) = (&site.context.events, &*connection.object);
+    let review = repairer(shared, connection).review(LEDGER_TOPIC, &policy, &ledger);
+    let (events, object) = (&shared.context.events, &*connection.object);
     if let Some(repair) = &review.repaired {
         events.normal(object, repair.reason(), format!("the ledger {LEDGER_TOPIC}: {}", repair.message()));
     }
     let Some(shortfall) = review.shortfall else { return Ok(None) };
-    if shortfall.reason.is_fault() && before != Some(shortfall.reason) {
+    if shortfall.reason.is_fault() && before != Some(&shortfall.reason) {
         events.warning(
             object,
-            &shortfall.reason.name(),
+            shortfall.reason.clone(),
             format!("the ledger {LEDGER_TOPIC}: {}", shortfall.message),
         );
     }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use weir_crds::Reason;
 use weir_crds::condition;
 use weir_crds::topic::{ACKNOWLEDGE_LOSS_ANNOTATION, ManagedTopic, ManagedTopicStatus, RECORDS_LOST};
 
@@ -16,23 +17,26 @@ pub fn follow(resource: &ManagedTopic, status: &mut ManagedTopicStatus, now: Tim
     if acknowledged(resource) == Some(id) {
         return condition::remove(&mut status.conditions, RECORDS_LOST);
     }
-    let replaced = old.topic_id.as_ref().filter(|old| *old != id);
-    let message = match replaced {
-        Some(lost) if status.incarnation <= old.incarnation => {
-            format!("the topic with id {lost} was lost with its records, and another has taken its place")
-        }
-        _ => match condition::find(&old.conditions, RECORDS_LOST) {
-            Some(standing) => standing.message.split(';').next().unwrap_or_default().to_owned(),
-            None => return,
-        },
+    let tell = |loss: &str| {
+        format!(
+            "{loss} was lost with its records, and another has taken its place; to acknowledge that: kubectl \
+             annotate managedtopic {} -n {} --overwrite {ACKNOWLEDGE_LOSS_ANNOTATION}={id}",
+            resource.name_any(),
+            resource.namespace().unwrap_or_default()
+        )
     };
-    let message = format!(
-        "{message}; to acknowledge that: kubectl annotate managedtopic {} -n {} --overwrite \
-         {ACKNOWLEDGE_LOSS_ANNOTATION}={id}",
-        resource.name_any(),
-        resource.namespace().unwrap_or_default()
-    );
-    let lost = condition::new(RECORDS_LOST, true, "Recreated", message, resource.metadata.generation, now);
+    let replaced = old.topic_id.as_ref().filter(|old| *old != id);
+    let message = match (replaced, condition::find(&old.conditions, RECORDS_LOST)) {
+        (Some(lost), _) if status.incarnation <= old.incarnation => {
+            tell(&format!("the topic with id {lost}"))
+        }
+        // The topic has been replaced on purpose since, so the acknowledgement takes another id.
+        (Some(_), Some(_)) => tell("an earlier topic of this name"),
+        (None, Some(standing)) => standing.message.clone(),
+        (_, None) => return,
+    };
+    let lost =
+        condition::new(RECORDS_LOST, true, Reason::Recreated, message, resource.metadata.generation, now);
     condition::set(&mut status.conditions, lost);
 }
 
@@ -60,5 +64,8 @@ mod tests {
         resource.annotations_mut().insert(ACKNOWLEDGE_LOSS_ANNOTATION.to_owned(), "third".to_owned());
         assert!(!find(resource, "third", Some(1)));
         assert!(find(resource, "fourth", Some(1)));
+
+        assert!(find(resource, "fifth", Some(2)));
+        assert!(resource.status.as_ref().unwrap().conditions[0].message.ends_with("=fifth"));
     }
 }

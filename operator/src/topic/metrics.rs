@@ -1,12 +1,13 @@
 //! The topic controller's metrics.
 
 use prometheus::{IntCounterVec, IntGaugeVec, opts};
+use weir_crds::Reason;
 use weir_crds::condition::{self, DURABLE};
 use weir_crds::topic::RECORDS_LOST;
-use weir_deploy::durability::Reason;
+use weir_deploy::durability::SHORTFALLS;
 
-use super::Site;
 use crate::metrics::Metrics;
+use crate::topic_context::TopicContext;
 
 #[derive(Clone)]
 pub struct TopicMetrics {
@@ -35,22 +36,23 @@ impl TopicMetrics {
         })
     }
 
-    pub fn count_topics(&self, site: &Site, ledger_shortfall: Option<Reason>) {
-        let resources = site.own_resources();
+    pub fn count_topics(&self, shared: &TopicContext, ledger_shortfall: Option<&Reason>) {
+        let resources = shared.own_resources();
         let ready = resources.iter().filter(|resource| resource.is_ready()).count();
         for (label, count) in [("true", ready), ("false", resources.len() - ready)] {
-            self.topics.with_label_values(&[site.connection.as_str(), label]).set(count as i64);
+            self.topics.with_label_values(&[shared.connection.as_str(), label]).set(count as i64);
         }
         let statuses = resources.iter().filter_map(|resource| resource.status.as_ref());
         let lost = statuses.clone().filter(|status| condition::is_true(&status.conditions, RECORDS_LOST));
-        self.lost.with_label_values(&[&site.connection]).set(lost.count() as i64);
+        self.lost.with_label_values(&[&shared.connection]).set(lost.count() as i64);
         let durable: Vec<_> =
             statuses.filter_map(|status| condition::find(&status.conditions, DURABLE)).collect();
-        for reason in Reason::ALL {
-            let name = reason.name();
-            let topics = durable.iter().filter(|condition| condition.reason == name).count();
+        for reason in &SHORTFALLS {
+            let topics = durable.iter().filter(|condition| condition.reason == *reason).count();
             let count = topics + usize::from(ledger_shortfall == Some(reason));
-            self.not_durable.with_label_values(&[&site.connection, &name]).set(count as i64);
+            self.not_durable
+                .with_label_values(&[shared.connection.as_str(), reason.as_str()])
+                .set(count as i64);
         }
     }
 
@@ -58,8 +60,8 @@ impl TopicMetrics {
         self.checks.with_label_values(&[connection]).inc_by(topics as u64);
     }
 
-    pub fn changed(&self, connection: &str, change: &str) {
-        self.changes.with_label_values(&[connection, change]).inc();
+    pub fn changed(&self, connection: &str, change: Reason) {
+        self.changes.with_label_values(&[connection, change.as_str()]).inc();
     }
 
     pub fn forget(&self, connection: &str) {
@@ -67,8 +69,8 @@ impl TopicMetrics {
         for label in ["true", "false"] {
             let _ = self.topics.remove_label_values(&[connection, label]);
         }
-        for reason in Reason::ALL {
-            let _ = self.not_durable.remove_label_values(&[connection, &reason.name()]);
+        for reason in &SHORTFALLS {
+            let _ = self.not_durable.remove_label_values(&[connection, reason.as_str()]);
         }
     }
 }

@@ -6,11 +6,11 @@
 
 mod apply;
 pub mod config;
-pub mod crd;
+
 mod disk;
 mod durability;
 mod forecast;
-mod internal;
+mod item;
 mod loss;
 mod metrics;
 mod observe;
@@ -21,7 +21,6 @@ mod queue;
 mod release;
 mod repairs;
 mod retention;
-mod settings;
 mod shape;
 mod status;
 mod worker;
@@ -29,9 +28,7 @@ mod write;
 
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
-use anyhow::Context as _;
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::runtime::reflector::{ObjectRef, Store};
@@ -43,89 +40,37 @@ use weir_crds::topic::{
     ACKNOWLEDGE_LOSS_ANNOTATION, DROP_RECORDS_ANNOTATION, ManagedTopic, SKIP_RELEASE_ANNOTATION,
 };
 
-pub use self::internal::InternalTopics;
 use self::metrics::TopicMetrics;
-pub use self::observe::partitions_of;
-pub use self::queue::Signal;
-pub use self::settings::TopicSettings;
+
 use self::worker::Worker;
-pub use self::write::patch_of;
+
 use crate::context::Context;
 use crate::ledger::Ledger;
 use crate::reaper::{self, Reports};
 use crate::scope::{Watch, reference};
+use crate::topic_context::{ReaperSignal, TopicContext, WorkerSignal};
 
-const API_TIMEOUT: Duration = Duration::from_secs(10);
 /// Those by which a person tells this controller something.
 const ANNOTATIONS: [&str; 3] =
     [ACKNOWLEDGE_LOSS_ANNOTATION, DROP_RECORDS_ANNOTATION, SKIP_RELEASE_ANNOTATION];
 
-/// What the two threads of one connection share.
-pub struct Site {
-    pub connection: String,
-    pub context: Arc<Context>,
-    pub runtime: Handle,
-    pub resources: Store<ManagedTopic>,
-    pub apps: Store<StreamApp>,
-    pub ledger: Ledger,
-    pub to_worker: mpsc::Sender<Signal>,
-    pub to_reaper: mpsc::Sender<reaper::Signal>,
-}
-
-impl Site {
-    pub fn settings(&self) -> &TopicSettings {
-        &self.context.settings.topics
-    }
-
-    /// Waits for a request to the API server.
-    pub fn ask<T>(&self, request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-        self.runtime.block_on(in_time(request))
-    }
-
-    pub fn own_resources(&self) -> Vec<Arc<ManagedTopic>> {
-        self.resources.state_filter(|resource| resource.spec.connection == self.connection)
-    }
-
-    /// The topics of this connection that running plans use in the given way, each with one such app.
-    pub fn planned(&self, matches: impl Fn(&UsedTopic) -> bool) -> HashMap<String, String> {
-        let mut apps = self.apps.state();
-        apps.sort_by_key(|app| (app.namespace(), app.name_any()));
-        let mut planned = HashMap::new();
-        for app in apps {
-            let used = app.status.iter().flat_map(|status| &status.topics);
-            for topic in used.filter(|topic| topic.connection == self.connection && matches(topic)) {
-                planned.insert(
-                    topic.name.clone(),
-                    format!("{}/{}", app.namespace().unwrap_or_default(), app.name_any()),
-                );
-            }
-        }
-        planned
-    }
-}
-
-/// The client would retry an unavailable server for minutes, and the thread's other work would wait.
-async fn in_time<T>(request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::time::timeout(API_TIMEOUT, request).await.context("the API server does not answer")?
-}
-
-/// Stops a site's threads when it is dropped, as when this replica ceases to lead.
-struct Running(Arc<Site>);
+/// Stops a connection's threads when it is dropped, as when this replica ceases to lead.
+struct Running(Arc<TopicContext>);
 
 impl Running {
-    fn tell(&self, signal: Signal) {
+    fn tell(&self, signal: WorkerSignal) {
         let _ = self.0.to_worker.send(signal);
     }
 
     fn wake_reaper(&self) {
-        let _ = self.0.to_reaper.send(reaper::Signal::Look);
+        let _ = self.0.to_reaper.send(ReaperSignal::Look);
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.tell(Signal::Stop);
-        let _ = self.0.to_reaper.send(reaper::Signal::Stop);
+        self.tell(WorkerSignal::Stop);
+        let _ = self.0.to_reaper.send(ReaperSignal::Stop);
     }
 }
 
@@ -135,7 +80,7 @@ struct Dispatcher {
     apps: Store<StreamApp>,
     metrics: TopicMetrics,
     reports: Reports,
-    sites: HashMap<String, Running>,
+    running: HashMap<String, Running>,
     threads: JoinSet<()>,
 }
 
@@ -158,7 +103,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         apps,
         metrics,
         reports,
-        sites: HashMap::new(),
+        running: HashMap::new(),
         threads: JoinSet::new(),
     };
     loop {
@@ -166,12 +111,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
             Some(resource) = changed_resources.next() => dispatcher.resource_changed(&resource?),
             Some(app) = changed_apps.next() => dispatcher.app_changed(ObjectRef::from_obj(&app?), &mut uses),
             Some(name) = changed_connections.next() => {
-                let site = dispatcher.site(&name);
-                site.tell(Signal::Everything);
-                site.wake_reaper();
+                let running = dispatcher.threads_of(&name);
+                running.tell(WorkerSignal::Everything);
+                running.wake_reaper();
             }
             Some(ended) = dispatcher.threads.join_next() => ended?,
-            _ = tidy.tick() => dispatcher.stop_unused_sites(),
+            _ = tidy.tick() => dispatcher.stop_unused_threads(),
         }
     }
 }
@@ -191,11 +136,11 @@ impl Dispatcher {
         if gone {
             self.context.internal_topics.remove(resource);
         }
-        let site = self.site(&resource.spec.connection);
-        site.tell(Signal::Changed(key));
+        let running = self.threads_of(&resource.spec.connection);
+        running.tell(WorkerSignal::Changed(key));
         if gone {
-            site.tell(Signal::Unready);
-            site.wake_reaper();
+            running.tell(WorkerSignal::Unready);
+            running.wake_reaper();
         }
     }
 
@@ -211,18 +156,18 @@ impl Dispatcher {
             None => uses.remove(&key),
         };
         if before.is_some() && before != now {
-            for site in self.sites.values() {
-                site.tell(Signal::Unready);
-                site.wake_reaper();
+            for running in self.running.values() {
+                running.tell(WorkerSignal::Unready);
+                running.wake_reaper();
             }
         }
     }
 
-    fn site(&mut self, connection: &str) -> &Running {
-        self.sites.entry(connection.to_owned()).or_insert_with(|| {
+    fn threads_of(&mut self, connection: &str) -> &Running {
+        self.running.entry(connection.to_owned()).or_insert_with(|| {
             let ((to_worker, worker_signals), (to_reaper, reaper_signals)) =
                 (mpsc::channel(), mpsc::channel());
-            let site = Arc::new(Site {
+            let shared = Arc::new(TopicContext {
                 connection: connection.to_owned(),
                 context: self.context.clone(),
                 runtime: Handle::current(),
@@ -233,17 +178,18 @@ impl Dispatcher {
                 to_reaper,
             });
             let (worker, reaped, reports) =
-                (Worker::new(site.clone(), self.metrics.clone()), site.clone(), self.reports.clone());
+                (Worker::new(shared.clone(), self.metrics.clone()), shared.clone(), self.reports.clone());
             self.threads.spawn_blocking(move || worker.run(&worker_signals));
             self.threads.spawn_blocking(move || reaper::run(&reaped, &reports, &reaper_signals));
-            Running(site)
+            Running(shared)
         })
     }
 
-    fn stop_unused_sites(&mut self) {
+    fn stop_unused_threads(&mut self) {
         let connections = &self.context.connections;
-        self.sites
-            .retain(|name, site| connections.object(name).is_some() || !site.0.own_resources().is_empty());
+        self.running.retain(|name, running| {
+            connections.object(name).is_some() || !running.0.own_resources().is_empty()
+        });
     }
 }
 

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 
 use weir_deploy::durability::{Replication, Safeguards};
+use weir_deploy::partitions_of;
 use weir_kafka::admin::{ConfigSource, Configs};
-use weir_kafka::{Admin, OffsetSpec, Result, TopicPartition};
+use weir_kafka::{Admin, OffsetSpec, Result};
 use weir_plan::TopicId;
 
-use super::Site;
 use super::config::Config;
 use super::retention::LogSettings;
 use super::shape::Usage;
+use crate::topic_context::TopicContext;
 
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -27,10 +28,6 @@ impl Seen {
     pub fn partitions(&self) -> u32 {
         self.replicas.len() as u32
     }
-}
-
-pub fn partitions_of(topic: &str, count: u32) -> impl Iterator<Item = TopicPartition> {
-    (0..count).map(move |partition| TopicPartition::new(topic, partition))
 }
 
 /// `None` only where Kafka says that there is no such topic. One that may not be seen is an error.
@@ -79,12 +76,12 @@ pub fn is_empty(admin: &Admin, topic: &str, seen: &Seen) -> Result<bool> {
 }
 
 /// The topics that the ledger gives to this installation and connection, as far as they exist.
-pub fn usage(site: &Site, admin: &Admin) -> Result<Usage> {
-    let (ids, names): (HashSet<_>, Vec<_>) = site.ledger.read(|ledger| {
+pub fn usage(shared: &TopicContext, admin: &Admin) -> Result<Usage> {
+    let (ids, names): (HashSet<_>, Vec<_>) = shared.ledger.read(|ledger| {
         let claims = ledger
             .own_claims()
             .map(|claim| &claim.record)
-            .filter(|claim| claim.connection == site.connection);
+            .filter(|claim| claim.connection == shared.connection);
         claims.map(|claim| (claim.topic_id, claim.topic.clone())).unzip()
     })?;
     let mut usage = Usage::default();

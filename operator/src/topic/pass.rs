@@ -2,127 +2,38 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use weir_crds::topic::{Drift, ManagedTopic, drops};
-use weir_deploy::durability::Review;
+use weir_crds::{
+    Reason,
+    topic::{Drift, ManagedTopic, drops},
+};
+
 use weir_kafka::Result;
 
 use super::apply::{Applier, Change};
-use super::config::{self, Config};
-use super::disk::Disk;
+use super::config;
+use super::item::{Finding, Item, Owned, pending};
 use super::observe::{self, Seen};
-use super::ownership::{self, Found, Ownership, Terms, World};
-use super::problem::{Problem, Reason};
+use super::ownership::{self, Found, Ownership, Terms};
+use super::problem::Problem;
 use super::queue::Key;
-use super::worker::Memory;
-use super::{Site, shape};
-use crate::connection::Connection;
+
+use super::shape;
+use crate::connection_registry::Connection;
 use crate::ledger::{Claim, ClaimState, LedgerState, Owner, Record};
-use crate::reaper;
+use crate::topic_context::{ReaperSignal, TopicContext};
 
 /// Brokers learn of a change a moment after it is acknowledged. These are the pauses before each look.
 const PAUSES_MS: [u64; 7] = [0, 0, 10, 30, 100, 300, 1_000];
 /// A claim is recorded, then perhaps withdrawn or amended, and then it stands.
 const CLAIM_STEPS: usize = 4;
 
-#[derive(Debug)]
-pub enum Finding {
-    /// Nothing new is known about the topic, so the status keeps what it says.
-    Unknown(Problem),
-    NotOwned(Problem),
-    Owned(Box<Owned>),
-    /// The resource is being deleted, and may go.
-    Released,
-}
-
-#[derive(Debug)]
-pub struct Owned {
-    pub seen: Seen,
-    pub claim: Claim,
-    pub drift: Vec<Drift>,
-    pub problems: Vec<Problem>,
-    pub disk: Option<Disk>,
-    pub review: Option<Review>,
-}
-
-/// An event about something that this pass did.
-pub struct Note {
-    pub reason: &'static str,
-    pub message: String,
-    pub warning: bool,
-}
-
-/// One resource during one pass.
-pub struct Item {
-    pub resource: Arc<ManagedTopic>,
-    pub memory: Memory,
-    pub declared: Config,
-    pub finding: Finding,
-    pub settled: bool,
-    pub notes: Vec<Note>,
-    pub attempts: Attempts,
-}
-
-/// What this pass has asked of Kafka, so that it asks only once. An answer is `Ok` if the request was taken.
-#[derive(Default)]
-pub struct Attempts {
-    pub created: bool,
-    pub growth: Option<Result<(), Problem>>,
-    pub keys: BTreeMap<String, Result<(), Problem>>,
-}
-
-impl Item {
-    pub fn new(resource: Arc<ManagedTopic>, memory: Memory) -> Self {
-        let (finding, attempts) = (Finding::Unknown(pending()), Attempts::default());
-        Self {
-            resource,
-            memory,
-            declared: Config::new(),
-            finding,
-            settled: false,
-            notes: Vec::new(),
-            attempts,
-        }
-    }
-
-    pub fn settle(&mut self, finding: Finding) {
-        (self.finding, self.settled) = (finding, true);
-    }
-
-    pub fn note(&mut self, reason: &'static str, message: impl Into<String>) {
-        self.notes.push(Note { reason, message: message.into(), warning: false });
-    }
-
-    pub fn warn(&mut self, reason: &'static str, message: impl Into<String>) {
-        self.notes.push(Note { reason, message: message.into(), warning: true });
-    }
-
-    /// Whether another pass may find something new, without a change that the operator would hear of.
-    pub fn is_worth_retrying(&self) -> bool {
-        let is_changing = |owned: &Owned| owned.review.as_ref().is_some_and(|review| review.is_changing);
-        self.problem().is_some_and(|problem| problem.reason.is_worth_retrying())
-            || matches!(&self.finding, Finding::Owned(owned) if is_changing(owned))
-    }
-
-    pub fn problem(&self) -> Option<&Problem> {
-        match &self.finding {
-            Finding::Unknown(problem) | Finding::NotOwned(problem) => Some(problem),
-            Finding::Owned(owned) => owned.problems.first(),
-            Finding::Released => None,
-        }
-    }
-}
-
-fn pending() -> Problem {
-    Problem::new(Reason::Pending, "Kafka does not show the change yet")
-}
-
 struct Pass<'a> {
-    site: &'a Site,
+    shared: &'a TopicContext,
     connection: &'a Connection,
     stateful_readers: HashMap<String, String>,
     reassigning: Option<BTreeSet<String>>,
@@ -138,7 +49,7 @@ struct Contents {
 }
 
 /// Leaves a finding in each item. An error concerns all those that are not settled.
-pub fn reconcile(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
+pub fn reconcile(shared: &TopicContext, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
     for item in items.iter_mut() {
         let (resource, rules) = (item.resource.clone(), &connection.object.spec);
         let allowed =
@@ -152,16 +63,16 @@ pub fn reconcile(site: &Site, connection: &Connection, items: &mut [Item]) -> Re
     if items.iter().all(|item| item.settled) {
         return Ok(());
     }
-    site.ledger.record(connection, |_| Vec::new())?;
+    shared.ledger.record(connection, |_| Vec::new())?;
     let broker = connection.admin.broker_defaults(&connection.cluster)?;
     let mut pass = Pass {
-        site,
+        shared,
         connection,
-        stateful_readers: site.planned(|topic| topic.stateful),
+        stateful_readers: shared.planned(|topic| topic.stateful),
         reassigning: None,
         incumbents: OnceCell::new(),
     };
-    let mut applier = Applier::new(site, connection, &broker);
+    let mut applier = Applier::new(shared, connection, &broker);
     for pause in PAUSES_MS {
         let open: Vec<_> = items.iter_mut().filter(|item| !item.settled).collect();
         if open.is_empty() {
@@ -201,7 +112,7 @@ impl Pass<'_> {
                     undecided.push((contents, item, seen));
                     continue;
                 }
-                match (self.site.ledger.read(|ledger| self.decide(item, seen, &contents, ledger))?, seen) {
+                match (self.shared.ledger.read(|ledger| self.decide(item, seen, &contents, ledger))?, seen) {
                     (Ownership::Refused(problem), _) => item.settle(Finding::NotOwned(problem)),
                     (Ownership::Create, _) if creating.insert(name.clone()) => {
                         changes.push((item, Change::Create))
@@ -221,15 +132,17 @@ impl Pass<'_> {
             if records.is_empty() {
                 break;
             }
-            let cleared = self.site.ledger.read(|ledger| {
+            let cleared = self.shared.ledger.read(|ledger| {
                 let was = |claim: &Claim| ledger.own_claim(claim.topic_id).map(|own| own.record.state);
                 records
                     .iter()
                     .any(|claim| [Some(claim.state), was(claim)].contains(&Some(ClaimState::Cleared)))
             })?;
-            self.site.ledger.record(self.connection, |_| records.into_iter().map(Record::Claim).collect())?;
+            self.shared
+                .ledger
+                .record(self.connection, |_| records.into_iter().map(Record::Claim).collect())?;
             if cleared {
-                let _ = self.site.to_reaper.send(reaper::Signal::Look);
+                let _ = self.shared.to_reaper.send(ReaperSignal::Look);
             }
         }
         Ok(changes)
@@ -254,7 +167,7 @@ impl Pass<'_> {
             return None;
         }
         let incumbents = self.incumbents.get_or_init(|| {
-            let owners = self.site.own_resources().into_iter().filter(|it| has_owned(it));
+            let owners = self.shared.own_resources().into_iter().filter(|it| has_owned(it));
             owners.map(|it| (it.topic_name().to_owned(), Owner::of(&it))).collect()
         });
         incumbents.get(resource.topic_name()).filter(|owner| !owner.has_name_of(&Owner::of(resource)))
@@ -266,7 +179,7 @@ impl Pass<'_> {
         match seen {
             Some(_) if item.attempts.created => Ok(true),
             Some(seen)
-                if self.site.ledger.read(|ledger| {
+                if self.shared.ledger.read(|ledger| {
                     ledger.intent(name).is_some() && ledger.own_claim(seen.id).is_none()
                 })? =>
             {
@@ -294,25 +207,29 @@ impl Pass<'_> {
         });
         let found = seen.zip(keys.as_ref()).map(|(seen, keys)| Found { id: seen.id, untouched, keys });
         let exists = |owner: &Owner| {
-            let resource = self.site.resources.get(&Key::new(&owner.name).within(&owner.namespace));
+            let resource = self.shared.resources.get(&Key::new(&owner.name).within(&owner.namespace));
             resource.is_some_and(|resource| resource.metadata.uid.as_ref() == Some(&owner.uid))
         };
-        let (cluster_uid, now) = (&self.site.context.cluster_uid, Timestamp::now().as_millisecond());
+        let (cluster_uid, now) = (&self.shared.context.cluster_uid, Timestamp::now().as_millisecond());
         let terms = Terms {
-            is_internal: self.site.context.internal_topics.contains(resource),
+            is_internal: self.shared.context.internal_topics.contains(resource),
             is_reserved: shape::is_reserved(rules, &me.namespace, resource.topic_name()),
             is_handed_over: rules.hands_over(&me.namespace, resource.topic_name()),
             incumbent: self.incumbent(resource),
             drops: contents.drops.as_deref(),
         };
-        ownership::decide(resource, found, &World { ledger, cluster_uid, now, exists: &exists, terms })
+        ownership::decide(
+            resource,
+            found,
+            &ownership::Inputs { ledger, cluster_uid, now, exists: &exists, terms },
+        )
     }
 
     /// Compares an owned topic with its spec. What Weir will not do becomes a problem, and the rest a change.
     fn compare(&mut self, item: &mut Item, seen: &Seen, claim: Claim) -> Option<Change> {
         let resource = item.resource.clone();
         let (name, spec) = (resource.topic_name(), &resource.spec);
-        let (now, resync) = (Instant::now(), self.site.settings().topic_resync);
+        let (now, resync) = (Instant::now(), self.shared.settings().topic_resync);
         let (mut problems, mut waiting, mut grow_to, mut alter) = (Vec::new(), false, None, Vec::new());
 
         problems.extend(ownership::refused_incarnation(&resource, &claim));

@@ -1,61 +1,8 @@
 //! Why a topic is not as declared. Scripts match the reason, and people read the message.
 
+use weir_crds::Reason;
+use weir_deploy::NotReady;
 use weir_kafka::KafkaError;
-
-use crate::connection::Unavailable;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    BeingDeleted,
-    ConfigContested,
-    ConfigRefused,
-    Conflict,
-    ConnectionUnavailable,
-    CreationRefused,
-    FewerPartitions,
-    GrowthRefused,
-    IncarnationRefused,
-    InvalidSpec,
-    LimitExceeded,
-    NameNotAllowed,
-    NotAuthorized,
-    NotEnoughBrokers,
-    Pending,
-    Recreating,
-    ReleaseBlocked,
-    ReplicationFactorDiffers,
-    StatefulReader,
-    TopicExists,
-    TopicLost,
-    WouldDropRecords,
-}
-
-impl Reason {
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    /// Whether the operator is already at work on it, so that it deserves no warning.
-    pub fn is_progress(self) -> bool {
-        matches!(self, Self::Pending | Self::Recreating)
-    }
-
-    /// Whether it may pass without a change that the operator would hear of.
-    pub fn is_worth_retrying(self) -> bool {
-        use Reason::*;
-        self.is_progress()
-            || matches!(
-                self,
-                BeingDeleted
-                    | Conflict
-                    | ConnectionUnavailable
-                    | IncarnationRefused
-                    | NotAuthorized
-                    | NotEnoughBrokers
-                    | ReleaseBlocked
-            )
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -68,6 +15,29 @@ impl Problem {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
     }
+
+    /// Whether the operator is already at work on it, so that it deserves no warning.
+    pub fn is_progress(&self) -> bool {
+        use weir_crds::reason::Class::*;
+        match self.reason.class() {
+            TopicChanging => true,
+            Normal | Deploying | RequestFailed | Awaited | Obstructed | MayPass | NeedsPerson
+            | EditRefused | DeletionDelayed | TopicReturned => false,
+        }
+    }
+
+    /// Whether it may pass without a change that the operator would hear of.
+    pub fn is_worth_retrying(&self) -> bool {
+        use weir_crds::reason::Class::*;
+        match self.reason.class() {
+            TopicChanging | Awaited | Obstructed => true,
+            // An app's driver may yet say that the topic is internal.
+            NeedsPerson => self.reason == Reason::IncarnationRefused,
+            Normal | Deploying | RequestFailed | MayPass | EditRefused | DeletionDelayed | TopicReturned => {
+                false
+            }
+        }
+    }
 }
 
 impl From<KafkaError> for Problem {
@@ -78,8 +48,9 @@ impl From<KafkaError> for Problem {
     }
 }
 
-impl From<Unavailable> for Problem {
-    fn from(unavailable: Unavailable) -> Self {
+/// Of the connection, whose own status has the reason.
+impl From<NotReady> for Problem {
+    fn from(unavailable: NotReady) -> Self {
         Self::new(Reason::ConnectionUnavailable, unavailable.message)
     }
 }

@@ -11,15 +11,6 @@ pub type Key = ObjectRef<ManagedTopic>;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-pub enum Signal {
-    Changed(Key),
-    /// Something has gone or changed that may have been in the way of the resources that are not Ready.
-    Unready,
-    /// The connection has changed.
-    Everything,
-    Stop,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
     Urgent,

@@ -5,28 +5,30 @@ use std::time::Instant;
 
 use kube::ResourceExt;
 use weir_crds::DeletionPolicy;
+use weir_crds::Reason;
 use weir_crds::topic::{ManagedTopic, SKIP_RELEASE_ANNOTATION};
 
-use super::pass::{Finding, Item};
-use super::problem::{Problem, Reason};
-use super::{Site, crd, ownership, shape};
-use crate::connection::Connection;
+use super::item::{Finding, Item};
+use super::problem::Problem;
+use super::{ownership, shape};
+use crate::connection_registry::Connection;
+use crate::crd;
 use crate::ledger::{ClaimState, Record};
-use crate::reaper;
+use crate::topic_context::{ReaperSignal, TopicContext};
 
 pub fn is_skipped(resource: &ManagedTopic) -> bool {
     resource.annotations().get(SKIP_RELEASE_ANNOTATION).is_some_and(|value| value == "true")
 }
 
-pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mut [Item]) {
+pub fn release(shared: &TopicContext, connection: Result<&Connection, Problem>, items: &mut [Item]) {
     if items.is_empty() {
         return;
     }
-    let Err(cause) = connection.and_then(|connection| record(site, connection, items)) else {
-        let _ = site.to_reaper.send(reaper::Signal::Look);
+    let Err(cause) = connection.and_then(|connection| record(shared, connection, items)) else {
+        let _ = shared.to_reaper.send(ReaperSignal::Look);
         return;
     };
-    let timeout = site.settings().release_timeout;
+    let timeout = shared.settings().release_timeout;
     for item in items {
         let blocked_for = item.memory.release_blocked_since.get_or_insert_with(Instant::now).elapsed();
         if is_skipped(&item.resource) || blocked_for >= timeout {
@@ -34,7 +36,7 @@ pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mu
             let message = format!(
                 "topic {name} was left behind, and is abandoned once the reaper reaches Kafka: {cause}"
             );
-            item.warn("TopicLeftBehind", message);
+            item.warn(Reason::TopicLeftBehind, message);
             item.settle(Finding::Released);
         } else {
             let timeout = weir_crds::Duration::from_millis(timeout.as_millis() as u64);
@@ -47,15 +49,15 @@ pub fn release(site: &Site, connection: Result<&Connection, Problem>, items: &mu
     }
 }
 
-fn record(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
+fn record(shared: &TopicContext, connection: &Connection, items: &mut [Item]) -> Result<(), Problem> {
     // Removing the CRD deletes every resource. That is an uninstall, and no order to delete topics.
-    let definition = site.ask(crd::check(&site.context.client));
+    let definition = shared.ask(crd::check(&shared.context.client));
     let definition = definition
         .map_err(|error| Problem::new(Reason::ReleaseBlocked, format!("reading the CRD: {error}")))?;
     let leaving: HashMap<_, _> =
         items.iter().filter_map(|item| Some((item.resource.uid()?, item.resource.clone()))).collect();
     let mut states = HashMap::new();
-    site.ledger.record(connection, |ledger| {
+    shared.ledger.record(connection, |ledger| {
         // A wipe that still waits ends here, and the policy decides.
         let claims = ledger.own_claims().map(|claim| &claim.record);
         let live = claims.filter(|claim| claim.state == ClaimState::Claimed || claim.when_unused);
@@ -78,14 +80,14 @@ fn record(site: &Site, connection: &Connection, items: &mut [Item]) -> Result<()
         match resource.uid().and_then(|uid| states.get(&uid)) {
             Some(ClaimState::Released) => {
                 item.note(
-                    "Released",
+                    Reason::Released,
                     format!(
                         "topic {name} is deleted after {grace} unused; apply the resource again to keep it"
                     ),
                 );
             }
             Some(_) if resource.spec.deletion_policy == DeletionPolicy::Delete => {
-                item.warn("Retained", format!("topic {name} stays, since Weir has no sure right to delete it; see the reaper's orphans"));
+                item.warn(Reason::Retained, format!("topic {name} stays, since Weir has no sure right to delete it; see the reaper's orphans"));
             }
             _ => {}
         }

@@ -1,11 +1,12 @@
 //! Names, partitions and replicas: what Weir creates, what it grows, and what it will not do. Pure.
 
+use weir_crds::Reason;
 use weir_crds::connection::{KafkaConnectionSpec, Limits};
 use weir_crds::topic::ManagedTopicSpec;
 use weir_deploy::durability::Policy;
 use weir_kafka::admin::Brokers;
 
-use super::problem::{Problem, Reason};
+use super::problem::Problem;
 use crate::ledger::LEDGER_TOPIC;
 
 const MAX_NAME_LENGTH: usize = 249;

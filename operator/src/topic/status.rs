@@ -2,28 +2,29 @@
 
 use jiff::Timestamp;
 use weir_crds::DeletionPolicy;
+use weir_crds::Reason;
 use weir_crds::condition::{self, DURABLE, READY};
 use weir_crds::topic::{Forecast, ManagedTopic, ManagedTopicStatus, OWNED, RETENTION_EFFECTIVE};
 
-use super::pass::{Finding, Owned};
+use super::item::{Finding, Owned};
 use super::{forecast, loss};
 use crate::stalled;
 
 pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> ManagedTopicStatus {
     let (old, generation) = (resource.status.clone().unwrap_or_default(), resource.metadata.generation);
     let mut conditions = old.conditions.clone();
-    let mut set = |kind, holds, reason: &str, message: &str| {
+    let mut set = |kind, holds, reason: Reason, message: &str| {
         condition::set(&mut conditions, condition::new(kind, holds, reason, message, generation, now));
     };
     let (details, has_retention) = match finding {
         Finding::Released => return old,
         Finding::Unknown(problem) => {
-            set(READY, false, &problem.reason.name(), &problem.message);
+            set(READY, false, problem.reason.clone(), &problem.message);
             (old, true)
         }
         Finding::NotOwned(problem) => {
-            set(READY, false, &problem.reason.name(), &problem.message);
-            set(OWNED, false, &problem.reason.name(), "");
+            set(READY, false, problem.reason.clone(), &problem.message);
+            set(OWNED, false, problem.reason.clone(), "");
             (
                 ManagedTopicStatus {
                     topic_id: old.topic_id,
@@ -35,23 +36,25 @@ pub fn status(resource: &ManagedTopic, finding: &Finding, now: Timestamp) -> Man
         }
         Finding::Owned(owned) => {
             let messages: Vec<_> = owned.problems.iter().map(|problem| problem.message.as_str()).collect();
-            let reason = owned.problems.first().map_or("Ready".to_owned(), |problem| problem.reason.name());
-            set(READY, messages.is_empty(), &reason, &messages.join(". Also, "));
+            let reason = owned.problems.first().map_or(Reason::Ready, |problem| problem.reason.clone());
+            set(READY, messages.is_empty(), reason, &messages.join(". Also, "));
             if owned.claim.unproven && resource.spec.deletion_policy == DeletionPolicy::Delete {
                 let message = "the topic had records before Weir could claim it, so it is treated as Retain; \
                                set spec.adopt if it is yours to delete";
-                set(OWNED, true, "Unproven", message);
+                set(OWNED, true, Reason::Unproven, message);
             } else {
-                set(OWNED, true, "Claimed", "");
+                set(OWNED, true, Reason::Claimed, "");
             }
             match owned.seen.log.as_ref().map(|log| log.roll_defeats_retention()) {
-                Some(Some(warning)) => set(RETENTION_EFFECTIVE, false, "RollDefeatsRetention", &warning),
-                Some(None) => set(RETENTION_EFFECTIVE, true, "RollsInTime", ""),
+                Some(Some(warning)) => {
+                    set(RETENTION_EFFECTIVE, false, Reason::RollDefeatsRetention, &warning)
+                }
+                Some(None) => set(RETENTION_EFFECTIVE, true, Reason::RollsInTime, ""),
                 None => {}
             }
             match owned.review.as_ref().map(|review| &review.shortfall) {
-                Some(Some(shortfall)) => set(DURABLE, false, &shortfall.reason.name(), &shortfall.message),
-                Some(None) => set(DURABLE, true, "Replicated", ""),
+                Some(Some(shortfall)) => set(DURABLE, false, shortfall.reason.clone(), &shortfall.message),
+                Some(None) => set(DURABLE, true, Reason::Replicated, ""),
                 None => {}
             }
             (details(owned, old), owned.seen.log.is_some())

@@ -7,16 +7,19 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus};
-use weir_deploy::durability::Reason;
+use weir_crds::{
+    Reason,
+    topic::{FINALIZER, ManagedTopicStatus},
+};
 
-use super::forecast::RateMeter;
+use super::item::{Finding, Item, Memory, Trigger};
 use super::metrics::TopicMetrics;
-use super::pass::{Finding, Item};
-use super::queue::{Key, Queue, Signal};
-use super::repairs::Repairs;
-use super::{ANNOTATIONS, Site, disk, durability, in_time, pass, release, write};
+use super::queue::{Key, Queue};
+
+use super::{disk, durability, pass, release, write};
+use crate::api_server::in_time;
 use crate::scope::reference;
+use crate::topic_context::{TopicContext, WorkerSignal};
 
 /// Bounds both the memory that a pass takes and the wait of a change that comes during one.
 const BATCH: usize = 100;
@@ -24,37 +27,8 @@ const CONCURRENT_WRITES: usize = 16;
 /// How long the cache may take to show a status that this worker wrote.
 const CACHE_LAG: Duration = Duration::from_secs(30);
 
-/// What is kept of a resource between passes. Losing it costs time only.
-#[derive(Default)]
-pub struct Memory {
-    pub repairs: Repairs,
-    pub meter: Option<Box<RateMeter>>,
-    pub release_blocked_since: Option<Instant>,
-    handled: Trigger,
-}
-
-/// The parts of a resource whose change calls for a pass. Its status is not among them.
-#[derive(Default, PartialEq)]
-struct Trigger {
-    uid: Option<String>,
-    generation: Option<i64>,
-    deleting: bool,
-    annotations: [Option<String>; ANNOTATIONS.len()],
-}
-
-impl Trigger {
-    fn of(resource: &ManagedTopic) -> Self {
-        Self {
-            uid: resource.uid(),
-            generation: resource.metadata.generation,
-            deleting: resource.metadata.deletion_timestamp.is_some(),
-            annotations: ANNOTATIONS.map(|key| resource.annotations().get(key).cloned()),
-        }
-    }
-}
-
 pub struct Worker {
-    site: Arc<Site>,
+    shared: Arc<TopicContext>,
     metrics: TopicMetrics,
     queue: Queue,
     memories: HashMap<Key, Memory>,
@@ -64,9 +38,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(site: Arc<Site>, metrics: TopicMetrics) -> Self {
+    pub fn new(shared: Arc<TopicContext>, metrics: TopicMetrics) -> Self {
         Self {
-            site,
+            shared,
             metrics,
             queue: Queue::default(),
             memories: HashMap::new(),
@@ -75,7 +49,7 @@ impl Worker {
         }
     }
 
-    pub fn run(mut self, signals: &Receiver<Signal>) {
+    pub fn run(mut self, signals: &Receiver<WorkerSignal>) {
         let mut next_resync = Instant::now();
         loop {
             let now = Instant::now();
@@ -84,18 +58,18 @@ impl Worker {
             let (mut unready, mut everything) = (false, next_resync <= Instant::now());
             for signal in first.into_iter().chain(signals.try_iter()) {
                 match signal {
-                    Signal::Changed(key) => self.notice(key),
-                    Signal::Unready => unready = true,
-                    Signal::Everything => everything = true,
-                    Signal::Stop => return self.metrics.forget(&self.site.connection),
+                    WorkerSignal::Changed(key) => self.notice(key),
+                    WorkerSignal::Unready => unready = true,
+                    WorkerSignal::Everything => everything = true,
+                    WorkerSignal::Stop => return self.metrics.forget(&self.shared.connection),
                 }
             }
             if everything {
-                next_resync = Instant::now() + self.site.settings().topic_resync;
+                next_resync = Instant::now() + self.shared.settings().topic_resync;
             }
             if everything || unready {
                 let resources = self
-                    .site
+                    .shared
                     .own_resources()
                     .into_iter()
                     .filter(|resource| everything || !resource.is_ready());
@@ -105,13 +79,13 @@ impl Worker {
             if everything {
                 self.review_ledger();
             }
-            self.metrics.count_topics(&self.site, self.ledger_shortfall);
+            self.metrics.count_topics(&self.shared, self.ledger_shortfall.as_ref());
         }
     }
 
     fn review_ledger(&mut self) {
-        let Ok(connection) = self.site.context.connections.get(&self.site.connection) else { return };
-        match durability::review_ledger(&self.site, &connection, self.ledger_shortfall) {
+        let Ok(connection) = self.shared.context.connections.get(&self.shared.connection) else { return };
+        match durability::review_ledger(&self.shared, &connection, self.ledger_shortfall.as_ref()) {
             Ok(shortfall) => self.ledger_shortfall = shortfall,
             Err(error) => {
                 tracing::debug!(connection = connection.name, %error, "the ledger was not reviewed")
@@ -120,7 +94,7 @@ impl Worker {
     }
 
     fn notice(&mut self, key: Key) {
-        let resource = self.site.resources.get(&key);
+        let resource = self.shared.resources.get(&key);
         let status = resource.as_ref().and_then(|resource| resource.status.as_ref());
         if self.written.get(&key).is_some_and(|(written, _)| status == Some(written)) {
             self.written.remove(&key);
@@ -132,9 +106,10 @@ impl Worker {
     }
 
     fn reconcile_batch(&mut self) {
-        let (site, started) = (self.site.clone(), Instant::now());
+        let (shared, started) = (self.shared.clone(), Instant::now());
         self.written.retain(|_, (_, at)| at.elapsed() < CACHE_LAG);
-        let created = |key: &Key| site.resources.get(key).and_then(|resource| resource.creation_timestamp());
+        let created =
+            |key: &Key| shared.resources.get(key).and_then(|resource| resource.creation_timestamp());
         let keys = self.queue.take(BATCH, Instant::now(), created);
         let mut items: Vec<_> = keys.into_iter().filter_map(|key| self.load(key)).collect();
         if items.is_empty() {
@@ -147,31 +122,34 @@ impl Worker {
         let (mut leaving, mut staying): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| item.resource.metadata.deletion_timestamp.is_some());
 
-        let connection = site.context.connections.get(&site.connection);
-        if connection.as_ref().is_err_and(|unavailable| unavailable.is_pending()) {
+        let connection = shared.context.connections.get(&shared.connection);
+        if connection.as_ref().is_err_and(|unavailable| unavailable.reason == Reason::Connecting) {
             return leaving.into_iter().chain(staying).for_each(|item| self.keep(item, true));
         }
         let connection = connection.as_deref().map_err(|unavailable| unavailable.clone().into());
-        release::release(&site, connection.clone(), &mut leaving);
+        release::release(&shared, connection.clone(), &mut leaving);
         let reconciled = connection.and_then(|connection| {
-            pass::reconcile(&site, connection, &mut staying)?;
-            durability::review(&site, connection, &mut staying);
-            disk::measure(connection, &mut staying, site.settings().topic_resync);
+            pass::reconcile(&shared, connection, &mut staying)?;
+            durability::review(&shared, connection, &mut staying);
+            disk::measure(connection, &mut staying, shared.settings().topic_resync);
             Ok(())
         });
-        site.context.metrics.reconciled("topic", started, reconciled.is_ok());
+        shared.context.metrics.reconciled("topic", started, reconciled.is_ok());
         if let Err(problem) = reconciled {
             for item in staying.iter_mut().filter(|item| !item.settled) {
                 item.finding = Finding::Unknown(problem.clone());
             }
         }
-        self.metrics.checked(&site.connection, staying.len());
+        self.metrics.checked(&shared.connection, staying.len());
         self.publish(leaving.into_iter().chain(staying).collect());
     }
 
     fn load(&mut self, key: Key) -> Option<Item> {
-        let resource =
-            self.site.resources.get(&key).filter(|resource| resource.spec.connection == self.site.connection);
+        let resource = self
+            .shared
+            .resources
+            .get(&key)
+            .filter(|resource| resource.spec.connection == self.shared.connection);
         let uid = resource.as_ref().and_then(|resource| resource.uid());
         let memory = self.memories.remove(&key).filter(|memory| memory.handled.uid == uid);
         if memory.is_none() {
@@ -192,16 +170,19 @@ impl Worker {
     }
 
     fn publish(&mut self, items: Vec<Item>) {
-        let site = &self.site;
-        let writes =
-            stream::iter(items).map(async |item| (in_time(write::publish(&site.context, &item)).await, item));
+        let shared = &self.shared;
+        let writes = stream::iter(items)
+            .map(async |item| (in_time(write::publish(&shared.context, &item)).await, item));
         for (written, item) in
-            site.runtime.block_on(writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>())
+            shared.runtime.block_on(writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>())
         {
-            for change in
-                item.notes.iter().map(|note| note.reason).chain(item.attempts.created.then_some("Created"))
+            for change in item
+                .notes
+                .iter()
+                .map(|note| note.reason.clone())
+                .chain(item.attempts.created.then_some(Reason::Created))
             {
-                self.metrics.changed(&self.site.connection, change);
+                self.metrics.changed(&self.shared.connection, change);
             }
             let retry = written.is_err() || item.is_worth_retrying();
             match written {

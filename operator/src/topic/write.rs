@@ -1,24 +1,26 @@
 //! Writes what a pass found to Kubernetes: finalizer, status and events, each only if it has changed.
 
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::PatchParams;
 use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use weir_crds::DeletionPolicy;
+use weir_crds::Reason;
 use weir_crds::condition::{self, READY};
 use weir_crds::topic::{FINALIZER, ManagedTopic, ManagedTopicStatus, RETENTION_EFFECTIVE};
 
-use super::pass::{Finding, Item};
+use super::item::{Finding, Item};
 use super::status;
-use crate::context::{Context, MANAGER};
+use crate::api_server::{MANAGER, patch_of};
+use crate::context::Context;
 
 /// Returns the status if it wrote one.
 pub async fn publish(context: &Context, item: &Item) -> anyhow::Result<Option<ManagedTopicStatus>> {
     let resource = &*item.resource;
     for note in &item.notes {
         match note.warning {
-            true => context.events.warning(resource, note.reason, &note.message),
-            false => context.events.normal(resource, note.reason, &note.message),
+            true => context.events.warning(resource, note.reason.clone(), &note.message),
+            false => context.events.normal(resource, note.reason.clone(), &note.message),
         }
     }
     let api =
@@ -52,15 +54,6 @@ pub async fn publish(context: &Context, item: &Item) -> anyhow::Result<Option<Ma
     Ok(Some(status))
 }
 
-/// A patch that cannot land on a later resource of the same name.
-pub fn patch_of(
-    resource: &impl ResourceExt,
-    operations: impl IntoIterator<Item = Value>,
-) -> serde_json::Result<Patch<()>> {
-    let same_resource = json!({"op": "test", "path": "/metadata/uid", "value": resource.uid()});
-    serde_json::from_value([same_resource].into_iter().chain(operations).collect()).map(Patch::Json)
-}
-
 fn announce(context: &Context, item: &Item, status: &ManagedTopicStatus) {
     let (resource, events) = (&*item.resource, &context.events);
     let old = resource.status.clone().unwrap_or_default();
@@ -68,14 +61,16 @@ fn announce(context: &Context, item: &Item, status: &ManagedTopicStatus) {
         let topic = format!("topic {} with id {id}", resource.topic_name());
         let lost = old.topic_id.as_ref().filter(|_| status.incarnation == old.incarnation);
         match (item.attempts.created, lost) {
-            (true, Some(lost)) => {
-                events.warning(resource, "Recreated", format!("id {lost} was gone; created an empty {topic}"))
-            }
-            (true, None) => events.normal(resource, "Created", format!("created {topic}")),
-            (false, _) => events.normal(resource, "Claimed", format!("took over {topic}")),
+            (true, Some(lost)) => events.warning(
+                resource,
+                Reason::Recreated,
+                format!("id {lost} was gone; created an empty {topic}"),
+            ),
+            (true, None) => events.normal(resource, Reason::Created, format!("created {topic}")),
+            (false, _) => events.normal(resource, Reason::Claimed, format!("took over {topic}")),
         }
     }
-    let in_progress = item.problem().is_some_and(|problem| problem.reason.is_progress());
+    let in_progress = item.problem().is_some_and(|problem| problem.is_progress());
     // An app's internal topics have Kafka Streams' settings, and the user is not warned about those.
     let warnings =
         [(!in_progress).then_some(READY), (!resource.spec.create_once).then_some(RETENTION_EFFECTIVE)];
@@ -84,7 +79,7 @@ fn announce(context: &Context, item: &Item, status: &ManagedTopicStatus) {
             condition::find(&status.conditions, kind).filter(|condition| condition.status == "False");
         let before = condition::find(&old.conditions, kind).map(|condition| &condition.reason);
         if let Some(failing) = failing.filter(|failing| Some(&failing.reason) != before) {
-            events.warning(resource, &failing.reason, &failing.message);
+            events.warning(resource, condition::reason(failing), &failing.message);
         }
     }
 }

@@ -10,13 +10,13 @@ use kube::{
 use serde_json::json;
 
 use super::Cluster;
-use crate::cli;
+use crate::args;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster options")]
 pub struct Flags {
     /// The namespace; by default the context's
-    #[arg(short, long, global = true, value_parser = cli::resource_name)]
+    #[arg(short, long, global = true, value_parser = args::resource_name)]
     pub namespace: Option<String>,
 
     /// The kubeconfig file; by default KUBECONFIG or ~/.kube/config
@@ -78,12 +78,12 @@ pub struct Flags {
 
     /// How long one request may take; 0 is no limit
     #[arg(long, global = true, hide_short_help = true, value_name = "DURATION")]
-    #[arg(default_value = "30s", value_parser = cli::timeout)]
+    #[arg(default_value = "30s", value_parser = args::timeout)]
     pub request_timeout: Duration,
 
     /// The operator's namespace; by default it is found by its Lease
     #[arg(long, global = true, hide_short_help = true, value_name = "NAMESPACE")]
-    #[arg(env = "WEIR_OPERATOR_NAMESPACE", value_parser = cli::resource_name)]
+    #[arg(env = "WEIR_OPERATOR_NAMESPACE", value_parser = args::resource_name)]
     pub operator_namespace: Option<String>,
 
     /// The --inspect-listen address of an operator that runs outside the cluster
@@ -207,7 +207,7 @@ users: [{name: me, user: {tokenFile: /token}}]
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, kubeconfig)?;
         let line = format!("kubectl-weir status --kubeconfig {} {flags}", file.path().display());
-        cli::Cli::try_parse_from(line.split_whitespace())?.flags.config().await
+        crate::cli::Cli::try_parse_from(line.split_whitespace())?.flags.config().await
     }
 
     #[tokio::test]

@@ -50,13 +50,7 @@ impl Cluster {
         // kubelet says why it closes the stream before it does.
         let complaint = forward.take_error(port).and_then(FutureExt::now_or_never).flatten();
         forward.abort();
-        answer.map_err(|error| match complaint {
-            Some(complaint) if complaint.contains("connection refused") => {
-                anyhow!("nothing listens on port {port}")
-            }
-            Some(complaint) => anyhow!(complaint),
-            None => error,
-        })
+        answer.map_err(|error| complaint.map_or(error, |complaint| explain(complaint, port)))
     }
 
     pub(super) async fn fetch_directly(&self, address: &str, path: &str) -> Result<Answer> {
@@ -80,5 +74,25 @@ impl Cluster {
         let answer = timeout(self.flags.request_timeout, exchange).await;
         connection.abort();
         answer.map_err(|_| anyhow!("it does not answer within --request-timeout"))?
+    }
+}
+
+fn explain(complaint: String, port: u16) -> anyhow::Error {
+    match complaint.contains("connection refused") {
+        true => anyhow!("nothing listens on port {port}"),
+        false => anyhow!(complaint),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refused_connection_is_put_in_other_words() {
+        let refused = "error forwarding port 8080 to pod 1f, uid : failed to connect to localhost:8080 inside \
+                       namespace \"1f\", IPv4: dial tcp4 127.0.0.1:8080: connect: connection refused";
+        assert_eq!(explain(refused.into(), 8080).to_string(), "nothing listens on port 8080");
+        assert_eq!(explain("sandbox not found".into(), 8080).to_string(), "sandbox not found");
     }
 }

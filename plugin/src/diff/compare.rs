@@ -10,14 +10,15 @@ use weir_plan::{AppNames, Orders, Plan, PlannedTopic, StartAt, StorePlan, SubTop
 use super::{
     change::{Action, Change, Fate, change},
     drops,
-    foresee::{self, Facts, Part, Refusal},
+    part::Part,
+    prediction::{self, ClusterState, Refusal},
     records,
 };
 use crate::{graph::topic_label, output::count, reset};
 
-pub fn changes(app: &StreamApp, facts: &Facts) -> Result<Vec<Change>, Refusal> {
-    let parts = foresee::parts(app, facts)?;
-    let both = Comparison { app, facts, parts: &parts };
+pub fn changes(app: &StreamApp, cluster_state: &ClusterState) -> Result<Vec<Change>, Refusal> {
+    let parts = prediction::parts(app, cluster_state)?;
+    let both = Comparison { app, cluster_state, parts: &parts };
     Ok([
         both.settings(),
         both.secrets(),
@@ -48,13 +49,13 @@ fn paired<K: Ord, V>(
 
 struct Comparison<'a> {
     app: &'a StreamApp,
-    facts: &'a Facts,
+    cluster_state: &'a ClusterState,
     parts: &'a [Part<'a>],
 }
 
 impl Comparison<'_> {
     fn old_plans(&self) -> impl Iterator<Item = &Plan> {
-        self.facts.deployments.iter().map(|running| &running.plan)
+        self.cluster_state.deployments.iter().map(|running| &running.plan)
     }
 
     fn new_plans(&self) -> impl Iterator<Item = &Plan> {
@@ -73,7 +74,7 @@ impl Comparison<'_> {
 
     fn settings(&self) -> Vec<Change> {
         let (spec, mut changes) = (&self.app.spec, Vec::new());
-        let live = self.facts.live.as_ref().map_or(spec, |live| &live.spec);
+        let live = self.cluster_state.live.as_ref().map_or(spec, |live| &live.spec);
         if live.deletion_policy != spec.deletion_policy {
             let effect = match spec.deletion_policy {
                 DeletionPolicy::Delete => "Delete: the app's topics will go with it",
@@ -84,8 +85,8 @@ impl Comparison<'_> {
         let internal = differences(&json!(live.internal_topics), &json!(spec.internal_topics));
         changes.extend(internal.map(|effect| change(Action::Change, "setting", "internalTopics", effect)));
         match &spec.reset {
-            Some(due) if self.facts.is_due(self.app, due) => {
-                let doubt = if self.facts.live.is_none() {
+            Some(due) if self.cluster_state.is_due(self.app, due) => {
+                let doubt = if self.cluster_state.live.is_none() {
                     ", unless the earlier app of this id has done it"
                 } else {
                     ""
@@ -106,14 +107,14 @@ impl Comparison<'_> {
     }
 
     fn secrets(&self) -> Vec<Change> {
-        let before = self.facts.live.iter().flat_map(|live| &live.spec.secrets);
+        let before = self.cluster_state.live.iter().flat_map(|live| &live.spec.secrets);
         let pairs = paired(
             before.map(|secret| (&secret.name, secret)),
             self.app.spec.secrets.iter().map(|secret| (&secret.name, secret)),
         );
         let changed = pairs.filter(|(_, before, after)| before != after).map(|(name, before, after)| {
             let (action, effect) = match (before, after) {
-                (None, _) if self.facts.live.is_none() => (Action::Add, "is added"),
+                (None, _) if self.cluster_state.live.is_none() => (Action::Add, "is added"),
                 (None, _) => (Action::Add, "is added; the pods are replaced before a plan can use it"),
                 (_, None) => (Action::Remove, "is removed; the pods are replaced once no plan uses it"),
                 _ => (
@@ -127,7 +128,7 @@ impl Comparison<'_> {
     }
 
     fn pipelines(&self) -> Vec<Change> {
-        let before = self.facts.live.iter().flat_map(|live| &live.spec.pipelines);
+        let before = self.cluster_state.live.iter().flat_map(|live| &live.spec.pipelines);
         let pairs = paired(
             before.map(|pipeline| (&pipeline.name, pipeline)),
             self.app.spec.pipelines.iter().map(|pipeline| (&pipeline.name, pipeline)),
@@ -141,7 +142,7 @@ impl Comparison<'_> {
     }
 
     fn tasks(&self) -> Vec<Change> {
-        let before = self.facts.deployments.iter().flat_map(|running| {
+        let before = self.cluster_state.deployments.iter().flat_map(|running| {
             running.tasks.iter().filter_map(|tasks| {
                 let own = running.plan.subtopology(&tasks.subtopology)?;
                 // One task reads all partitions during a merge, which ends by itself.
@@ -215,7 +216,7 @@ impl Comparison<'_> {
             let Some((part, store)) = after.and_then(|(plan, store)| Some((self.part(plan)?, store))) else {
                 return change(Action::Remove, "store", name, "is dropped");
             };
-            let exists = self.facts.partitions.contains_key(&store.changelog);
+            let exists = self.cluster_state.partitions.contains_key(&store.changelog);
             Change { name, ..records::store(part, store, before.is_some(), exists) }
         });
         changed.collect()
@@ -239,7 +240,7 @@ impl Comparison<'_> {
                 (before, Some((plan, Some(planned))))
                     if self.part(plan).is_some_and(|part| part.renews(&topic.name))
                         && planned.role != TopicRole::Created
-                        && (before.is_some() || self.facts.partitions.contains_key(&topic.name)) =>
+                        && (before.is_some() || self.cluster_state.partitions.contains_key(&topic.name)) =>
                 {
                     (Action::Clear, "is deleted at once, and made anew".to_owned(), true)
                 }
@@ -269,10 +270,10 @@ impl Comparison<'_> {
         let pairs = paired(self.old_plans().flat_map(own_topics), self.new_plans().flat_map(own_topics));
         let lines = pairs.filter_map(|(topic, before, after)| {
             let before =
-                before.and_then(|(_, old)| Some(drops::declared_by(self.facts.live.as_ref()?, old?)));
+                before.and_then(|(_, old)| Some(drops::declared_by(self.cluster_state.live.as_ref()?, old?)));
             // Another cluster is not asked, so there the last declaration has to do.
             let present = match topic.connection {
-                None => self.facts.keeping.get(&topic.name),
+                None => self.cluster_state.keeping.get(&topic.name),
                 Some(_) => before.as_ref(),
             };
             let after = drops::declared_by(self.app, after?.1?);
@@ -282,7 +283,7 @@ impl Comparison<'_> {
     }
 
     fn creation(&self, plan: &Plan, topic: &TopicRef, planned: Option<&PlannedTopic>) -> String {
-        if topic.connection.is_none() && self.facts.partitions.contains_key(&topic.name) {
+        if topic.connection.is_none() && self.cluster_state.partitions.contains_key(&topic.name) {
             let remedy = if self.app.spec.internal_topics.adopt {
                 ""
             } else {
@@ -292,9 +293,9 @@ impl Comparison<'_> {
         }
         let partitions = match planned.map(|planned| &planned.create) {
             None => Some(1),
-            Some(Some(create)) => {
-                create.partitions.or(self.facts.default_partitions.filter(|_| topic.connection.is_none()))
-            }
+            Some(Some(create)) => create
+                .partitions
+                .or(self.cluster_state.default_partitions.filter(|_| topic.connection.is_none())),
             Some(None) => {
                 self.part(plan).and_then(|part| part.layout.internal_partitions.get(&topic.name).copied())
             }

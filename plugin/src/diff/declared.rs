@@ -12,7 +12,7 @@ use super::{
     drops,
 };
 use crate::{
-    cli,
+    args,
     cluster::{Cluster, Operator},
     manifests::{File, applier},
 };
@@ -32,10 +32,10 @@ pub async fn losses(cluster: &Cluster, topics: &[ManagedTopic]) -> Result<Vec<Ch
 }
 
 async fn loss(cluster: &Cluster, written: &ManagedTopic) -> Result<Option<Change>> {
-    let namespace = cli::resource_name(&written.namespace().unwrap_or(cluster.namespace.clone()))?;
+    let namespace = args::resource_name(&written.namespace().unwrap_or(cluster.namespace.clone()))?;
     let api = Api::<ManagedTopic>::namespaced(cluster.client.clone(), &namespace);
-    let live = cluster.ask(api.get_opt(&cli::resource_name(&written.name_any())?)).await?;
-    let (name, spec) = (cli::topic_name(written.topic_name())?, &written.spec);
+    let live = cluster.ask(api.get_opt(&args::resource_name(&written.name_any())?)).await?;
+    let (name, spec) = (args::topic_name(written.topic_name())?, &written.spec);
     if let Some(live) = live.as_ref().filter(|live| live.owned().is_some()) {
         let is_patched = applier(live, &["spec", "deletionPolicy"]).is_none();
         let deletes = |policy| policy == DeletionPolicy::Delete;
@@ -47,7 +47,7 @@ async fn loss(cluster: &Cluster, written: &ManagedTopic) -> Result<Option<Change
         }
     }
     let operator = Operator::of(cluster, live.as_ref().unwrap_or(written)).await?;
-    let found = operator.topics(&cli::resource_name(&spec.connection)?, std::slice::from_ref(&name)).await?;
+    let found = operator.topics(&args::resource_name(&spec.connection)?, std::slice::from_ref(&name)).await?;
     let Some(found) = found.into_iter().next() else { return Ok(None) };
     if let Some(error) = found.error {
         return Err(anyhow!(error));

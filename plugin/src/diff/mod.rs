@@ -4,9 +4,10 @@ mod change;
 mod compare;
 mod declared;
 mod drops;
-mod figures;
-mod foresee;
 mod moves;
+mod offsets;
+mod part;
+mod prediction;
 mod records;
 #[cfg(test)]
 mod tests;
@@ -22,11 +23,11 @@ use weir_plan::AppNames;
 
 use self::{
     change::{Action, Change, Fate},
-    figures::Figures,
-    foresee::{Facts, Refusal},
+    offsets::KafkaOffsets,
+    prediction::{ClusterState, Refusal},
 };
 use crate::{
-    cli,
+    args,
     cluster::{Cluster, Flags, Operator, is_refusal},
     manifests::{File, applier},
     output::{self, Output, paragraphs, plain, table},
@@ -71,12 +72,12 @@ pub async fn run(flags: &Flags, args: &Args) -> Result<ExitCode> {
         return Ok((u8::from(!diff.changes.is_empty()) * DIFFERS).into());
     }
     let written = file.app()?;
-    let name = cli::resource_name(&written.name_any()).context("metadata.name")?;
+    let name = args::resource_name(&written.name_any()).context("metadata.name")?;
     let mut cluster = flags.connect().await?;
     if let Some(own) = written.namespace() {
         let fits = flags.namespace.as_ref().is_none_or(|given| *given == own);
         ensure!(fits, "the manifest is for the namespace {own}; pass that, or none");
-        cluster.namespace = cli::resource_name(&own).context("metadata.namespace")?;
+        cluster.namespace = args::resource_name(&own).context("metadata.namespace")?;
     }
     let live: Option<StreamApp> = cluster.ask(cluster.api().get_opt(&name)).await?;
     let app = match (&live, file.objects("StreamApp")?.first()) {
@@ -85,7 +86,7 @@ pub async fn run(flags: &Flags, args: &Args) -> Result<ExitCode> {
     };
     let foreseen = match try_on_server(&cluster, &app, live.is_some()).await? {
         Some(refusal) => Err(refusal),
-        None => compare::changes(&app, &facts(&cluster, &app, live.clone(), &file).await?),
+        None => compare::changes(&app, &cluster_state(&cluster, &app, live.clone(), &file).await?),
     };
     let (refusal, mut changes) = (foreseen.as_ref().err().cloned(), foreseen.unwrap_or_default());
     if refusal.is_none() {
@@ -133,7 +134,10 @@ async fn try_on_server(cluster: &Cluster, app: &StreamApp, exists: bool) -> Resu
         }
     };
     match tried {
-        Err(error) if is_refusal(&error, 422) => return Ok(Some(Refusal::new("Invalid", error.to_string()))),
+        // The API server's own reason.
+        Err(error) if is_refusal(&error, 422) => {
+            return Ok(Some(Refusal::new("Invalid".into(), error.to_string())));
+        }
         Err(error) if is_refusal(&error, 403) => {
             output::warn(format_args!("the API server's rules are not checked: {error}"))
         }
@@ -142,15 +146,20 @@ async fn try_on_server(cluster: &Cluster, app: &StreamApp, exists: bool) -> Resu
     Ok(None)
 }
 
-async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file: &File) -> Result<Facts> {
+async fn cluster_state(
+    cluster: &Cluster,
+    app: &StreamApp,
+    live: Option<StreamApp>,
+    file: &File,
+) -> Result<ClusterState> {
     let operator = Operator::of(cluster, app).await?;
     let deployments = match &live {
         Some(live) => operator.deployments(live).await?,
         None => Vec::new(),
     };
-    let connection = cli::resource_name(&app.spec.connection).context("spec.connection")?;
+    let connection = args::resource_name(&app.spec.connection).context("spec.connection")?;
     let (mut partitions, mut ids, mut keeping) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for topic in operator.topics(&connection, &foresee::topic_names(app)).await? {
+    for topic in operator.topics(&connection, &prediction::topic_names(app)).await? {
         let count = topic
             .partitions
             .with_context(|| format!("{}: {}", topic.name, topic.error.unwrap_or_default()))?;
@@ -158,12 +167,12 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
         keeping.insert(topic.name.clone(), topic.keeping);
         partitions.insert(topic.name, count);
     }
-    let mut figures = BTreeMap::new();
+    let mut kafka_offsets = BTreeMap::new();
     for plan in deployments.iter().map(|running| &running.plan) {
         let (group, (names, times)) =
-            (AppNames(&plan.application_id).group(), foresee::to_measure(app, plan));
+            (AppNames(&plan.application_id).group(), prediction::to_measure(app, plan));
         match operator.offsets(&connection, &group, &names, &times).await {
-            Ok(offsets) => figures.extend([(plan.application_id.clone(), Figures(offsets))]),
+            Ok(offsets) => kafka_offsets.extend([(plan.application_id.clone(), KafkaOffsets(offsets))]),
             Err(error) => output::warn(format_args!("records are not counted: {error:#}")),
         }
     }
@@ -176,7 +185,16 @@ async fn facts(cluster: &Cluster, app: &StreamApp, live: Option<StreamApp>, file
                 .then(|| (topic.topic_name().to_owned(), topic.spec.partitions)),
         );
     }
-    Ok(Facts { live, deployments, partitions, ids, keeping, figures, declared, default_partitions })
+    Ok(ClusterState {
+        live,
+        deployments,
+        partitions,
+        ids,
+        keeping,
+        kafka_offsets,
+        declared,
+        default_partitions,
+    })
 }
 
 fn row(change: &Change) -> [String; 3] {

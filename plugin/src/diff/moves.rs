@@ -4,28 +4,17 @@ use std::collections::BTreeMap;
 
 use weir_crds::app::{Reset, ResetState};
 use weir_plan::{
-    Plan, PlanError, Source, TopicOffsets, Wiring,
+    Plan, PlanError, PlanGraph, Source, TopicOffsets,
     edit::{self, reset},
 };
 
 use super::{
-    figures::{offset_at, span},
-    foresee::Part,
+    offsets::{offset_at, span},
+    part::{Move, Moves, Part},
 };
 
-/// In offsets, summed over a topic's partitions.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Move {
-    pub back: u64,
-    pub ahead: u64,
-    first_back: Option<u32>,
-}
-
-/// By topic. One whose offsets are not known moves by `None`.
-pub type Moves = BTreeMap<String, Option<Move>>;
-
-pub fn foresee(part: &Part<'_>, counts: &BTreeMap<String, u32>) -> Result<Moves, PlanError> {
-    let (mut moves, mut merged, wiring) = (Moves::new(), TopicOffsets::new(), Wiring::new(&part.plan));
+pub fn predict(part: &Part<'_>, counts: &BTreeMap<String, u32>) -> Result<Moves, PlanError> {
+    let (mut moves, mut merged, wiring) = (Moves::new(), TopicOffsets::new(), PlanGraph::new(&part.plan));
     if let Some(reset) = &part.reset {
         check_given(part, reset, counts)?;
         for source in part.plan.sources().filter(|source| is_moved(part, reset, source)) {
@@ -68,7 +57,7 @@ fn check_given(part: &Part<'_>, reset: &Reset, counts: &BTreeMap<String, u32>) -
         reset::check_partitions(&part.plan, reset, count)?;
     }
     reset::check_offsets(reset, |topic, partition| {
-        part.figures.partitions(topic)?.get(partition as usize).map(|at| at.start..=at.end)
+        part.kafka_offsets.partitions(topic)?.get(partition as usize).map(|at| at.start..=at.end)
     })
 }
 
@@ -85,7 +74,7 @@ fn is_moved(part: &Part<'_>, reset: &Reset, source: &Source) -> bool {
 }
 
 fn distance(part: &Part<'_>, reset: &Reset, source: &Source) -> Result<Option<Move>, PlanError> {
-    let Some(partitions) = part.figures.partitions(&source.topic) else { return Ok(None) };
+    let Some(partitions) = part.kafka_offsets.partitions(&source.topic) else { return Ok(None) };
     let replays = reset.state == ResetState::Recompute;
     let destination = if replays {
         Some(reset::start(reset, source))

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use weir_crds::app::ResetState;
 use weir_plan::{
-    Plan, StorePlan, Wiring,
+    Plan, PlanGraph, StorePlan,
     edit::{Edit, reset},
 };
 
 use super::{
     change::{Action, Change, Fate, change},
-    foresee::Part,
-    moves::Move,
+    part::{Move, Part},
 };
 
 /// The names in these lines are those within the part's topology.
@@ -63,14 +62,14 @@ fn empty_store(part: &Part<'_>, name: &str) -> Change {
     let Some(kept) = part.kept() else { return line("starts empty") };
     let mut inputs = inputs_of(&part.plan, name);
     inputs.retain(|topic| {
-        kept.plan.sources().any(|old| old.topic == *topic) || part.figures.read(topic) > Some(0)
+        kept.plan.sources().any(|old| old.topic == *topic) || part.kafka_offsets.read(topic) > Some(0)
     });
     if inputs.is_empty() {
         line("starts empty")
     } else if part.reset.as_ref().is_some_and(|reset| inputs.iter().any(|topic| reset::moves(reset, topic))) {
         line("starts empty, where the reset puts its inputs")
     } else {
-        let missed = inputs.iter().map(|topic| part.figures.read(topic)).sum();
+        let missed = inputs.iter().map(|topic| part.kafka_offsets.read(topic)).sum();
         line("starts empty; records that were read already are not in it")
             .with(Fate::Missed)
             .counting(missed, "record")
@@ -90,7 +89,7 @@ fn in_flight(part: &Part<'_>, edit: &Edit) -> Vec<Change> {
         } else {
             continue;
         };
-        changes.push(line.counting(part.figures.unread(&source.topic), "record"));
+        changes.push(line.counting(part.kafka_offsets.unread(&source.topic), "record"));
     }
     let buffer = |name, action, effect, fate| {
         change(action, "buffer", name, effect).with(fate).counting(rows(part, [name]), "result")
@@ -124,7 +123,7 @@ fn moved_input(part: &Part<'_>, topic: &str, moved: Option<Move>) -> Vec<Change>
     let kind = if part.plan.is_internal(topic) { "repartition" } else { "input" };
     let line = |action, effect: &str| change(action, kind, topic, effect);
     let (state, stores) =
-        (part.reset.as_ref().map(|reset| reset.state), Wiring::new(&part.plan).stores_behind(topic));
+        (part.reset.as_ref().map(|reset| reset.state), PlanGraph::new(&part.plan).stores_behind(topic));
     let back = match state {
         Some(ResetState::Recompute) => {
             let stores = list(stores.iter().filter(|store| part.is_replayed(store)));
@@ -164,15 +163,19 @@ fn gathered(part: &Part<'_>) -> impl Iterator<Item = Change> {
 }
 
 fn inputs_of<'a>(plan: &'a Plan, store: &str) -> BTreeSet<&'a str> {
-    let wiring = Wiring::new(plan);
-    wiring.topics_before(wiring.keepers(store)).into_iter().filter(|topic| !plan.is_internal(topic)).collect()
+    let wiring = PlanGraph::new(plan);
+    wiring.topics_before(wiring.owners(store)).into_iter().filter(|topic| !plan.is_internal(topic)).collect()
 }
 
 fn rows<'a>(part: &Part<'_>, stores: impl IntoIterator<Item = &'a String>) -> Option<u64> {
     let of_store = |name: &String| {
         let old = part.running.into_iter().flat_map(|running| running.plan.stores());
         let store = part.plan.stores().chain(old).find(|store| store.name == *name)?;
-        if part.unmade.contains(&store.changelog) { Some(0) } else { part.figures.held(&store.changelog) }
+        if part.unmade.contains(&store.changelog) {
+            Some(0)
+        } else {
+            part.kafka_offsets.held(&store.changelog)
+        }
     };
     stores.into_iter().map(of_store).sum()
 }

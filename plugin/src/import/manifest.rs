@@ -13,7 +13,7 @@ use weir_crds::{
 };
 
 use crate::{
-    cli,
+    args,
     cluster::{KafkaTopic, SHARD_LABEL},
 };
 
@@ -85,7 +85,7 @@ impl Source {
             Ok((key, items.join(",").into()))
         };
         Ok(Self {
-            topic: cli::topic_name(spec.topic_name.as_ref().unwrap_or(&name))?,
+            topic: args::topic_name(spec.topic_name.as_ref().unwrap_or(&name))?,
             strimzi_cluster: text(&metadata["labels"]["strimzi.io/cluster"]),
             name: Some(name),
             namespace: text(&metadata["namespace"]),

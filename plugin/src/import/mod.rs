@@ -12,7 +12,7 @@ use weir_crds::{DeletionPolicy, connection::DEFAULT};
 
 use self::manifest::{Source, Target};
 use crate::{
-    cli,
+    args,
     cluster::{Cluster, Flags, Operator, SHARD_LABEL},
     manifests::File,
     output::{self, Format, count},
@@ -31,7 +31,7 @@ enum Syntax {
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub struct Args {
     /// Names of topics
-    #[arg(group = "which", value_name = "TOPIC", value_parser = cli::topic_name)]
+    #[arg(group = "which", value_name = "TOPIC", value_parser = args::topic_name)]
     topics: Vec<String>,
 
     /// Topics whose whole name matches, but for internal ones; may be repeated
@@ -55,7 +55,7 @@ pub struct Args {
     all_namespaces: bool,
 
     /// The KafkaConnection of the topics
-    #[arg(short, long, default_value = DEFAULT, value_parser = cli::resource_name)]
+    #[arg(short, long, default_value = DEFAULT, value_parser = args::resource_name)]
     connection: String,
 
     /// What deleting a resource is to do to its topic

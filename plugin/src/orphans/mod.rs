@@ -15,7 +15,7 @@ use weir_crds::{
 };
 
 use crate::{
-    cli,
+    args,
     cluster::{Cluster, Operator, POLL},
     manifests::applier,
     output::{self, Format, count, or_dash, paragraphs, plain, table},
@@ -28,7 +28,7 @@ pub struct Args {
     verb: Option<Verb>,
 
     /// The KafkaConnection
-    #[arg(short, long, global = true, default_value = DEFAULT, value_parser = cli::resource_name)]
+    #[arg(short, long, global = true, default_value = DEFAULT, value_parser = args::resource_name)]
     connection: String,
 
     /// The output format
@@ -43,7 +43,7 @@ enum Verb {
     /// Never delete the topics of these names
     Keep {
         /// Names of topics
-        #[arg(required = true, value_name = "TOPIC", value_parser = cli::topic_name)]
+        #[arg(required = true, value_name = "TOPIC", value_parser = args::topic_name)]
         topics: Vec<String>,
 
         /// Lift that protection
@@ -56,7 +56,7 @@ enum Verb {
     /// Delete orphans now, even if they are retained or in use
     Delete {
         /// Names or ids of orphans
-        #[arg(required = true, value_name = "TOPIC", value_parser = cli::topic_name)]
+        #[arg(required = true, value_name = "TOPIC", value_parser = args::topic_name)]
         topics: Vec<String>,
 
         #[command(flatten)]
@@ -65,7 +65,7 @@ enum Verb {
     /// Close an open breaker, and let the deletions that it holds go ahead
     Confirm {
         /// How long to wait for the operator; 0 is no limit
-        #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = cli::timeout)]
+        #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = args::timeout)]
         timeout: Duration,
 
         #[command(flatten)]
@@ -222,7 +222,7 @@ impl Reaper<'_> {
 fn rows<'a>(orphans: impl Iterator<Item = &'a Orphan>) -> String {
     let row = |orphan: &Orphan| {
         let Orphan { topic, topic_id, kind, resource, reason, .. } = orphan.clone();
-        [topic, topic_id, kind.as_str().to_owned(), reason, or_dash(resource)]
+        [topic, topic_id, kind.as_str().to_owned(), reason.to_string(), or_dash(resource)]
     };
     table(["TOPIC", "ID", "KIND", "REASON", "RESOURCE"], orphans.map(row))
 }

@@ -1,7 +1,10 @@
 //! What a person's order does to the reaper's lists. No I/O.
 
 use anyhow::{Result, bail, ensure};
-use weir_crds::reaper::{Orphan, OrphanKind, ReaperSpec};
+use weir_crds::{
+    Reason,
+    reaper::{Orphan, OrphanKind, ReaperSpec},
+};
 
 pub fn add(list: &mut Vec<String>, entries: impl Iterator<Item = String>) {
     for entry in entries {
@@ -27,9 +30,9 @@ pub fn choose<'a>(spec: &ReaperSpec, orphans: &'a [Orphan], wanted: &[String]) -
             "{topic} is kept; first run kubectl weir orphans keep --undo {topic}"
         );
         // The status may still show a name that has just left `keep`.
-        let listed = reason == "Kept"
+        let listed = *reason == Reason::Kept
             && spec.unmanaged.as_ref().is_some_and(|unmanaged| unmanaged.keep_list.is_some());
-        ensure!(!listed && reason != "UnreadableRecord", "{topic} cannot be deleted: {message}");
+        ensure!(!listed && *reason != Reason::UnreadableRecord, "{topic} cannot be deleted: {message}");
     }
     Ok(orphans.iter().filter(|orphan| wanted.iter().any(|word| is_called(orphan, word))).collect())
 }
@@ -65,10 +68,12 @@ pub fn stop_keeping(
 
 /// Those that show another reason now go too, once that reason has passed.
 pub fn behind_breaker(orphans: &[Orphan]) -> Vec<&Orphan> {
-    let waits = |orphan: &&Orphan| match orphan.reason.as_str() {
-        "Breaker" => true,
-        "InUse" | "UseUnknown" | "DeletionFailed" | "DeletionDisabled" => orphan.kind != OrphanKind::Cleared,
-        _ => false,
+    use weir_crds::reason::Class::*;
+    let waits = |orphan: &&Orphan| match orphan.reason.class() {
+        MayPass => orphan.reason == Reason::Breaker,
+        DeletionDelayed => orphan.kind != OrphanKind::Cleared,
+        Normal | Deploying | TopicChanging | RequestFailed | Awaited | Obstructed | NeedsPerson
+        | EditRefused | TopicReturned => false,
     };
     orphans.iter().filter(waits).collect()
 }
@@ -89,7 +94,7 @@ mod tests {
             topic_id: format!("id-{topic}"),
             kind: OrphanKind::Abandoned,
             resource: None,
-            reason: reason.to_owned(),
+            reason: reason.into(),
             message: String::new(),
         };
         [("a", "Breaker"), ("b", "InUse"), ("kept", "Kept"), ("odd", "UnreadableRecord")].map(orphan).into()

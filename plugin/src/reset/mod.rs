@@ -16,7 +16,7 @@ use weir_crds::app::{EditStatus, PartitionOffset, Reset, ResetPosition, ResetSta
 use self::consequences::consequences;
 pub use self::consequences::summary;
 use crate::{
-    cli,
+    args,
     cluster::Cluster,
     manifests::applier,
     output::{self, Output},
@@ -28,7 +28,7 @@ use crate::{
 #[command(group = clap::ArgGroup::new("move").args(["to", "to_offset"]))]
 pub struct Args {
     /// The app
-    #[arg(value_parser = cli::app_name)]
+    #[arg(value_parser = args::app_name)]
     app: String,
 
     /// Move every input: earliest, latest, or a time such as 2026-01-31T00:00:00Z
@@ -68,7 +68,7 @@ pub struct Args {
     no_wait: bool,
 
     /// How long to wait; 0 is no limit
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = cli::timeout)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = args::timeout)]
     timeout: Duration,
 
     #[command(flatten)]
@@ -97,7 +97,7 @@ fn offset(text: &str) -> Result<PartitionOffset> {
     let hint = "give TOPIC:PARTITION:OFFSET, such as clicks:3:1042";
     let [topic, partition, offset] = text.split(':').collect::<Vec<_>>()[..] else { bail!(hint) };
     Ok(PartitionOffset {
-        topic: cli::topic_name(topic)?,
+        topic: args::topic_name(topic)?,
         partition: partition.parse().ok().context(hint)?,
         offset: offset.parse().ok().filter(|offset| *offset >= 0).context(hint)?,
     })

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
 use serde_json::json;
 use weir_crds::{
+    Reason,
     app::{EditStatus, Reset, StreamApp},
     condition::{self, READY},
 };
@@ -16,9 +17,6 @@ use crate::{
     output,
 };
 
-const INVALID_RESET: &str = "InvalidReset";
-/// No waiting ends these.
-const REFUSALS: [&str; 4] = [INVALID_RESET, "UnsafeEdit", "StateOutOfStep", "PartitionsDiffer"];
 /// The status can repeat the refusal of an earlier spec for a moment, and the reset may be the way out of that.
 const REFUSAL_LASTS: Duration = Duration::from_secs(30);
 
@@ -29,7 +27,7 @@ pub async fn until_done(
     edited: &StreamApp,
     reset: &Reset,
 ) -> Result<Option<EditStatus>> {
-    let (mut told, mut since) = (String::new(), Instant::now());
+    let (mut told, mut since) = (Reason::default(), Instant::now());
     loop {
         tokio::time::sleep(POLL).await;
         let app = cluster
@@ -60,7 +58,7 @@ pub async fn until_done(
             .iter()
             .flat_map(|status| &status.conditions)
             .any(|old| old.message == ready.message);
-        if ready.reason == INVALID_RESET && !was_refused {
+        if ready.reason == Reason::InvalidReset && !was_refused {
             // Left in the spec, it would hold up every later edit.
             cluster.edit(&cluster.api(), &app, &[("/spec/reset", json!(before.spec.reset))]).await?;
             let is_for_one = app.parts().filter(|part| part.spec.reset.is_some()).count() == 1;
@@ -68,12 +66,22 @@ pub async fn until_done(
                 if is_for_one { "and nothing was stopped" } else { "but other topologies may have done it" };
             bail!("{}; the reset was withdrawn, {rest}", ready.message);
         }
-        if told != ready.reason {
+        if ready.reason != told {
             output::note(format_args!("waiting: {}: {}", ready.reason, ready.message));
-            (told, since) = (ready.reason.clone(), Instant::now());
+            (told, since) = (condition::reason(ready), Instant::now());
         }
-        if REFUSALS.contains(&told.as_str()) && since.elapsed() > REFUSAL_LASTS {
+        if refuses_reset(&told) && since.elapsed() > REFUSAL_LASTS {
             bail!("{told}: {}; reset {} is not done, and stays in the spec", ready.message, reset.sequence);
         }
+    }
+}
+
+/// No waiting ends it.
+fn refuses_reset(reason: &Reason) -> bool {
+    use weir_crds::reason::Class::*;
+    match reason.class() {
+        EditRefused => true,
+        Normal | Deploying | TopicChanging | RequestFailed | Awaited | Obstructed | MayPass | NeedsPerson
+        | DeletionDelayed | TopicReturned => false,
     }
 }

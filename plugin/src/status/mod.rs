@@ -14,7 +14,7 @@ use kube::api::{ApiResource, DynamicObject};
 use weir_crds::app::StreamApp;
 
 use crate::{
-    cli,
+    args,
     cluster::Cluster,
     output::{self, Format, Output},
 };
@@ -24,7 +24,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The app to show in full; without it, all apps in brief
-    #[arg(value_parser = cli::app_name)]
+    #[arg(value_parser = args::app_name)]
     app: Option<String>,
 
     /// List the apps of every namespace
@@ -36,7 +36,7 @@ pub struct Args {
     watch: bool,
 
     /// How often --watch looks
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = cli::interval)]
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = args::interval)]
     interval: Duration,
 
     #[command(flatten)]

@@ -188,7 +188,7 @@ fn progress(RestoreReport { restored, remaining, estimated_ms_left }: RestoreRep
 }
 
 fn problems(app: &AppDetail) -> Vec<String> {
-    let told = |subject: String, problem: &Problem| line(&subject, &problem.reason, &problem.message);
+    let told = |subject: String, problem: &Problem| line(&subject, problem.reason.as_str(), &problem.message);
     let mut lines = Vec::new();
     for pod in &app.pods {
         let subject = format!("pod {}", pod.name);

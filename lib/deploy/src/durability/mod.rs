@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use weir_crds::topic::ManagedTopicSpec;
 
 pub use self::repair::{Repair, Repairer, Review};
-pub use self::verdict::{Reason, Shortfall};
+pub use self::verdict::{SHORTFALLS, Shortfall, rank};
 use weir_kafka::admin::{Brokers, ConfigSource, Configs, PartitionInfo, all};
 use weir_kafka::{Admin, Result};
 

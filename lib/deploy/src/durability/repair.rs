@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::{Shortfall, shortfall};
-use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication};
+use weir_crds::Reason;
 use weir_kafka::admin::{Brokers, ConfigChanges, all};
 use weir_kafka::{Admin, Result};
+
+use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Repair {
@@ -16,10 +18,10 @@ pub enum Repair {
 
 impl Repair {
     /// For an event.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self {
-            Self::AddReplicas(_) => "ReplicasAdded",
-            Self::RaiseMinInSync => "Configured",
+            Self::AddReplicas(_) => Reason::ReplicasAdded,
+            Self::RaiseMinInSync => Reason::Configured,
         }
     }
 

@@ -1,8 +1,9 @@
 use rstest::rstest;
 use serde_json::{Value, json};
+use weir_crds::Reason;
+use weir_kafka::admin::ConfigEntry;
 
 use super::{repair::next_repair, verdict::shortfall, *};
-use weir_kafka::admin::ConfigEntry;
 
 fn brokers(live: i32, away: i32) -> Brokers {
     Brokers { live: (1..=live).map(|id| (id, None)).collect(), away: (live + 1..=live + away).collect() }

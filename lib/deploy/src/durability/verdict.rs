@@ -2,42 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication, UNCLEAN_ELECTION_KEY};
+use weir_crds::Reason;
 use weir_kafka::admin::Brokers;
 
-/// The gravest comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    TooFewReplicas,
-    MinInSyncTooLow,
-    UncleanElection,
-    UnderReplicated,
-    LoweredBySpec,
-    TooFewBrokers,
-}
+use super::{MIN_IN_SYNC, MIN_IN_SYNC_KEY, Policy, REPLICAS, Replication, UNCLEAN_ELECTION_KEY};
 
-impl Reason {
-    pub const ALL: [Self; 6] = [
-        Self::TooFewReplicas,
-        Self::MinInSyncTooLow,
-        Self::UncleanElection,
-        Self::UnderReplicated,
-        Self::LoweredBySpec,
-        Self::TooFewBrokers,
-    ];
+/// Why a topic may not be durable. The gravest comes first.
+pub const SHORTFALLS: [Reason; 6] = [
+    Reason::TooFewReplicas,
+    Reason::MinInSyncTooLow,
+    Reason::UncleanElection,
+    Reason::UnderReplicated,
+    Reason::LoweredBySpec,
+    Reason::TooFewBrokers,
+];
 
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|reason| reason.name() == name)
-    }
-
-    /// False if the topic is all that was asked for, or all that a small cluster allows.
-    pub fn is_fault(self) -> bool {
-        !matches!(self, Self::LoweredBySpec | Self::TooFewBrokers)
-    }
+/// The lower, the graver. A newer release's reason counts as the gravest.
+pub fn rank(reason: &Reason) -> Option<usize> {
+    SHORTFALLS.iter().position(|known| known == reason)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,5 +55,6 @@ pub fn shortfall(policy: &Policy, topic: &Replication, brokers: &Brokers) -> Opt
     if !behind.is_empty() {
         found.push((Reason::UnderReplicated, format!("the replicas on brokers {behind:?} are not in sync")));
     }
-    found.into_iter().min().map(|(reason, message)| Shortfall { reason, message })
+    let gravest = found.into_iter().min_by(|a, b| (rank(&a.0), &a.1).cmp(&(rank(&b.0), &b.1)));
+    gravest.map(|(reason, message)| Shortfall { reason, message })
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use weir_crds::DeletionPolicy;
 use weir_crds::topic::ManagedTopicSpec;
 
-use super::universe::{SECOND, Universe};
+use super::clusters::{SECOND, SimulatedClusters};
 
 /// How often the histories got to where the rules matter.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +20,7 @@ pub fn set_retention(spec: &mut ManagedTopicSpec, time: &str) {
     spec.retention = serde_json::from_value(json!({"time": time})).unwrap();
 }
 
-impl Universe {
+impl SimulatedClusters {
     pub(super) fn neighbour_step(&mut self, name: &str, topic: &str) {
         let (me, key) = (self.rng.usize(..2), format!("{SECOND}/{name}"));
         match self.rng.u8(..10) {

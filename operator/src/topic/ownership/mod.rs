@@ -10,18 +10,18 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use kube::ResourceExt;
-use weir_crds::DeletionPolicy;
+use kube::{Resource, ResourceExt};
 use weir_crds::topic::{DROP_RECORDS_ANNOTATION, ManagedTopic};
+use weir_crds::{DeletionPolicy, Reason, app::StreamApp};
 use weir_plan::TopicId;
 
-use super::problem::{Problem, Reason};
+use super::problem::Problem;
 use crate::ledger::{Claim, ClaimState, DeletionState, LedgerState, Owner};
 
 /// How long brokers may go on listing a topic after its deletion.
 const LISTED_AFTER_DELETION_MS: i64 = 60_000;
 
-pub struct World<'a> {
+pub struct Inputs<'a> {
     pub ledger: &'a LedgerState,
     pub cluster_uid: &'a str,
     pub now: i64,
@@ -63,15 +63,16 @@ pub enum Ownership {
     Refused(Problem),
 }
 
-pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> Ownership {
+pub fn decide(resource: &ManagedTopic, found: Option<Found>, inputs: &Inputs) -> Ownership {
     let Some(found) = found else {
-        let problem = lost(resource).or_else(|| bar_to_newcomer(resource, &world.terms));
+        let problem = lost(resource).or_else(|| bar_to_newcomer(resource, &inputs.terms));
         return problem.map_or(Ownership::Create, Ownership::Refused);
     };
-    let (ledger, me) = (world.ledger, Owner::of(resource));
+    let (ledger, me) = (inputs.ledger, Owner::of(resource));
     let own = ledger.own_claim(found.id).map(|claim| &claim.record);
     let just_deleted = ledger.deletion(found.id, DeletionState::Deleted);
-    if just_deleted.is_some_and(|deletion| world.now.saturating_sub(deletion.at) < LISTED_AFTER_DELETION_MS) {
+    if just_deleted.is_some_and(|deletion| inputs.now.saturating_sub(deletion.at) < LISTED_AFTER_DELETION_MS)
+    {
         return refused(
             Reason::Pending,
             "the old topic is deleted, and is made anew once every broker knows",
@@ -94,9 +95,9 @@ pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> O
             return Ownership::Refused(recreating(own));
         }
         Some(own) if matches!(own.state, ClaimState::Claimed | ClaimState::Cleared) && own.owner == me => {
-            renewed(resource, found, own, world)
+            renewed(resource, found, own, inputs)
         }
-        _ => match take(resource, found, own, world) {
+        _ => match take(resource, found, own, inputs) {
             Ok(claim) => claim,
             Err(problem) => return Ownership::Refused(problem),
         },
@@ -119,13 +120,13 @@ pub fn decide(resource: &ManagedTopic, found: Option<Found>, world: &World) -> O
 }
 
 /// The owner's claim as its spec now has it. A wipe that still waits is called off when the spec no longer asks.
-fn renewed(resource: &ManagedTopic, found: Found, own: &Claim, world: &World) -> Claim {
+fn renewed(resource: &ManagedTopic, found: Found, own: &Claim, inputs: &Inputs) -> Claim {
     let claim = Claim {
         incarnation: own.incarnation,
         since: own.since,
-        ..new_claim(resource, found, own.unproven, world)
+        ..new_claim(resource, found, own.unproven, inputs)
     };
-    let is_internal = world.terms.is_internal;
+    let is_internal = inputs.terms.is_internal;
     if is_raised(resource, own) && (is_internal || claim.policy == DeletionPolicy::Delete) {
         Claim { state: ClaimState::Cleared, when_unused: !is_internal, ..claim }
     } else {
@@ -141,7 +142,7 @@ fn is_raised(resource: &ManagedTopic, claim: &Claim) -> bool {
 pub fn refused_incarnation(resource: &ManagedTopic, claim: &Claim) -> Option<Problem> {
     let remedy = match resource.spec.deletion_policy {
         DeletionPolicy::Retain => "set spec.deletionPolicy to Delete",
-        DeletionPolicy::Delete if claim.unproven => "set spec.adopt",
+        DeletionPolicy::Delete if claim.unproven => set_adopt(resource),
         DeletionPolicy::Delete => "have its reserved name allowed in spec.namespaces of the KafkaConnection",
     };
     is_raised(resource, claim).then(|| {
@@ -164,13 +165,18 @@ fn recreating(claim: &Claim) -> Problem {
 }
 
 /// The claim of a resource that does not hold the topic yet, if it has a right to one.
-fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &World) -> Result<Claim, Problem> {
+fn take(
+    resource: &ManagedTopic,
+    found: Found,
+    own: Option<&Claim>,
+    inputs: &Inputs,
+) -> Result<Claim, Problem> {
     let me = Owner::of(resource);
     let live = own.filter(|own| own.state == ClaimState::Claimed);
-    if let Some(live) = live.filter(|live| (world.exists)(&live.owner)) {
-        return Err(conflict(&live.owner));
+    if let Some(live) = live.filter(|live| (inputs.exists)(&live.owner)) {
+        return Err(conflict(resource, &live.owner));
     }
-    if world.ledger.has_unreadable_record(found.id) {
+    if inputs.ledger.has_unreadable_record(found.id) {
         let message =
             "a ledger record about the topic cannot be read, and may be a claim; upgrade this operator";
         return Err(Problem::new(Reason::Conflict, message));
@@ -182,10 +188,10 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
     }
     let claim = |unproven| Claim {
         since: live.and_then(|live| live.since),
-        ..new_claim(resource, found, unproven, world)
+        ..new_claim(resource, found, unproven, inputs)
     };
-    let unrivalled = world.ledger.rival(found.id).is_none();
-    let intent = world.ledger.intent(resource.topic_name());
+    let unrivalled = inputs.ledger.rival(found.id).is_none();
+    let intent = inputs.ledger.intent(resource.topic_name());
     let ours = own.filter(|_| live.is_some() || unrivalled);
     if let Some(ours) = ours.filter(|ours| ours.owner.has_name_of(&me)) {
         return Ok(claim(ours.unproven));
@@ -195,14 +201,14 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
         // The ledger was lost, and the status still knows.
         return Ok(claim(false));
     }
-    if let Some(problem) = bar_to_newcomer(resource, &world.terms) {
+    if let Some(problem) = bar_to_newcomer(resource, &inputs.terms) {
         return Err(problem);
     }
-    if let Some(last) = world.ledger.last_owner(found.id, resource.topic_name()) {
-        check_handover(resource, last, world.terms.is_handed_over)?;
+    if let Some(last) = inputs.ledger.last_owner(found.id, resource.topic_name()) {
+        check_handover(resource, last, inputs.terms.is_handed_over)?;
     } else if resource.spec.adopt
         && resource.topic_name().ends_with("-weir-control")
-        && !world.terms.is_handed_over
+        && !inputs.terms.is_handed_over
     {
         // An app of `run -f` is in no ledger.
         let message = "the topic exists, and is the control topic of an app that no namespace is known to own; to adopt \
@@ -213,7 +219,7 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
     // quicker, and records that are there already would be theirs.
     let is_intended = is_unclaimed && intent.is_some_and(|intent| intent.owner.has_name_of(&me));
     if resource.spec.adopt || is_intended {
-        check_drops(resource, found.id, world.terms.drops)?;
+        check_drops(resource, found.id, inputs.terms.drops)?;
         return Ok(claim(!found.untouched));
     }
     let whose = match (ours, status_id(resource)) {
@@ -223,8 +229,11 @@ fn take(resource: &ManagedTopic, found: Found, own: Option<&Claim>, world: &Worl
         }
         (None, _) => "the ledger does not give it to this resource".to_owned(),
     };
-    let message =
-        format!("the topic exists with id {}, and {whose}; set spec.adopt to take it over", found.id);
+    let message = format!(
+        "the topic exists with id {}, and {whose}; {} to take it over",
+        found.id,
+        set_adopt(resource)
+    );
     Err(Problem::new(Reason::TopicExists, message))
 }
 
@@ -238,7 +247,7 @@ fn bar_to_newcomer(resource: &ManagedTopic, terms: &Terms) -> Option<Problem> {
                        spec.namespaces give this namespace a prefix that starts with _";
         return Some(Problem::new(Reason::NameNotAllowed, message));
     }
-    terms.incumbent.map(conflict)
+    terms.incumbent.map(|holder| conflict(resource, holder))
 }
 
 fn check_handover(resource: &ManagedTopic, last: &Owner, is_handed_over: bool) -> Result<(), Problem> {
@@ -248,7 +257,8 @@ fn check_handover(resource: &ManagedTopic, last: &Owner, is_handed_over: bool) -
     }
     let message = format!(
         "the topic was last owned by {last}, and stays with that namespace; choose another name, or have \
-         {{to: {to}, prefixes: [{topic}]}} added to spec.handovers of the KafkaConnection and set spec.adopt"
+         {{to: {to}, prefixes: [{topic}]}} added to spec.handovers of the KafkaConnection and {}",
+        set_adopt(resource)
     );
     Err(Problem::new(Reason::TopicExists, message))
 }
@@ -265,7 +275,7 @@ fn check_drops(resource: &ManagedTopic, id: TopicId, drops: Option<&str>) -> Res
     Err(Problem::new(Reason::WouldDropRecords, message))
 }
 
-fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, world: &World) -> Claim {
+fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, inputs: &Inputs) -> Claim {
     let unproven = unproven && !resource.spec.adopt;
     Claim {
         topic_id: found.id,
@@ -273,8 +283,8 @@ fn new_claim(resource: &ManagedTopic, found: Found, unproven: bool, world: &Worl
         state: ClaimState::Claimed,
         owner: Owner::of(resource),
         connection: resource.spec.connection.clone(),
-        cluster_uid: world.cluster_uid.to_owned(),
-        policy: if unproven || world.terms.is_reserved {
+        cluster_uid: inputs.cluster_uid.to_owned(),
+        policy: if unproven || inputs.terms.is_reserved {
             DeletionPolicy::Retain
         } else {
             resource.spec.deletion_policy
@@ -309,9 +319,18 @@ pub fn release(resource: &ManagedTopic, claim: &Claim, may_delete: bool) -> Clai
     }
 }
 
-fn conflict(holder: &Owner) -> Problem {
+/// An app's `ManagedTopic`s take the field from the app.
+fn set_adopt(resource: &ManagedTopic) -> &'static str {
+    match resource.owner_references().iter().any(|owner| owner.kind == StreamApp::kind(&())) {
+        true => "set spec.adopt (for an app, internalTopics.adopt)",
+        false => "set spec.adopt",
+    }
+}
+
+fn conflict(resource: &ManagedTopic, holder: &Owner) -> Problem {
     let message = format!(
-        "the topic belongs to {holder}; choose another name, or delete that resource and set spec.adopt"
+        "the topic belongs to {holder}; choose another name, or delete that resource and {}",
+        set_adopt(resource)
     );
     Problem::new(Reason::Conflict, message)
 }

@@ -71,10 +71,10 @@ impl Scene {
 
     fn decide(&self, key: &str, is_there: bool, terms: Terms) -> Ownership {
         let exists = |owner: &Owner| self.resources.values().any(|it| Owner::of(it) == *owner);
-        let world = World { ledger: &self.ledger, cluster_uid: "cluster", now: 0, exists: &exists, terms };
+        let inputs = Inputs { ledger: &self.ledger, cluster_uid: "cluster", now: 0, exists: &exists, terms };
         let keys = BTreeSet::new();
         let found = is_there.then_some(Found { id: id(), untouched: false, keys: &keys });
-        decide(&self.resources[key], found, &world)
+        decide(&self.resources[key], found, &inputs)
     }
 
     fn settle(&mut self, key: &str, terms: Terms) -> Result<(), Reason> {
@@ -188,5 +188,16 @@ fn a_namesake_does_not_take_the_name_while_the_topic_is_away() {
     scene.apply("other/a", json!({}));
     let owner = scene.claim().owner;
     let decision = scene.decide("other/a", false, Terms { incumbent: Some(&owner), ..Default::default() });
-    assert_eq!(decision, Ownership::Refused(conflict(&owner)));
+    assert_eq!(decision, Ownership::Refused(conflict(&scene.resources["other/a"], &owner)));
+}
+
+#[test]
+fn the_advice_to_adopt_names_the_field_of_an_app_only_for_its_topics() {
+    let mut resource = ManagedTopic::new("a", Default::default());
+    let holder = Owner::of(&ManagedTopic::new("b", Default::default()));
+    assert!(conflict(&resource, &holder).message.ends_with("set spec.adopt"));
+
+    let app = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "StreamApp", "name": "shop", "uid": "1"});
+    resource.owner_references_mut().push(serde_json::from_value(app).unwrap());
+    assert!(conflict(&resource, &holder).message.ends_with("(for an app, internalTopics.adopt)"));
 }

@@ -18,24 +18,24 @@ fn app(spec: &str) -> StreamApp {
         .unwrap()
 }
 
-fn kafka() -> Facts {
+fn kafka() -> ClusterState {
     let partitions = [("in".to_owned(), 2), ("wide".to_owned(), 6)].into();
-    Facts { partitions, default_partitions: Some(8), ..Default::default() }
+    ClusterState { partitions, default_partitions: Some(8), ..Default::default() }
 }
 
 /// As things stand once the app runs, and has had reset 3. Each partition has the offsets 0 to 10, and is read up to 7.
-fn running(spec: &str) -> Facts {
-    let (mut live, mut facts) = (app(spec), kafka());
-    for part in foresee::parts(&live, &kafka()).unwrap() {
-        facts.partitions.extend(part.layout.internal_partitions);
+fn running(spec: &str) -> ClusterState {
+    let (mut live, mut cluster_state) = (app(spec), kafka());
+    for part in prediction::parts(&live, &kafka()).unwrap() {
+        cluster_state.partitions.extend(part.layout.internal_partitions);
         let id = "AAAAAAAAAAAAAAAAAAAAAQ".parse().unwrap();
         let offsets = Offsets { start: 0, end: 10, committed: Some(7), times: [(1_000, 4)].into() };
         let of_topic =
             |(topic, count): (&String, &u32)| (topic.clone(), vec![offsets.clone(); *count as usize]);
-        let figures = Figures(facts.partitions.iter().map(of_topic).collect());
-        facts.figures.insert(part.plan.application_id.clone(), figures);
-        facts.ids.extend(facts.partitions.keys().map(|topic| (topic.clone(), id)));
-        facts.deployments.push(Deployment {
+        let kafka_offsets = KafkaOffsets(cluster_state.partitions.iter().map(of_topic).collect());
+        cluster_state.kafka_offsets.insert(part.plan.application_id.clone(), kafka_offsets);
+        cluster_state.ids.extend(cluster_state.partitions.keys().map(|topic| (topic.clone(), id)));
+        cluster_state.deployments.push(Deployment {
             features: Default::default(),
             revision: 1,
             plan: part.plan,
@@ -46,7 +46,7 @@ fn running(spec: &str) -> Facts {
                 .into_iter()
                 .map(|(subtopology, count)| TaskCount { subtopology, count })
                 .collect(),
-            pins: facts
+            pins: cluster_state
                 .partitions
                 .iter()
                 .map(|(topic, count)| (topic.clone(), PinnedTopic { id, partitions: *count }))
@@ -59,15 +59,20 @@ fn running(spec: &str) -> Facts {
         });
     }
     live.status = Some(StreamAppStatus { reset_sequence: Some(3), ..Default::default() });
-    Facts { live: Some(live), ..facts }
+    ClusterState { live: Some(live), ..cluster_state }
 }
 
 /// With single spaces.
-fn diff(facts: &Facts, spec: &str) -> Vec<String> {
-    let foreseen = compare::changes(&app(spec), facts);
+fn diff(cluster_state: &ClusterState, spec: &str) -> Vec<String> {
+    let foreseen = compare::changes(&app(spec), cluster_state);
     let (refusal, changes) = (foreseen.as_ref().err().cloned(), foreseen.unwrap_or_default());
-    let diff =
-        Diff { namespace: "n".into(), name: "a".into(), exists: facts.live.is_some(), changes, refusal };
+    let diff = Diff {
+        namespace: "n".into(),
+        name: "a".into(),
+        exists: cluster_state.live.is_some(),
+        changes,
+        refusal,
+    };
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     text(&diff).lines().filter(|line| !line.is_empty()).map(words).collect()
 }
@@ -98,16 +103,16 @@ fn a_new_app_lists_all_that_it_makes() {
 
 #[test]
 fn a_clear_reset_also_deletes_the_changelog_that_a_deleted_app_left() {
-    let mut facts = kafka();
-    facts.partitions.extend([("a-weir-control".to_owned(), 1), ("a-s-changelog".to_owned(), 2)]);
-    let lines = diff(&facts, &format!("reset: {{sequence: 1, state: Clear}}, pipelines: [{COUNT}]"));
+    let mut cluster_state = kafka();
+    cluster_state.partitions.extend([("a-weir-control".to_owned(), 1), ("a-s-changelog".to_owned(), 2)]);
+    let lines = diff(&cluster_state, &format!("reset: {{sequence: 1, state: Clear}}, pipelines: [{COUNT}]"));
     assert_eq!(lines.last().unwrap(), "This deletes the records of a-s-changelog.");
 }
 
 #[test]
 fn the_same_pipelines_change_nothing() {
-    let facts = running(&format!("pipelines: [{COUNT}]"));
-    let lines = diff(&facts, &format!("replicas: 3, pipelines: [{COUNT}]"));
+    let cluster_state = running(&format!("pipelines: [{COUNT}]"));
+    let lines = diff(&cluster_state, &format!("replicas: 3, pipelines: [{COUNT}]"));
     assert_eq!(lines, ["Nothing changes for the pipelines, topics or state of n/a."]);
 }
 
@@ -157,8 +162,8 @@ fn an_edit_of_a_count_is_foreseen(#[case] spec: String, #[case] starts: &[&str])
 fn only_a_stateless_input_follows_new_partitions() {
     for (pipeline, first) in [(COUNT, "Nothing changes"), (COPY, "~ tasks 0_* 5 in place of 2")] {
         let spec = format!("pipelines: [{pipeline}]");
-        let facts = Facts { declared: [("in".to_owned(), Some(5))].into(), ..running(&spec) };
-        assert!(diff(&facts, &spec)[0].starts_with(first), "{:?}", diff(&facts, &spec));
+        let cluster_state = ClusterState { declared: [("in".to_owned(), Some(5))].into(), ..running(&spec) };
+        assert!(diff(&cluster_state, &spec)[0].starts_with(first), "{:?}", diff(&cluster_state, &spec));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 use serde_json::json;
-use weir_plan::{Drain, edit::Sight};
+use weir_plan::{Drain, edit::OffsetSnapshot};
 
 use super::{app, assert_has, compare, diff, running};
 
@@ -119,30 +119,30 @@ fn an_edit_behind_the_last_store_stops_only_its_tasks() {
 
 #[test]
 fn a_figure_that_cannot_be_had_is_not_guessed() {
-    let mut facts = running(&chain(REKEY));
-    facts.figures.clear();
-    let lines = diff(&facts, &with_reset("to: {position: earliest}", REKEY));
+    let mut cluster_state = running(&chain(REKEY));
+    cluster_state.kafka_offsets.clear();
+    let lines = diff(&cluster_state, &with_reset("to: {position: earliest}", REKEY));
     let skipped = "! repartition a-s-repartition what waits in it is skipped (an unknown number of records)";
     assert_has(&lines, &[skipped, "~ input in is moved, or the reset is refused if that is back"]);
 }
 
 #[test]
 fn a_replay_needs_the_groups_offsets() {
-    let mut facts = running(&chain(COUNT));
-    facts.figures.get_mut("a").unwrap().0.get_mut("in").unwrap()[1].committed = None;
-    let lines = diff(&facts, &with_reset("state: Recompute, stores: [s]", COUNT));
+    let mut cluster_state = running(&chain(COUNT));
+    cluster_state.kafka_offsets.get_mut("a").unwrap().0.get_mut("in").unwrap()[1].committed = None;
+    let lines = diff(&cluster_state, &with_reset("state: Recompute, stores: [s]", COUNT));
     assert_has(&lines, &["n/a would be refused: InvalidReset: the group has lost its offsets for in"]);
 }
 
 #[test]
 fn a_store_that_has_missed_records_comes_back_only_to_be_computed_again() {
-    let mut facts = running(&chain(COUNT));
-    let (running, copy) = (&mut facts.deployments[0], app(&chain("")));
+    let mut cluster_state = running(&chain(COUNT));
+    let (running, copy) = (&mut cluster_state.deployments[0], app(&chain("")));
     let plan = weir_plan::compile(&copy.spec, "a", Some(&running.plan)).unwrap();
     running.history.note_edit(&running.plan, &plan, &Drain::default());
     running.plan = plan;
-    assert_has(&diff(&facts, &chain(COUNT)), &["n/a would be refused: StateOutOfStep"]);
-    let lines = diff(&facts, &with_reset("state: Recompute, stores: [s]", COUNT));
+    assert_has(&diff(&cluster_state, &chain(COUNT)), &["n/a would be refused: StateOutOfStep"]);
+    let lines = diff(&cluster_state, &with_reset("state: Recompute, stores: [s]", COUNT));
     assert_has(
         &lines,
         &["+ store s is filled by a replay of in", "! topic a-s-changelog is deleted at once"],
@@ -151,22 +151,25 @@ fn a_store_that_has_missed_records_comes_back_only_to_be_computed_again() {
 
 #[test]
 fn only_a_clear_reads_a_grown_input_again() {
-    let mut facts = running(&chain(COUNT));
-    facts.partitions.insert("in".to_owned(), 3);
+    let mut cluster_state = running(&chain(COUNT));
+    cluster_state.partitions.insert("in".to_owned(), 3);
     let gathers =
         ["~ input in has gained partitions", "+ topic a-p-source-repartition is created with 3 partitions"];
-    assert_has(&diff(&facts, &with_reset("state: Clear", COUNT)), &gathers);
-    let lines = diff(&facts, &with_reset("state: CountTwice, to: {position: earliest}", COUNT));
+    assert_has(&diff(&cluster_state, &with_reset("state: Clear", COUNT)), &gathers);
+    let lines = diff(&cluster_state, &with_reset("state: CountTwice, to: {position: earliest}", COUNT));
     assert_has(&lines, &["n/a would be refused: UnsafeEdit: the input in has gained partitions"]);
 }
 
 #[test]
 fn the_orders_of_the_running_plan_are_no_difference() {
-    let mut facts = running(&chain(REKEY));
-    let plan = &mut facts.deployments[0].plan;
+    let mut cluster_state = running(&chain(REKEY));
+    let plan = &mut cluster_state.deployments[0].plan;
     let drain = Drain { repartitions: ["a-s-repartition".to_owned()].into(), ..Drain::default() };
-    *plan = weir_plan::edit::draining(plan, &drain, &Sight::default(), 2);
-    assert_eq!(diff(&facts, &chain(REKEY)), ["Nothing changes for the pipelines, topics or state of n/a."]);
+    *plan = weir_plan::edit::draining(plan, &drain, &OffsetSnapshot::default(), 2);
+    assert_eq!(
+        diff(&cluster_state, &chain(REKEY)),
+        ["Nothing changes for the pipelines, topics or state of n/a."]
+    );
 }
 
 #[test]

@@ -2,20 +2,18 @@
 
 use rstest::rstest;
 use weir_crds::{
+    Reason,
     app::{AppProblem, EditPhase, StreamAppStatus},
     condition::READY,
 };
 use weir_plan::control::Deployment;
 
 use super::*;
-use crate::{
-    app::status::{but_for_figures, is_fault},
-    placement::EditOutlook,
-};
+use crate::{app::status::but_for_figures, placement::EditSummary};
 
 impl Seen {
     fn editing(mut self, phase: EditPhase) -> Self {
-        self.driver().edit = Some(EditOutlook { phase, message: "why".into() });
+        self.driver().edit = Some(EditSummary { phase, message: "why".into() });
         self
     }
 
@@ -57,7 +55,7 @@ fn an_edit_is_a_wait_and_no_fault(#[case] phase: EditPhase, #[case] reason: &str
     let ready = condition::find(&status.conditions, READY).unwrap();
     assert_eq!([&ready.status, &ready.reason, &ready.message], ["False", reason, "why"]);
     assert_eq!(status.edit.map(|edit| edit.phase), Some(phase));
-    assert!(!is_fault(reason) && condition::find(&status.conditions, "Stalled").is_none());
+    assert!(!Reason::from(reason).is_fault() && condition::find(&status.conditions, "Stalled").is_none());
 }
 
 #[test]
@@ -66,7 +64,7 @@ fn what_holds_an_edit_up_is_named_in_its_place() {
     assert_eq!(draining(json!({"suspend": true})).reason(), "Suspended");
 
     let mut halted = draining(json!({}));
-    halted.driver().problems.push(AppProblem { reason: "BadRecord".into(), ..Default::default() });
+    halted.driver().problems.push(AppProblem { reason: Reason::BadRecord, ..Default::default() });
     assert_eq!(halted.reason(), "BadRecord");
     assert!(halted.status().edit.is_some());
 
@@ -115,7 +113,8 @@ fn a_removed_login_stays_only_for_a_sink_that_is_removed_with_it() {
     let to = json!({"topic": "out", "connection": "far"});
     let pipelines = json!([{"name": "p", "from": {"topic": "in"}, "to": to}]);
     let old = seen(json!({"pipelines": pipelines, "credentials": [{"connection": "far"}]}));
-    let logins = |new: Seen| leftovers::restore(&new.app, &new.outlook, new.set.as_deref()).spec.credentials;
+    let logins =
+        |new: Seen| leftovers::restore(&new.app, &new.placement, new.set.as_deref()).spec.credentials;
     assert_eq!(logins(seen(json!({})).running(&old)), old.app.spec.credentials);
     assert_eq!(logins(seen(json!({"pipelines": pipelines})).running(&old)), []);
 }
@@ -144,7 +143,7 @@ fn a_secret_is_mounted_in_the_engine_alone() {
 #[test]
 fn a_removed_secret_stays_in_the_pods_while_the_plan_in_force_uses_it() {
     let names = |new: Seen| {
-        Vec::from_iter(leftovers::restore(&new.app, &new.outlook, new.set.as_deref()).spec.secret_names())
+        Vec::from_iter(leftovers::restore(&new.app, &new.placement, new.set.as_deref()).spec.secret_names())
     };
     let waiting = hashing("new").running(&hashing("old"));
     let done = Seen { set: waiting.set.clone(), ..hashing("new").running(&hashing("new")) };

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use weir_crds::{
+    Reason,
     app::TaskCounts,
     condition::{self, DURABLE},
     topic::ManagedTopic,
@@ -15,7 +16,7 @@ use weir_crds::{
 use super::*;
 use crate::{
     app::{pods::PodSeen, status::status, template::Engine},
-    placement::{Outlook, PodOutlook},
+    placement::{PlacementStatus, PodPlacement},
 };
 
 /// Three pods with a task and a volume each, and a spec with these fields.
@@ -26,12 +27,12 @@ fn seen(fields: Value) -> Seen {
     let app = Arc::new(serde_json::from_value(app).unwrap());
     let set = objects::stateful_set(&app, json!({}), 3, None);
     let ordinals = || (0..3).map(Ordinal);
-    let outlook = Outlook {
+    let placement = PlacementStatus {
         generation: Some(2),
         may_start: true,
         tasks: TaskCounts { total: 3, running: 3, ..Default::default() },
         pods: ordinals()
-            .map(|ordinal| (ordinal, PodOutlook { has_tasks: true, ..Default::default() }))
+            .map(|ordinal| (ordinal, PodPlacement { has_tasks: true, ..Default::default() }))
             .collect(),
         ..Default::default()
     };
@@ -39,7 +40,7 @@ fn seen(fields: Value) -> Seen {
         policy: app.spec.deletion_policy,
         app,
         now: Timestamp::from_second(1000).unwrap(),
-        outlook: Arc::new(outlook),
+        placement: Arc::new(placement),
         watched_for: Duration::from_secs(1000),
         engine: Ok(Engine::default()),
         upgrade_queued: false,
@@ -54,15 +55,15 @@ fn seen(fields: Value) -> Seen {
 
 impl Seen {
     fn plan(&self) -> Plan {
-        plan(self, &Settings::defaults())
+        plan(self, &AppSettings::defaults())
     }
 
     fn set_replicas(&self) -> Value {
         self.plan().set.unwrap()["spec"]["replicas"].clone()
     }
 
-    fn driver(&mut self) -> &mut Outlook {
-        Arc::make_mut(&mut self.outlook)
+    fn driver(&mut self) -> &mut PlacementStatus {
+        Arc::make_mut(&mut self.placement)
     }
 
     fn shrink_to(&mut self, replicas: u32) {
@@ -167,7 +168,8 @@ fn an_app_shows_the_gravest_shortfall_of_its_topics() {
         let mut seen = seen(json!({}));
         for (index, reason) in reasons.iter().enumerate() {
             let mut topic = ManagedTopic::new(&format!("t{index}"), ManagedTopicSpec::default());
-            let own = condition::new(DURABLE, *reason == "Replicated", reason, "why", None, seen.now);
+            let own =
+                condition::new(DURABLE, *reason == "Replicated", (*reason).into(), "why", None, seen.now);
             topic.status.get_or_insert_default().conditions.extend((!reason.is_empty()).then_some(own));
             seen.topics.insert(index.to_string(), Arc::new(topic));
         }
@@ -187,7 +189,7 @@ fn an_app_shows_the_gravest_shortfall_of_its_topics() {
 fn a_blocker_ends_the_wait_only_of_an_app_that_was_never_deployed() {
     let mut seen = seen(json!({"deletionPolicy": "Delete", "replicas": 0})).deleted(0);
     (seen.set, seen.pods) = Default::default();
-    seen.driver().blocker = Some(weir_deploy::Blocker::new("GroupInUse", "its keeper is leaving"));
+    seen.driver().not_ready = Some(weir_deploy::NotReady::new(Reason::GroupInUse, "its keeper is leaving"));
     assert!(seen.plan().finalizer);
     seen.driver().tasks = TaskCounts::default();
     assert!(!seen.plan().finalizer && !seen.plan().leaves_group);

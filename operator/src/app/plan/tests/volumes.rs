@@ -9,7 +9,7 @@ impl Seen {
     /// The pod has no tasks, and cannot be scheduled because its volume's node is lost.
     fn stranded(mut self, ordinal: u32) -> Self {
         let facts = PodFacts { uid: "uid".into(), ..Default::default() };
-        let engine = PodOutlook { uid: Some(facts.uid.clone()), ..Default::default() };
+        let engine = PodPlacement { uid: Some(facts.uid.clone()), ..Default::default() };
         self.driver().pods.insert(Ordinal(ordinal), engine);
         self.pods.insert(Ordinal(ordinal), PodSeen { facts, volume_lost: true, ..Default::default() });
         self
@@ -30,10 +30,10 @@ fn suspend_a_topology(seen: &mut Seen) {
 #[rstest]
 #[case::no_report(|seen: &mut Seen| seen.driver().tasks.running = 0, "3 of 3 tasks do not run")]
 #[case::a_halt(|seen: &mut Seen| seen.driver().tasks = TaskCounts { total: 3, running: 2, halted: 1, ..Default::default() }, "1 of 3 tasks have halted")]
-#[case::a_new_leader(|seen: &mut Seen| *seen.driver() = Outlook::default(), "not known")]
+#[case::a_new_leader(|seen: &mut Seen| *seen.driver() = PlacementStatus::default(), "not known")]
 #[case::an_unknown_topology(|seen: &mut Seen| seen.driver().lacks_a_plan = true, "not known")]
 #[case::a_suspended_topology(suspend_a_topology, "side is suspended")]
-#[case::a_blocker(|seen: &mut Seen| seen.driver().blocker = Some(Blocker::new("TopicLost", "")), "TopicLost")]
+#[case::a_blocker(|seen: &mut Seen| seen.driver().not_ready = Some(NotReady::new(Reason::TopicLost, "")), "TopicLost")]
 #[case::its_own_reports(|seen: &mut Seen| seen.driver().pods.entry(Ordinal(2)).or_default().has_tasks = true, "still has tasks")]
 fn no_volume_goes_without_proof(#[case] spoil: fn(&mut Seen), #[case] lack: &str) {
     let mut scaled_down = seen(json!({"replicas": 2}));
@@ -65,9 +65,9 @@ fn nothing_is_given_up_while_many_nodes_are_down() {
     seen.pods.get_mut(&Ordinal(0)).unwrap().node_lost_for = Some(Duration::from_secs(300));
     assert_eq!(
         seen.plan().rollout.delete,
-        [(Ordinal(0), Why::NodeLost), (Ordinal(2), Why::VolumeLost)].into()
+        [(Ordinal(0), ReplaceCause::NodeLost), (Ordinal(2), ReplaceCause::VolumeLost)].into()
     );
-    seen.outage = Some(Blocker::new("NodesDown", "why"));
+    seen.outage = Some(NotReady::new(Reason::NodesDown, "why"));
     assert_eq!((seen.plan().delete_claims, seen.plan().rollout.delete), (vec![], [].into()));
     assert_eq!(seen.says("Ready").unwrap(), "NodesDown: why");
 }

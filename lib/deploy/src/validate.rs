@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use weir_crds::app::{Reset, ResetState};
+use weir_crds::{
+    Reason,
+    app::{Reset, ResetState},
+};
+use weir_kafka::{TopicDescription, admin::all};
 use weir_plan::{
     Layout, ORDERS_FEATURE, Plan, PlannedTopic, REWRITE_FEATURE, TopicRole,
     control::PinnedTopic,
@@ -10,16 +14,15 @@ use weir_plan::{
 };
 
 use super::{
-    Blocker,
+    NotReady,
     attempt::{Attempt, clearing},
     bind::{self, Pins},
-    host::{START_OVER, lost},
-    ranges, returns, takeover,
+    environment::{START_OVER, lost},
+    ranges, readded, takeover,
 };
-use weir_kafka::{TopicDescription, admin::all};
 
 /// A plan that has passed its checks, and whose topics are there.
-pub struct Draft {
+pub struct ValidatedPlan {
     pub plan: Plan,
     pub pins: Pins,
     /// The internal topics that a reset makes anew.
@@ -30,7 +33,7 @@ pub struct Draft {
 }
 
 impl Attempt<'_> {
-    pub fn draft(&mut self, mut plan: Plan, reset: Option<&Reset>) -> Result<Draft, Blocker> {
+    pub fn validate(&mut self, mut plan: Plan, reset: Option<&Reset>) -> Result<ValidatedPlan, NotReady> {
         let (running, kept) = (self.session.state.deployment.clone(), self.kept(reset));
         self.check_pods(&plan.features())?;
         let found = self.find_inputs(&plan)?;
@@ -52,7 +55,7 @@ impl Attempt<'_> {
         let mut pins = bind::pin_inputs(&plan, &found, &pinned, rebound);
         let layout = bind::layout(&plan, &pins, &pinned)?;
         // A reset is no way round this: it would move the offsets of whoever has the group.
-        if running.is_none() && !self.host.has_run() {
+        if running.is_none() && !self.environment.has_run() {
             takeover::check_group_is_free(self.session, self.spec.internal_topics.adopt)?;
         }
         if running.is_none() && clearing(reset).is_none() {
@@ -60,7 +63,7 @@ impl Attempt<'_> {
         }
         let cleared = edit.as_ref().map(|edit| edit.cleared.stores.clone()).unwrap_or_default();
         if let Some(kept) = &kept {
-            returns::check(self.session, kept, &plan, &pins, &layout, reset, &cleared)?;
+            readded::check(self.session, kept, &plan, &pins, &layout, reset, &cleared)?;
         }
         self.declare_created(&plan, |_| true)?;
         let gone = match reset.map(|reset| reset.state) {
@@ -69,7 +72,7 @@ impl Attempt<'_> {
                 plan.stores().filter(|it| cleared.contains(&it.name)).map(|it| it.changelog.clone()).collect()
             }
             Some(ResetState::Rewrite) => {
-                self.host.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
+                self.environment.pods_know(&[REWRITE_FEATURE.to_owned()].into())?;
                 ranges::lost_changelogs(self.session, &plan, &pinned)?
             }
             Some(ResetState::Keep | ResetState::CountTwice) | None => BTreeSet::new(),
@@ -78,32 +81,32 @@ impl Attempt<'_> {
         sound.internal_partitions.retain(|topic, _| !gone.contains(topic));
         renewed.internal_partitions.retain(|topic, _| gone.contains(topic));
         pins.extend(self.declare_internal(&plan, &sound, &pinned, None)?);
-        Ok(Draft { plan, pins, renewed, history, edit })
+        Ok(ValidatedPlan { plan, pins, renewed, history, edit })
     }
 
-    fn check_pods(&self, features: &BTreeSet<String>) -> Result<(), Blocker> {
+    fn check_pods(&self, features: &BTreeSet<String>) -> Result<(), NotReady> {
         let running = self.session.state.deployment.as_ref();
-        running.map_or(Ok(()), |running| self.host.pods_know(&(features - &running.features)))
+        running.map_or(Ok(()), |running| self.environment.pods_know(&(features - &running.features)))
     }
 
-    fn find_inputs(&mut self, plan: &Plan) -> Result<Pins, Blocker> {
+    fn find_inputs(&mut self, plan: &Plan) -> Result<Pins, NotReady> {
         let inputs = bind::inputs(plan);
         self.declare_created(plan, |topic| inputs.contains(topic))?;
         let found = all(self.session.admin.describe_topics(&Vec::from_iter(inputs))?)?;
         let pin = |(name, topic): (String, Option<TopicDescription>)| match topic {
             Some(topic) => Ok((name, PinnedTopic { id: topic.id, partitions: topic.partition_count() })),
-            None => Err(Blocker::new(
-                "InputMissing",
+            None => Err(NotReady::new(
+                Reason::InputMissing,
                 format!("the input topic {name} does not exist; make it, for example with a ManagedTopic"),
             )),
         };
         found.into_iter().map(pin).collect()
     }
 
-    fn declare_created(&mut self, plan: &Plan, include: impl Fn(&str) -> bool) -> Result<(), Blocker> {
+    fn declare_created(&mut self, plan: &Plan, include: impl Fn(&str) -> bool) -> Result<(), NotReady> {
         let created =
             plan.topics.iter().filter(|topic| topic.role == TopicRole::Created && include(&topic.topic.name));
-        self.host.created(&created.collect::<Vec<_>>())
+        self.environment.created(&created.collect::<Vec<_>>())
     }
 
     pub fn declare_internal(
@@ -112,13 +115,13 @@ impl Attempt<'_> {
         layout: &Layout,
         pinned: &Pins,
         clear: Option<u64>,
-    ) -> Result<Pins, Blocker> {
+    ) -> Result<Pins, NotReady> {
         let local = plan.topics.iter().filter(|planned| planned.topic.connection.is_none());
         let needs = |planned: &PlannedTopic| layout.internal_partitions.get(&planned.topic.name).copied();
         let wanted: Vec<_> = local.filter_map(|planned| Some((planned, needs(planned)?))).collect();
-        // Checked before the host sees the counts, which would make it add partitions.
+        // Checked before the environment sees the counts, which would make it add partitions.
         check_partitions(pinned, layout)?;
-        let mut pins = self.host.internal(&wanted, pinned, clear)?;
+        let mut pins = self.environment.internal(&wanted, pinned, clear)?;
         for (topic, found) in &mut pins {
             match pinned.get(topic) {
                 // The id holds until a reset. Another one means that the state is gone, and going on
@@ -133,12 +136,12 @@ impl Attempt<'_> {
     }
 }
 
-fn check_partitions(pins: &Pins, layout: &Layout) -> Result<(), Blocker> {
+fn check_partitions(pins: &Pins, layout: &Layout) -> Result<(), NotReady> {
     for (topic, needed) in &layout.internal_partitions {
         if let Some(has) = pins.get(topic).map(|pin| pin.partitions).filter(|has| has != needed) {
             let misfit = format!("{topic} has {has} partitions, and the plan needs {needed}");
-            return Err(Blocker::new(
-                "PartitionsDiffer",
+            return Err(NotReady::new(
+                Reason::PartitionsDiffer,
                 format!("{misfit}; undo the edit, or {START_OVER}"),
             ));
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use weir_crds::{
+    Reason,
     app::{Reset, ResetState, StreamApp},
     connection::TopicDefaults,
 };
@@ -14,14 +15,15 @@ use weir_plan::{
 };
 
 use super::{
-    figures::Figures,
-    moves::{self, Moves},
+    moves,
+    offsets::KafkaOffsets,
+    part::{Moves, Part},
 };
 
-static NO_FIGURES: Figures = Figures(BTreeMap::new());
+static NO_OFFSETS: KafkaOffsets = KafkaOffsets(BTreeMap::new());
 
 #[derive(Debug, Default)]
-pub struct Facts {
+pub struct ClusterState {
     pub live: Option<StreamApp>,
     pub deployments: Vec<Deployment>,
     /// Of the topics that exist on the app's connection.
@@ -30,7 +32,7 @@ pub struct Facts {
     /// The retention and cleanup policy in force.
     pub keeping: BTreeMap<String, super::drops::Config>,
     /// By application id, for the topologies that run.
-    pub figures: BTreeMap<String, Figures>,
+    pub kafka_offsets: BTreeMap<String, KafkaOffsets>,
     /// The `ManagedTopic`s in the same file, with their partitions.
     pub declared: BTreeMap<String, Option<u32>>,
     /// The connection's, if it may be read.
@@ -39,12 +41,12 @@ pub struct Facts {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Refusal {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Refusal {
-    pub fn new(reason: &'static str, message: String) -> Self {
+    pub fn new(reason: Reason, message: String) -> Self {
         Self { reason, message }
     }
 }
@@ -55,99 +57,64 @@ impl From<PlanError> for Refusal {
     }
 }
 
-/// One topology, before and after.
-pub struct Part<'a> {
-    pub running: Option<&'a Deployment>,
-    pub plan: Plan,
-    pub layout: Layout,
-    /// The one that is due.
-    pub reset: Option<Reset>,
-    pub clears: bool,
-    pub history: History,
-    pub edit: Option<Edit>,
-    pub moves: Moves,
-    pub figures: &'a Figures,
-    /// The topics that were deleted and made again since they were pinned.
-    pub replaced: BTreeSet<String>,
-    /// The changelogs that have yet to be made.
-    pub unmade: BTreeSet<String>,
+fn compile<'a>(app: &StreamApp, cluster_state: &'a ClusterState) -> Result<Part<'a>, PlanError> {
+    let id = app.application_id();
+    let running = cluster_state.deployments.iter().find(|running| running.plan.application_id == id);
+    let reset = app.spec.reset.clone().filter(|reset| cluster_state.is_due(app, reset));
+    let clears = reset.as_ref().is_some_and(|reset| reset.state == ResetState::Clear);
+    let plan = weir_plan::compile(&app.spec, &id, running.filter(|_| !clears).map(|kept| &kept.plan))?;
+    let pins = || running.into_iter().flat_map(|running| &running.pins);
+    let replaced =
+        pins().filter(|(topic, pin)| cluster_state.ids.get(*topic).is_some_and(|id| *id != pin.id));
+    let changelogs = plan.stores().map(|store| &store.changelog);
+    let unmade = changelogs.filter(|topic| {
+        !cluster_state.partitions.contains_key(*topic) && pins().all(|(old, _)| old != *topic)
+    });
+    Ok(Part {
+        running,
+        layout: Layout::default(),
+        reset,
+        clears,
+        history: running.map(|running| running.history.clone()).unwrap_or_default(),
+        edit: None,
+        moves: Moves::new(),
+        kafka_offsets: cluster_state.kafka_offsets.get(&id).unwrap_or(&NO_OFFSETS),
+        replaced: replaced.map(|(topic, _)| topic.clone()).collect(),
+        unmade: unmade.cloned().collect(),
+        plan,
+    })
 }
 
-impl<'a> Part<'a> {
-    /// The deployment in force, unless the reset clears it away.
-    pub fn kept(&self) -> Option<&'a Deployment> {
-        self.running.filter(|_| !self.clears)
+/// Takes the operator's steps, in its order. `counts` are the partitions that the topics will have.
+fn deploy(
+    part: &mut Part<'_>,
+    app: &StreamApp,
+    cluster_state: &ClusterState,
+    counts: &BTreeMap<String, u32>,
+) -> Result<(), Refusal> {
+    if let Some(running) = part.running {
+        let pin = |topic: &String| {
+            Some((
+                topic.clone(),
+                PinnedTopic { id: *cluster_state.ids.get(topic)?, partitions: *counts.get(topic)? },
+            ))
+        };
+        let inputs =
+            part.plan.sources().map(|source| &source.topic).filter(|topic| !part.plan.is_internal(topic));
+        part.history.note_growth(&running.pins, &inputs.filter_map(pin).collect());
     }
-
-    /// Whether the store is emptied, and filled by a replay.
-    pub fn is_replayed(&self, store: &str) -> bool {
-        self.edit.as_ref().is_some_and(|edit| edit.cleared.stores.contains(store))
+    if let Some(reset) = part.reset.as_ref().filter(|_| part.clears) {
+        part.history = History { grown_inputs: part.history.grown_inputs.clone(), ..History::default() };
+        let gathered = reset::to_gather(&part.plan, &part.history, reset);
+        part.plan = weir_plan::compile_gathering(&app.spec, &app.application_id(), &gathered)?;
     }
-
-    /// Whether a reset deletes this internal topic, and makes it anew.
-    pub fn renews(&self, topic: &str) -> bool {
-        self.clears
-            || self.plan.stores().any(|store| store.changelog == topic && self.is_replayed(&store.name))
-    }
-
-    fn compile(app: &StreamApp, facts: &'a Facts) -> Result<Self, PlanError> {
-        let id = app.application_id();
-        let running = facts.deployments.iter().find(|running| running.plan.application_id == id);
-        let reset = app.spec.reset.clone().filter(|reset| facts.is_due(app, reset));
-        let clears = reset.as_ref().is_some_and(|reset| reset.state == ResetState::Clear);
-        let plan = weir_plan::compile(&app.spec, &id, running.filter(|_| !clears).map(|kept| &kept.plan))?;
-        let pins = || running.into_iter().flat_map(|running| &running.pins);
-        let replaced = pins().filter(|(topic, pin)| facts.ids.get(*topic).is_some_and(|id| *id != pin.id));
-        let changelogs = plan.stores().map(|store| &store.changelog);
-        let unmade = changelogs
-            .filter(|topic| !facts.partitions.contains_key(*topic) && pins().all(|(old, _)| old != *topic));
-        Ok(Self {
-            running,
-            layout: Layout::default(),
-            reset,
-            clears,
-            history: running.map(|running| running.history.clone()).unwrap_or_default(),
-            edit: None,
-            moves: Moves::new(),
-            figures: facts.figures.get(&id).unwrap_or(&NO_FIGURES),
-            replaced: replaced.map(|(topic, _)| topic.clone()).collect(),
-            unmade: unmade.cloned().collect(),
-            plan,
-        })
-    }
-
-    /// Takes the operator's steps, in its order. `counts` are the partitions that the topics will have.
-    fn deploy(
-        &mut self,
-        app: &StreamApp,
-        facts: &Facts,
-        counts: &BTreeMap<String, u32>,
-    ) -> Result<(), Refusal> {
-        if let Some(running) = self.running {
-            let pin = |topic: &String| {
-                Some((
-                    topic.clone(),
-                    PinnedTopic { id: *facts.ids.get(topic)?, partitions: *counts.get(topic)? },
-                ))
-            };
-            let inputs =
-                self.plan.sources().map(|source| &source.topic).filter(|topic| !self.plan.is_internal(topic));
-            self.history.note_growth(&running.pins, &inputs.filter_map(pin).collect());
-        }
-        if let Some(reset) = self.reset.as_ref().filter(|_| self.clears) {
-            self.history = History { grown_inputs: self.history.grown_inputs.clone(), ..History::default() };
-            let gathered = reset::to_gather(&self.plan, &self.history, reset);
-            self.plan = weir_plan::compile_gathering(&app.spec, &app.application_id(), &gathered)?;
-        }
-        self.edit =
-            Edit::to(self.kept().map(|kept| &kept.plan), &self.plan, &self.history, self.reset.as_ref())?;
-        self.layout = layout(&self.plan, self.kept(), counts)?;
-        self.moves = moves::foresee(self, counts)?;
-        Ok(())
-    }
+    part.edit = Edit::to(part.kept().map(|kept| &kept.plan), &part.plan, &part.history, part.reset.as_ref())?;
+    part.layout = layout(&part.plan, part.kept(), counts)?;
+    part.moves = moves::predict(part, counts)?;
+    Ok(())
 }
 
-impl Facts {
+impl ClusterState {
     /// One that is there when the app is first made counts as done. A deleted app's control topic
     /// remembers a sequence that cannot be read from here, so then any may be due.
     pub fn is_due(&self, app: &StreamApp, reset: &Reset) -> bool {
@@ -191,21 +158,21 @@ pub fn to_measure(app: &StreamApp, running: &Plan) -> (Vec<String>, Vec<i64>) {
     (names.into_iter().collect(), times.into_iter().collect())
 }
 
-pub fn parts<'a>(app: &StreamApp, facts: &'a Facts) -> Result<Vec<Part<'a>>, Refusal> {
-    let mut parts = app.parts().map(|part| Part::compile(&part, facts)).collect::<Result<Vec<_>, _>>()?;
+pub fn parts<'a>(app: &StreamApp, cluster_state: &'a ClusterState) -> Result<Vec<Part<'a>>, Refusal> {
+    let mut parts = app.parts().map(|part| compile(&part, cluster_state)).collect::<Result<Vec<_>, _>>()?;
     // One topology may read what another creates.
     let planned =
         parts.iter().flat_map(|part| &part.plan.topics).filter(|planned| planned.topic.connection.is_none());
     let created =
         planned.filter_map(|planned| Some((planned.topic.name.clone(), planned.create.as_ref()?.partitions)));
-    let default = facts.default_partitions.unwrap_or(TopicDefaults::default().partitions);
-    let mut counts = facts.partitions.clone();
-    for (topic, asked) in created.chain(facts.declared.clone()) {
+    let default = cluster_state.default_partitions.unwrap_or(TopicDefaults::default().partitions);
+    let mut counts = cluster_state.partitions.clone();
+    for (topic, asked) in created.chain(cluster_state.declared.clone()) {
         let count = counts.entry(topic).or_insert(asked.unwrap_or(default));
         *count = asked.unwrap_or(0).max(*count);
     }
     for (part, own) in parts.iter_mut().zip(app.parts()) {
-        part.deploy(&own, facts, &counts)?;
+        deploy(part, &own, cluster_state, &counts)?;
     }
     Ok(parts)
 }
@@ -230,7 +197,7 @@ fn layout(plan: &Plan, kept: Option<&Deployment>, counts: &BTreeMap<String, u32>
                 let message = format!(
                     "the input topic {topic} does not exist; make it, for example with a ManagedTopic"
                 );
-                return Err(Refusal::new("InputMissing", message));
+                return Err(Refusal::new(Reason::InputMissing, message));
             }
         };
         known.extend(count.map(|count| (topic.clone(), count)));
@@ -241,7 +208,7 @@ fn layout(plan: &Plan, kept: Option<&Deployment>, counts: &BTreeMap<String, u32>
             let message = format!(
                 "{topic} has {has} partitions, and the plan needs {needed}; undo the edit, or add a Clear reset"
             );
-            return Err(Refusal::new("PartitionsDiffer", message));
+            return Err(Refusal::new(Reason::PartitionsDiffer, message));
         }
     }
     Ok(layout)

@@ -32,7 +32,7 @@ pub enum Answer {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tracked {
+pub struct TrackedPod {
     pub facts: Option<PodFacts>,
     /// The last one of the running process, even if it has gone silent since.
     pub report: Option<Arc<SidecarReport>>,
@@ -50,7 +50,7 @@ pub struct Tracked {
     zone: Option<String>,
 }
 
-impl Tracked {
+impl TrackedPod {
     pub fn works(&self) -> bool {
         self.failing_since.is_none()
     }
@@ -73,16 +73,18 @@ pub struct Expectations<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Fleet {
-    pub pods: BTreeMap<Ordinal, Tracked>,
+pub struct PodTracker {
+    pub pods: BTreeMap<Ordinal, TrackedPod>,
     /// Since when some pod has worked without a break. While none does, the fault is more likely in
     /// Kafka or in the network, or the app is only starting, and so no pod is blamed.
     working_since: Option<Instant>,
 }
 
-impl Fleet {
-    fn track(&mut self, ordinal: Ordinal, now: Instant) -> &mut Tracked {
-        self.pods.entry(ordinal).or_insert_with(|| Tracked { failing_since: Some(now), ..Default::default() })
+impl PodTracker {
+    fn track(&mut self, ordinal: Ordinal, now: Instant) -> &mut TrackedPod {
+        self.pods
+            .entry(ordinal)
+            .or_insert_with(|| TrackedPod { failing_since: Some(now), ..Default::default() })
     }
 
     /// Tracks the ordinals below `replicas`, whether or not they have a pod, and no other without one.
@@ -133,18 +135,19 @@ impl Fleet {
     }
 
     pub fn unfinished_commits(&self) -> BTreeMap<Ordinal, ProducerEpoch> {
-        let of =
-            |(ordinal, pod): (&Ordinal, &Tracked)| Some((*ordinal, pod.report.as_ref()?.unfinished_commit?));
+        let of = |(ordinal, pod): (&Ordinal, &TrackedPod)| {
+            Some((*ordinal, pod.report.as_ref()?.unfinished_commit?))
+        };
         self.pods.iter().filter_map(of).collect()
     }
 
     fn update_working_since(&mut self, now: Instant) {
-        let any_works = self.pods.values().any(Tracked::works);
+        let any_works = self.pods.values().any(TrackedPod::works);
         self.working_since = any_works.then(|| self.working_since.unwrap_or(now));
     }
 
     pub fn members(&self, expected: &Expectations, now: Instant) -> Members {
-        let member = |ordinal: Ordinal, pod: &Tracked| {
+        let member = |ordinal: Ordinal, pod: &TrackedPod| {
             let replaced =
                 pod.facts.as_ref().is_some_and(|facts| Some(facts.uid.as_str()) == expected.replace);
             let health = self.health(pod, replaced, expected, now);
@@ -162,7 +165,7 @@ impl Fleet {
         self.pods.iter().map(|(ordinal, pod)| (*ordinal, member(*ordinal, pod))).collect()
     }
 
-    fn health(&self, pod: &Tracked, replaced: bool, expected: &Expectations, now: Instant) -> Health {
+    fn health(&self, pod: &TrackedPod, replaced: bool, expected: &Expectations, now: Instant) -> Health {
         let Some(failing_since) = pod.failing_since else {
             let terminating = pod.facts.as_ref().is_some_and(|facts| facts.terminating);
             let draining = pod.report.as_ref().is_some_and(|report| report.draining);
@@ -222,17 +225,17 @@ pub mod tests {
     }
 
     /// Pod `n` works, and shows `processes[n]`.
-    pub fn working(processes: &[u128], now: Instant) -> Fleet {
-        let mut fleet = Fleet::default();
+    pub fn working(processes: &[u128], now: Instant) -> PodTracker {
+        let mut tracker = PodTracker::default();
         for (ordinal, process) in (0..).zip(processes) {
             let uid = format!("uid-{ordinal}");
-            fleet.set_pod(Ordinal(ordinal), Some(PodFacts { uid: uid.clone(), ..Default::default() }), now);
-            fleet.hear(Ordinal(ordinal), &uid, report(ordinal, *process), now);
+            tracker.set_pod(Ordinal(ordinal), Some(PodFacts { uid: uid.clone(), ..Default::default() }), now);
+            tracker.hear(Ordinal(ordinal), &uid, report(ordinal, *process), now);
         }
-        fleet
+        tracker
     }
 
-    fn health(fleet: &Fleet, start: Instant, seconds: u64) -> Health {
+    fn health(tracker: &PodTracker, start: Instant, seconds: u64) -> Health {
         let expected = Expectations {
             replicas: 2,
             replace: None,
@@ -241,16 +244,16 @@ pub mod tests {
             reassign_after: Duration::from_secs(60),
             acceptable_lag: 0,
         };
-        fleet.members(&expected, start + Duration::from_secs(seconds))[&Ordinal(1)].health
+        tracker.members(&expected, start + Duration::from_secs(seconds))[&Ordinal(1)].health
     }
 
     #[test]
     fn a_silent_pod_is_down_after_the_timeout_and_lost_after_the_wait() {
         let start = Instant::now();
-        let mut fleet = working(&[1, 2], start);
-        fleet.hear(Ordinal(1), "uid-1", Answer::Silence("timed out".into()), start);
+        let mut tracker = working(&[1, 2], start);
+        tracker.hear(Ordinal(1), "uid-1", Answer::Silence("timed out".into()), start);
         assert_eq!(
-            [4, 5, 60].map(|at| health(&fleet, start, at)),
+            [4, 5, 60].map(|at| health(&tracker, start, at)),
             [Health::Unsure, Health::Down, Health::Lost]
         );
     }
@@ -261,25 +264,25 @@ pub mod tests {
         let (mut killed, mut deleted) = (working(&[1, 2], start), working(&[1, 2], start));
         killed.hear(Ordinal(1), "uid-1", Answer::Refused, start);
         deleted.set_pod(Ordinal(1), None, start);
-        assert_eq!([&killed, &deleted].map(|fleet| health(fleet, start, 0)), [Health::Down; 2]);
+        assert_eq!([&killed, &deleted].map(|tracker| health(tracker, start, 0)), [Health::Down; 2]);
     }
 
     #[test]
     fn no_pod_is_blamed_for_an_outage_of_all() {
         let start = Instant::now();
-        let mut fleet = working(&[1, 2], start);
-        fleet.hear(Ordinal(0), "uid-0", Answer::Refused, start);
-        fleet.hear(Ordinal(1), "uid-1", Answer::Refused, start);
-        assert_eq!(health(&fleet, start, 600), Health::Unsure);
-        fleet.hear(Ordinal(0), "uid-0", report(0, 1), start + Duration::from_secs(600));
-        assert_eq!([604, 605].map(|at| health(&fleet, start, at)), [Health::Unsure, Health::Down]);
+        let mut tracker = working(&[1, 2], start);
+        tracker.hear(Ordinal(0), "uid-0", Answer::Refused, start);
+        tracker.hear(Ordinal(1), "uid-1", Answer::Refused, start);
+        assert_eq!(health(&tracker, start, 600), Health::Unsure);
+        tracker.hear(Ordinal(0), "uid-0", report(0, 1), start + Duration::from_secs(600));
+        assert_eq!([604, 605].map(|at| health(&tracker, start, at)), [Health::Unsure, Health::Down]);
     }
 
     #[test]
     fn an_answer_from_an_earlier_pod_is_ignored() {
         let start = Instant::now();
-        let mut fleet = working(&[1, 2], start);
-        fleet.hear(Ordinal(1), "an-earlier-uid", Answer::Refused, start);
-        assert_eq!(health(&fleet, start, 9), Health::Up);
+        let mut tracker = working(&[1, 2], start);
+        tracker.hear(Ordinal(1), "an-earlier-uid", Answer::Refused, start);
+        assert_eq!(health(&tracker, start, 9), Health::Up);
     }
 }

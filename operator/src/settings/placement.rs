@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::settings::duration;
+use super::duration;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "placement")]
 #[command(next_help_heading = "Placement")]
-pub struct Settings {
+pub struct PlacementSettings {
     /// How often each pod's status is read.
     #[arg(long, env = "WEIR_POD_POLL_INTERVAL", default_value = "500ms", value_parser = duration)]
     pub pod_poll_interval: Duration,

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::settings::duration;
+use super::duration;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct TopicSettings {
     /// How often every topic is compared with Kafka. A change of its resource is acted on at once.
-    #[arg(long, env = "WEIR_TOPIC_RESYNC", default_value = "5m", value_parser = duration)]
+    #[arg(long, env = "WEIR_TOPIC_RESYNC", default_value = "5m", value_parser = duration, hide = true)]
     pub topic_resync: Duration,
 
     /// No replicas are added to a thin topic while so many of its cluster's topics are being reassigned. With 0, none ever are.
@@ -15,11 +15,11 @@ pub struct TopicSettings {
     pub concurrent_reassignments: usize,
 
     /// How long a deleted ManagedTopic waits for Kafka to take its release. After that it goes, and its topic stays.
-    #[arg(long, env = "WEIR_RELEASE_TIMEOUT", default_value = "1h", value_parser = duration)]
+    #[arg(long, env = "WEIR_RELEASE_TIMEOUT", default_value = "1h", value_parser = duration, hide = true)]
     pub release_timeout: Duration,
 
     /// How long use of an orphan may put off its deletion before the reaper warns.
-    #[arg(long, env = "WEIR_HOLD_ALERT", default_value = "1h", value_parser = duration)]
+    #[arg(long, env = "WEIR_HOLD_ALERT", default_value = "1h", value_parser = duration, hide = true)]
     pub hold_alert: Duration,
 
     /// How long a deletion that was never answered is taken to be on its way.

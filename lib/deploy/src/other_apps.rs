@@ -1,9 +1,9 @@
 //! Finds the app, of any namespace or installation, that keeps its state in a topic.
 
+use weir_kafka::{Admin, ClientSettings, admin::all, control::ControlReader};
 use weir_plan::AppNames;
 
-use super::{Blocker, session::READ_TIMEOUT};
-use weir_kafka::{Admin, ClientSettings, admin::all, control::ControlReader};
+use super::{NotReady, session::READ_TIMEOUT};
 
 const SUFFIXES: [&str; 2] = ["-changelog", "-repartition"];
 
@@ -11,12 +11,12 @@ pub fn looks_internal(topic: &str) -> bool {
     SUFFIXES.iter().any(|suffix| topic.ends_with(suffix))
 }
 
-pub fn topic_exists(admin: &Admin, topic: &str) -> Result<bool, Blocker> {
+pub fn topic_exists(admin: &Admin, topic: &str) -> Result<bool, NotReady> {
     Ok(all(admin.describe_topics(&[topic])?)?.into_values().any(|found| found.is_some()))
 }
 
 /// The application id whose plan has `topic` as a changelog or a repartition topic, or had it as a changelog.
-pub fn app_behind(settings: &ClientSettings, admin: &Admin, topic: &str) -> Result<Option<String>, Blocker> {
+pub fn app_behind(settings: &ClientSettings, admin: &Admin, topic: &str) -> Result<Option<String>, NotReady> {
     let mut ids: Vec<_> = possible_ids(topic).map(str::to_owned).collect();
     while let Some(id) = ids.pop() {
         let names = AppNames(&id);

@@ -1,8 +1,14 @@
-//! The operator's flags. Each is also the environment variable `WEIR_<FLAG>`.
+//! The operator's flags. Each is also the environment variable `WEIR_<FLAG>`. Only tests turn the hidden ones.
+
+mod app;
+mod placement;
+mod topic;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
+
+pub use self::{app::AppSettings, placement::PlacementSettings, topic::TopicSettings};
 
 #[derive(Clone, Debug, Parser)]
 #[command(name = "weir-operator", version, about)]
@@ -50,7 +56,7 @@ pub struct Settings {
     pub default_connection: Option<PathBuf>,
 
     /// How often each KafkaConnection is checked, and its Secrets are read again.
-    #[arg(long, env = "WEIR_CONNECTION_INTERVAL", default_value = "10s", value_parser = duration)]
+    #[arg(long, env = "WEIR_CONNECTION_INTERVAL", default_value = "10s", value_parser = duration, hide = true)]
     pub connection_interval: Duration,
 
     /// How long an admin request to Kafka may take.
@@ -67,21 +73,21 @@ pub struct Settings {
     pub lease_duration: Duration,
 
     #[command(flatten)]
-    pub topics: crate::topic::TopicSettings,
+    pub topics: TopicSettings,
 
     /// Log lines as JSON, here and in the apps' pods.
     #[arg(long, env = "WEIR_LOG_JSON")]
     pub log_json: bool,
 
     #[command(flatten)]
-    pub app: crate::app::Settings,
+    pub app: AppSettings,
 
     #[command(flatten)]
-    pub placement: crate::placement::Settings,
+    pub placement: PlacementSettings,
 }
 
 /// Reads a flag that is written like a duration in a resource, such as `1m30s`.
-pub fn duration(text: &str) -> Result<Duration, String> {
+fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse::<weir_crds::Duration>().map_err(|error| error.to_string())?;
     match parsed.as_millis() {
         0 => Err("it must be longer than zero".to_owned()),

@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use weir_plan::{Ordinal, ProcessId, control::PodRecord};
 
-use super::fleet::Fleet;
+use super::pod_tracker::PodTracker;
 
 /// A pod that outlived this many successors would still be held back, as one that is not recorded.
 const RETIRED_KEPT: usize = 16;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Roster {
+pub struct PodRecordChanges {
     /// The records that have to be written.
     pub changed: BTreeMap<Ordinal, PodRecord>,
     /// Volumes that went from one ordinal to another.
     pub moved_volumes: BTreeMap<Ordinal, Ordinal>,
 }
 
-pub fn roster(recorded: &BTreeMap<Ordinal, PodRecord>, fleet: &Fleet) -> Roster {
-    let mut roster = Roster::default();
-    let shown = |ordinal: Ordinal| Some(fleet.pods.get(&ordinal)?.live_report()?.process_id);
-    for &ordinal in recorded.keys().chain(fleet.pods.keys()) {
+pub fn changes(recorded: &BTreeMap<Ordinal, PodRecord>, tracker: &PodTracker) -> PodRecordChanges {
+    let mut changes = PodRecordChanges::default();
+    let shown = |ordinal: Ordinal| Some(tracker.pods.get(&ordinal)?.live_report()?.process_id);
+    for &ordinal in recorded.keys().chain(tracker.pods.keys()) {
         let mut record = recorded.get(&ordinal).cloned().unwrap_or_default();
-        let facts = fleet.pods.get(&ordinal).and_then(|pod| pod.facts.as_ref());
+        let facts = tracker.pods.get(&ordinal).and_then(|pod| pod.facts.as_ref());
         record_pod(&mut record, facts.map(|facts| facts.uid.as_str()));
 
         if let Some(id) = shown(ordinal) {
@@ -31,23 +31,23 @@ pub fn roster(recorded: &BTreeMap<Ordinal, PodRecord>, fleet: &Fleet) -> Roster 
             let holder = recorded.keys().copied().find(|other| holds(*other));
             // With no record yet, the lowest ordinal keeps the id.
             let holder =
-                holder.or_else(|| fleet.pods.keys().copied().find(|other| shown(*other) == Some(id)));
+                holder.or_else(|| tracker.pods.keys().copied().find(|other| shown(*other) == Some(id)));
             match holder.filter(|holder| *holder != ordinal && !holds(ordinal)) {
                 None => record_process(&mut record, id),
                 Some(holder) if shown(holder) == Some(id) => record.duplicate_process_id = Some(id),
                 // Only that pod's answer can tell a copy from a move.
-                Some(holder) if shown(holder).is_none() && fleet.pods.contains_key(&holder) => {}
+                Some(holder) if shown(holder).is_none() && tracker.pods.contains_key(&holder) => {}
                 Some(holder) => {
-                    roster.moved_volumes.insert(holder, ordinal);
+                    changes.moved_volumes.insert(holder, ordinal);
                     record_process(&mut record, id);
                 }
             }
         }
         if recorded.get(&ordinal) != Some(&record) {
-            roster.changed.insert(ordinal, record);
+            changes.changed.insert(ordinal, record);
         }
     }
-    roster
+    changes
 }
 
 /// A force-deleted pod may live on. It is retired as soon as it is no longer the ordinal's pod, so
@@ -71,48 +71,48 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::placement::fleet::{Answer, PodFacts, tests::working};
+    use crate::placement::pod_tracker::{Answer, PodFacts, tests::working};
 
     fn id(number: u128) -> Option<ProcessId> {
         Some(ProcessId(Uuid::from_u128(number)))
     }
 
     fn recorded() -> BTreeMap<Ordinal, PodRecord> {
-        roster(&BTreeMap::new(), &working(&[1, 2], Instant::now())).changed
+        changes(&BTreeMap::new(), &working(&[1, 2], Instant::now())).changed
     }
 
     #[test]
     fn pods_that_are_recorded_cause_no_write() {
-        assert_eq!(roster(&recorded(), &working(&[1, 2], Instant::now())), Roster::default());
+        assert_eq!(changes(&recorded(), &working(&[1, 2], Instant::now())), PodRecordChanges::default());
     }
 
     #[test]
     fn a_successor_retires_the_pod_before_it_for_good() {
-        let (mut fleet, mut records) = (working(&[1, 2], Instant::now()), recorded());
-        fleet.set_pod(
+        let (mut tracker, mut records) = (working(&[1, 2], Instant::now()), recorded());
+        tracker.set_pod(
             Ordinal(0),
             Some(PodFacts { uid: "next".into(), ..Default::default() }),
             Instant::now(),
         );
-        records.extend(roster(&records, &fleet).changed);
+        records.extend(changes(&records, &tracker).changed);
         assert_eq!(records[&Ordinal(0)].uid.as_deref(), Some("next"));
         assert_eq!(records[&Ordinal(0)].retired, ["uid-0"]);
-        assert_eq!(roster(&records, &working(&[1, 2], Instant::now())), Roster::default());
+        assert_eq!(changes(&records, &working(&[1, 2], Instant::now())), PodRecordChanges::default());
     }
 
     #[test]
     fn the_copy_of_a_volume_is_the_duplicate_whatever_its_ordinal() {
-        let changed = roster(&recorded(), &working(&[2, 2], Instant::now())).changed;
+        let changed = changes(&recorded(), &working(&[2, 2], Instant::now())).changed;
         assert_eq!(changed.keys().collect::<Vec<_>>(), [&Ordinal(0)]);
         assert_eq!(changed[&Ordinal(0)].duplicate_process_id, id(2));
     }
 
     #[test]
     fn swapped_volumes_are_noticed_once_both_pods_answer() {
-        let mut fleet = working(&[2, 1], Instant::now());
-        let moved = roster(&recorded(), &fleet).moved_volumes;
+        let mut tracker = working(&[2, 1], Instant::now());
+        let moved = changes(&recorded(), &tracker).moved_volumes;
         assert_eq!(moved, [(Ordinal(0), Ordinal(1)), (Ordinal(1), Ordinal(0))].into());
-        fleet.hear(Ordinal(1), "uid-1", Answer::Refused, Instant::now());
-        assert_eq!(roster(&recorded(), &fleet), Roster::default());
+        tracker.hear(Ordinal(1), "uid-1", Answer::Refused, Instant::now());
+        assert_eq!(changes(&recorded(), &tracker), PodRecordChanges::default());
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use weir_crds::topic::{ManagedTopic, ManagedTopicSpec, OWNED, declared_config};
-use weir_crds::{DeletionPolicy, condition};
+use weir_crds::{DeletionPolicy, Reason, condition};
 use weir_plan::TopicId;
 
 use super::neighbour::{Reached, set_retention};
@@ -77,7 +77,7 @@ pub struct Installation {
     next: Option<Next>,
 }
 
-pub struct Universe {
+pub struct SimulatedClusters {
     seed: u64,
     has_neighbour: bool,
     pub reached: Reached,
@@ -90,7 +90,7 @@ pub struct Universe {
     in_flight: Vec<(TopicId, i64)>,
 }
 
-impl Universe {
+impl SimulatedClusters {
     pub fn new(seed: u64, has_neighbour: bool) -> Self {
         let installation = |name| Installation {
             ledger: LedgerState::new(name),
@@ -350,9 +350,9 @@ impl Universe {
             keys: &keys,
         });
         let terms = Terms { is_internal: is_internal(&owner), ..Default::default() };
-        let world =
-            ownership::World { ledger, cluster_uid: "cluster", now: self.now, exists: &exists, terms };
-        let decision = ownership::decide(&resource, found, &world);
+        let inputs =
+            ownership::Inputs { ledger, cluster_uid: "cluster", now: self.now, exists: &exists, terms };
+        let decision = ownership::decide(&resource, found, &inputs);
 
         let guards = |other: &ManagedTopic| Owner::of(other).namespace == FIRST && other.topic_name() == name;
         let trespasses = self.topics.get(&name).is_some_and(|topic| !topic.obeys(&owner));
@@ -361,7 +361,7 @@ impl Universe {
         }
 
         let status = resource.status.get_or_insert_default();
-        let mut tell = |owned, reason: &str| {
+        let mut tell = |owned, reason| {
             condition::set(
                 &mut status.conditions,
                 condition::new(OWNED, owned, reason, "", None, Timestamp::UNIX_EPOCH),
@@ -383,9 +383,9 @@ impl Universe {
             Ownership::Record(claim) => {
                 self.installations[me].next = Some(Next::Record(*claim, resource.spec.adopt))
             }
-            Ownership::Refused(problem) => tell(false, &problem.reason.name()),
+            Ownership::Refused(problem) => tell(false, problem.reason),
             Ownership::Owned(claim) => {
-                tell(true, "Claimed");
+                tell(true, Reason::Claimed);
                 (status.topic_id, status.partitions, status.incarnation) =
                     (Some(claim.topic_id.to_string()), Some(1), Some(claim.incarnation));
                 self.configure(&owner, &resource);

@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weir_crds::app::Reset;
+use weir_crds::{Reason, app::Reset};
 use weir_plan::{Layout, Plan, StorePlan, control::Deployment, edit::derived_stores};
 
 use super::{
-    Blocker,
+    NotReady,
     bind::{self, Pins},
     offsets::{covers, partitions},
     session::Session,
     takeover::has_records,
 };
-use weir_kafka::TopicPartition;
 
 pub fn past_inputs(kept: &Deployment, plan: &Plan) -> BTreeMap<String, BTreeSet<String>> {
     let fed = |topic| stores_behind(&kept.plan, topic).into_iter().map(|store| store.name.clone()).collect();
@@ -31,12 +30,12 @@ pub fn check(
     layout: &Layout,
     reset: Option<&Reset>,
     cleared: &BTreeSet<String>,
-) -> Result<(), Blocker> {
+) -> Result<(), NotReady> {
     let computed = &derived_stores(plan) | cleared;
     let is_new = |topic: &&String| bind::sources(&kept.plan).all(|old| old.topic != **topic);
     for topic in bind::sources(plan).map(|source| &source.topic).filter(is_new) {
         let mut inputs = match layout.internal_partitions.get(topic) {
-            Some(count) => (0..*count).map(|index| TopicPartition::new(topic, index)).collect(),
+            Some(count) => bind::partitions_of(topic, *count).collect(),
             None => partitions(pins, topic),
         };
         inputs.retain(|input| reset.is_none_or(|reset| !covers(reset, input)));
@@ -66,7 +65,7 @@ pub fn check(
                 _ => continue,
             };
             let remedy = "say where each partition goes on, with a higher reset.sequence and reset.to, or rename the store";
-            return Err(Blocker::new("StateOutOfStep", format!("{misfit}; {remedy}")));
+            return Err(NotReady::new(Reason::StateOutOfStep, format!("{misfit}; {remedy}")));
         }
     }
     Ok(())

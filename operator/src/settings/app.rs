@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::settings::duration;
+use super::duration;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "app")]
 #[command(next_help_heading = "Apps")]
-pub struct Settings {
+pub struct AppSettings {
     /// How many apps move to a new --sidecar-image at a time.
     #[arg(long, env = "WEIR_CONCURRENT_UPGRADES", default_value_t = 3)]
     pub concurrent_upgrades: usize,
@@ -34,12 +34,12 @@ pub struct Settings {
     pub app_cleanup_timeout: Duration,
 
     /// How often lag, and the progress of restores and edits, are written to an app's status, at most.
-    #[arg(long, env = "WEIR_APP_STATUS_INTERVAL", default_value = "30s", value_parser = duration)]
+    #[arg(long, env = "WEIR_APP_STATUS_INTERVAL", default_value = "30s", value_parser = duration, hide = true)]
     pub app_status_interval: Duration,
 }
 
 #[cfg(test)]
-impl Settings {
+impl AppSettings {
     pub fn defaults() -> Self {
         use clap::{Args, Command, FromArgMatches};
 

@@ -10,9 +10,9 @@ use crate::cluster::Offsets;
 
 /// By topic and partition, with the committed offsets of one topology's group. A topic that it lacks has no figure.
 #[derive(Debug, Default)]
-pub struct Figures(pub BTreeMap<String, Vec<Offsets>>);
+pub struct KafkaOffsets(pub BTreeMap<String, Vec<Offsets>>);
 
-impl Figures {
+impl KafkaOffsets {
     pub fn partitions(&self, topic: &str) -> Option<&[Offsets]> {
         self.0.get(topic).map(Vec::as_slice)
     }

@@ -1,5 +1,7 @@
 //! The connections that other controllers may use, by name.
 
+pub mod credentials;
+
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -9,15 +11,15 @@ use std::{
 use futures::{StreamExt, channel::mpsc, stream::BoxStream};
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use weir_crds::connection::{Auth, KafkaConnection};
+use weir_crds::{
+    Reason,
+    connection::{Auth, KafkaConnection},
+};
+use weir_deploy::NotReady;
 use weir_kafka::{
-    Admin, ClientSettings, KafkaError,
+    Admin, ClientSettings,
     admin::{Brokers, Cluster},
 };
-
-use super::credentials;
-
-const CONNECTING: &str = "Connecting";
 
 /// A cluster that answered the last check, with the expected id.
 #[derive(Clone)]
@@ -34,31 +36,6 @@ pub struct Connection {
     pub epoch: u64,
 }
 
-/// Why a connection cannot be used, in the terms of a condition.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Unavailable {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Unavailable {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-
-    /// The first check has not ended, as after every start of the operator. It is no news for a status.
-    pub fn is_pending(&self) -> bool {
-        self.reason == CONNECTING
-    }
-}
-
-impl From<KafkaError> for Unavailable {
-    fn from(error: KafkaError) -> Self {
-        Self::new(error.reason(), error.to_string())
-    }
-}
-
 #[derive(Clone, Default)]
 pub struct Connections(Arc<Mutex<State>>);
 
@@ -71,13 +48,13 @@ struct State {
 
 struct Entry {
     object: Arc<KafkaConnection>,
-    connection: Result<Arc<Connection>, Unavailable>,
+    connection: Result<Arc<Connection>, NotReady>,
     /// The last settings that led to the right cluster.
     proven: Option<ClientSettings>,
 }
 
 impl Connections {
-    pub fn get(&self, name: &str) -> Result<Arc<Connection>, Unavailable> {
+    pub fn get(&self, name: &str) -> Result<Arc<Connection>, NotReady> {
         self.0.lock().entry(name)?.connection.clone()
     }
 
@@ -87,7 +64,7 @@ impl Connections {
     }
 
     /// The same, or why there is none.
-    pub fn known(&self, name: &str) -> Result<Arc<KafkaConnection>, Unavailable> {
+    pub fn known(&self, name: &str) -> Result<Arc<KafkaConnection>, NotReady> {
         Ok(self.0.lock().entry(name)?.object.clone())
     }
 
@@ -116,26 +93,26 @@ impl Connections {
         name: &str,
         auth: Option<&Auth>,
         secrets: impl AsRef<Path>,
-    ) -> Result<ClientSettings<PathBuf>, Unavailable> {
+    ) -> Result<ClientSettings<PathBuf>, NotReady> {
         let state = self.0.lock();
         let entry = state.entry(name)?;
         let Some(proven) = &entry.proven else {
             return Err(entry.connection.clone().err().unwrap_or_else(|| connecting(name)));
         };
         credentials::for_pod(proven, auth, secrets.as_ref()).map_err(|problem| {
-            Unavailable::new("InvalidCredentials", format!("spec.credentials for {name}: {problem}"))
+            NotReady::new(Reason::InvalidCredentials, format!("spec.credentials for {name}: {problem}"))
         })
     }
 
     /// Takes the first full list. Only from then on does a missing name mean a missing resource.
-    pub(super) fn load(&self, objects: Vec<Arc<KafkaConnection>>) {
+    pub fn load(&self, objects: Vec<Arc<KafkaConnection>>) {
         for object in objects {
             self.observe(object);
         }
         self.0.lock().listed = true;
     }
 
-    pub(super) fn observe(&self, object: Arc<KafkaConnection>) {
+    pub fn observe(&self, object: Arc<KafkaConnection>) {
         let name = object.name_any();
         let mut state = self.0.lock();
         match state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid()) {
@@ -158,14 +135,14 @@ impl Connections {
         state.announce(&name);
     }
 
-    pub(super) fn remove(&self, name: &str) {
+    pub fn remove(&self, name: &str) {
         let mut state = self.0.lock();
         state.entries.remove(name);
         state.announce(name);
     }
 
     /// Records the outcome of a check of `object`, unless the resource has been replaced meanwhile.
-    pub(super) fn publish(&self, object: &KafkaConnection, outcome: Result<Connection, Unavailable>) {
+    pub fn publish(&self, object: &KafkaConnection, outcome: Result<Connection, NotReady>) {
         let name = object.name_any();
         let mut state = self.0.lock();
         let Some(entry) = state.entries.get_mut(&name).filter(|entry| entry.object.uid() == object.uid())
@@ -174,8 +151,8 @@ impl Connections {
         };
         let outcome = match outcome {
             Ok(connection) => Ok(Arc::new(Connection { object: entry.object.clone(), ..connection })),
-            Err(Unavailable { reason, message }) => {
-                Err(Unavailable::new(reason, format!("KafkaConnection {name}: {message}")))
+            Err(NotReady { reason, message }) => {
+                Err(NotReady::new(reason, format!("KafkaConnection {name}: {message}")))
             }
         };
         let unchanged = match (&entry.connection, &outcome) {
@@ -196,13 +173,13 @@ impl Connections {
 }
 
 impl State {
-    fn entry(&self, name: &str) -> Result<&Entry, Unavailable> {
+    fn entry(&self, name: &str) -> Result<&Entry, NotReady> {
         self.entries.get(name).ok_or_else(|| {
             if !self.listed {
                 return connecting(name);
             }
-            Unavailable::new(
-                "ConnectionNotFound",
+            NotReady::new(
+                Reason::ConnectionNotFound,
                 format!("there is no KafkaConnection {name}; apply one, or name another"),
             )
         })
@@ -213,8 +190,9 @@ impl State {
     }
 }
 
-fn connecting(name: &str) -> Unavailable {
-    Unavailable::new(CONNECTING, format!("KafkaConnection {name} has not been checked yet"))
+/// The first check has not ended, as after every start of the operator. It is no news for a status.
+fn connecting(name: &str) -> NotReady {
+    NotReady::new(Reason::Connecting, format!("KafkaConnection {name} has not been checked yet"))
 }
 
 #[cfg(test)]
@@ -232,17 +210,17 @@ mod tests {
     #[test]
     fn a_connection_is_missing_only_after_a_full_list() {
         let connections = Connections::default();
-        assert!(connections.get("a").is_err_and(|problem| problem.is_pending()));
+        assert!(connections.get("a").is_err_and(|problem| problem.reason == Reason::Connecting));
         connections.load(Vec::new());
-        assert!(connections.get("a").is_err_and(|problem| problem.reason == "ConnectionNotFound"));
+        assert!(connections.get("a").is_err_and(|problem| problem.reason == Reason::ConnectionNotFound));
     }
 
     #[test]
     fn the_check_of_a_deleted_resource_says_nothing_about_its_successor() {
         let connections = Connections::default();
         connections.load(vec![object("old", 1), object("new", 1)]);
-        connections.publish(&object("old", 1), Err(Unavailable::new("KafkaUnreachable", "")));
-        assert!(connections.get("a").is_err_and(|problem| problem.is_pending()));
+        connections.publish(&object("old", 1), Err(NotReady::new(Reason::KafkaUnreachable, "")));
+        assert!(connections.get("a").is_err_and(|problem| problem.reason == Reason::Connecting));
     }
 
     #[test]

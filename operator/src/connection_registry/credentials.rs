@@ -9,23 +9,19 @@ use std::{
 use k8s_openapi::api::core::v1::Secret as KubeSecret;
 use kube::Api;
 use weir_crds::{
-    SecretKeyRef,
+    Reason, SecretKeyRef,
     connection::{Auth, KafkaConnectionSpec, PasswordAuth},
 };
+use weir_deploy::NotReady;
 use weir_kafka::{
     ClientSettings, Secret,
     settings::{Identity, Login, OAuth, Sasl, SchemaRegistrySettings, Tls, public_certificates},
 };
 
-use super::Unavailable;
-
-/// The API server could not be asked, which says nothing about the Secret.
-pub const SECRET_UNREADABLE: &str = "SecretUnreadable";
-
 /// Secrets of the operator's namespace, by name. One that does not exist is absent.
 pub type Secrets = BTreeMap<String, KubeSecret>;
 
-pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> Result<Secrets, Unavailable> {
+pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> Result<Secrets, NotReady> {
     let mut keys = spec.auth.as_ref().map(Auth::secret_keys).unwrap_or_default();
     keys.extend(spec.tls.iter().filter_map(|tls| tls.ca.clone()));
     keys.extend(spec.schema_registry.iter().filter_map(|registry| registry.ca.clone()));
@@ -34,7 +30,10 @@ pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> 
         check_names(&key).map_err(invalid)?;
         if let Entry::Vacant(entry) = secrets.entry(key.secret) {
             let found = api.get_opt(entry.key()).await.map_err(|error| {
-                Unavailable::new(SECRET_UNREADABLE, format!("reading the Secret {}: {error}", entry.key()))
+                NotReady::new(
+                    Reason::SecretUnreadable,
+                    format!("reading the Secret {}: {error}", entry.key()),
+                )
             })?;
             if let Some(secret) = found {
                 entry.insert(secret);
@@ -44,7 +43,7 @@ pub async fn read_secrets(api: &Api<KubeSecret>, spec: &KafkaConnectionSpec) -> 
     Ok(secrets)
 }
 
-pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<ClientSettings, Unavailable> {
+pub fn for_operator(spec: &KafkaConnectionSpec, secrets: &Secrets) -> Result<ClientSettings, NotReady> {
     // A CA is passed on to apps, so whatever else its file holds, such as a key, is left behind.
     let read_ca = |key: &Option<SecretKeyRef>| {
         let certificates = key.as_ref().map(|key| {
@@ -145,8 +144,8 @@ fn check_names(key: &SecretKeyRef) -> Result<(), String> {
     }
 }
 
-fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Result<Secret, Unavailable> {
-    let missing = |message| Unavailable::new("SecretMissing", message);
+fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Result<Secret, NotReady> {
+    let missing = |message| NotReady::new(Reason::SecretMissing, message);
     let found = secrets.get(secret);
     let found =
         found.ok_or_else(|| missing(format!("there is no Secret {secret} in the operator's namespace")))?;
@@ -158,8 +157,8 @@ fn value(secrets: &Secrets, SecretKeyRef { secret, key }: &SecretKeyRef) -> Resu
     }
 }
 
-pub fn invalid(message: String) -> Unavailable {
-    Unavailable::new("InvalidSpec", message)
+pub fn invalid(message: String) -> NotReady {
+    NotReady::new(Reason::InvalidSpec, message)
 }
 
 #[cfg(test)]
@@ -174,7 +173,7 @@ mod tests {
         json!({"username": user, "password": {"secret": user, "key": key}})
     }
 
-    fn operator(spec: Value, password: &[u8]) -> Result<ClientSettings, Unavailable> {
+    fn operator(spec: Value, password: &[u8]) -> Result<ClientSettings, NotReady> {
         let data = [("password".to_owned(), ByteString(password.to_vec()))].into();
         let secrets = [("weir".to_owned(), KubeSecret { data: Some(data), ..Default::default() })].into();
         let spec = KafkaConnectionSpec {
