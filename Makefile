@@ -14,7 +14,7 @@ export DIST
 
 # The targets share a cluster, and a benchmark wants the machine to itself.
 .NOTPARALLEL:
-.PHONY: help demo build dist push check lint test soak chaos fuzz conformance bench gaps bench-topics bench-queries down test-binaries
+.PHONY: help demo build dist push quick check lint test soak chaos fuzz conformance bench gaps bench-topics bench-queries down test-binaries
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 20
@@ -32,6 +32,9 @@ dist: ## Put the images, the chart's package and the binaries in out/dist
 
 push: ## Push those images and the chart; takes REGISTRY=host/path
 	@scripts/push "$$DIST" "$$REGISTRY"
+
+quick: ## Run one library's tests, or the sidecar's on a broker; takes ARGS="engine" or ARGS="broker FILTER"
+	@scripts/quick $(ARGS)
 
 check: ## Run the tests that need neither Kafka nor a cluster
 	@scripts/install build runner python
