@@ -62,7 +62,9 @@ impl Builder<'_> {
             let stores = planned.stores.iter().map(|name| Ok(&self.subtopology.stores[self.store(name)?]));
             let stores = stores.collect::<Result<Vec<_>>>()?;
             let is_one_task = self.subtopology.orders.merge_until.is_some();
-            let by_value = is_one_task || stores.iter().any(|store| store.by_value);
+            // Text that goes by value is still placed by its bytes, and an input can meet it.
+            let by_value =
+                is_one_task || (first.key.has_spellings() && stores.iter().any(|store| store.by_value));
             let is_settled = by_value || members.iter().all(|member| member.is_internal);
             if is_settled && !first.key.has_spellings() {
                 continue;
