@@ -73,7 +73,13 @@ fn check_object(sandbox: &Sandbox, mut object: Value) -> Result<()> {
 fn compile(app: &Value) -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, app.to_string())?;
-    match run(Command::new(binary("weir-sidecar")?).args(["test", "-f"]).arg(file.path()), "") {
+    let mut test = Command::new(binary("weir-sidecar")?);
+    test.args(["test", "-f"]).arg(file.path());
+    for name in app["spec"]["secrets"].as_array().into_iter().flatten().filter_map(|s| s["name"].as_str()) {
+        // Any bytes will do for a key.
+        test.arg("--secret").arg(format!("{name}={}", file.path().display()));
+    }
+    match run(&mut test, "") {
         // It looks for the functions only once the app has compiled.
         Err(error) if error.to_string().contains("start the function") => Ok(()),
         outcome => outcome.map(drop),

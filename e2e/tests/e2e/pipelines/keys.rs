@@ -76,14 +76,24 @@ fn a_global_table_whose_files_have_keys_by_their_bytes_is_rebuilt_and_found_by_v
     let mut sidecar = app.start()?;
     assert_eq!(app.soon_values("out", 1)?, ["null"]);
     sidecar.stop()?;
+    let (files, by_bytes) = (app.volume().join(&app.id).join("global/rows"), app.dir.path().join("by-bytes"));
+    fs::rename(&files, &by_bytes)?;
 
     let as_json = fs::read_to_string(app.manifest())?.replace("keyFormat: string", "keyFormat: json");
     fs::write(
         app.manifest(),
         format!("{as_json}      reset: {{sequence: 1, to: {{position: earliest}}, state: Clear}}\n"),
     )?;
-    let sidecar = app.start()?;
+    let mut sidecar = app.start()?;
     assert_eq!(app.soon_values("out", 2)?, ["null", "the row"]);
+    sidecar.stop()?;
+
+    // The reset has emptied the volume, so the files of the first run are put in place afterwards.
+    fs::remove_dir_all(&files)?;
+    fs::rename(&by_bytes, &files)?;
+    app.send("in", [Record::new("k", "v")])?;
+    let sidecar = app.start()?;
+    assert_eq!(app.soon_values("out", 3)?, ["null", "the row", "the row"]);
     assert!(sidecar.log()?.contains("its files have the keys in another form"));
     Ok(())
 }

@@ -8,9 +8,10 @@ use kafka_protocol::messages::alter_partition_reassignments_request::{
 use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, BrokerId, DescribeClusterRequest, TopicName,
 };
+use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::{Admin, Broker, Cluster, ffi};
-use crate::error::Result;
+use crate::error::{KafkaError, Result};
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
 
@@ -34,14 +35,26 @@ impl Brokers {
 impl Admin {
     /// Adds the brokers that are away to the live ones of `cluster`.
     pub fn describe_brokers(&self, cluster: &Cluster) -> Result<Brokers> {
-        let mut away = match cluster.brokers.iter().find_map(|broker| self.registered_brokers(broker).ok()) {
-            Some(registered) => registered,
-            None => self.brokers_with_replicas()?,
+        let mut away = match Deadline::after(self.timeout).retry(|| self.registered_with_any(cluster)) {
+            Err(error) if error.code() == Some(Code::UnsupportedVersion) => self.brokers_with_replicas()?,
+            registered => registered?,
         };
         let live: BTreeMap<_, _> =
             cluster.brokers.iter().map(|broker| (broker.id, broker.rack.clone())).collect();
         away.retain(|id| !live.contains_key(id));
         Ok(Brokers { live, away })
+    }
+
+    /// A listed broker may be down by now, so any other that answers will do.
+    fn registered_with_any(&self, cluster: &Cluster) -> Result<BTreeSet<i32>> {
+        let mut answer = Err(KafkaError::from_code(Code::BrokerNotAvailable, "the cluster lists no broker"));
+        for broker in &cluster.brokers {
+            answer = self.registered_brokers(broker);
+            if !answer.as_ref().is_err_and(KafkaError::is_transient) {
+                break;
+            }
+        }
+        answer
     }
 
     /// Kafka lists fenced brokers since 4.0.
