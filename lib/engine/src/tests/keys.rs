@@ -105,7 +105,7 @@ fn a_stream_that_weir_partitions_does_not_miss_a_table_of_librdkafkas() {
 
 #[test]
 fn an_input_that_an_edit_joins_to_a_group_is_checked_too() {
-    let totals = "{name: rows, from: {topic: rows, valueFormat: json}, steps: [groupBy: {key: value}, count: {store: s}]}";
+    let totals = "{name: rows, from: {topic: rows, valueFormat: json}, steps: [groupBy: {key: value.id}, count: {store: s}]}";
     let joining = "{name: main, from: {topic: in}, steps: [join: {table: s, value: right}]}";
     let running = weir_plan::compile(&spec(&format!("[{totals}]")), APP, None).unwrap();
     let edited = weir_plan::compile(&spec(&format!("[{totals}, {joining}]")), APP, Some(&running)).unwrap();
