@@ -1,5 +1,7 @@
 //! One memory budget, split among everything in the process that grows with load or state.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 const MIB: usize = 1 << 20;
 
 /// For a process with no memory limit.
@@ -42,6 +44,30 @@ impl Budget {
             answers: (3 * percent).max(2 * MIB),
             trim_above: limit / 4,
         }
+    }
+}
+
+/// What each topology, the app's own among them, has of the memory for batches and fetches. They have equal parts.
+pub struct TopologyShare {
+    whole: Budget,
+    topologies: AtomicUsize,
+}
+
+impl TopologyShare {
+    pub fn new(whole: Budget) -> Self {
+        Self { whole, topologies: 1.into() }
+    }
+
+    pub fn divide_among(&self, topologies: usize) {
+        self.topologies.store(topologies.max(1), Ordering::Relaxed);
+    }
+
+    pub fn open_batch(&self) -> usize {
+        self.whole.open_batch / self.topologies.load(Ordering::Relaxed)
+    }
+
+    pub fn prefetch(&self) -> usize {
+        self.whole.prefetch / self.topologies.load(Ordering::Relaxed)
     }
 }
 

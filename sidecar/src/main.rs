@@ -2,19 +2,23 @@
 //!
 //! A record goes one way. A `worker` fetches it and runs the engine's task, which returns outputs
 //! and state changes as values. `commit` writes them with the offsets in one transaction, and only
-//! then hands the changes to the `store`. The `supervisor` decides which tasks run, from the control
-//! topic, and has `restore` bring their stores up to date first.
+//! then hands the changes to the `store`. The crate `weir_supervisor` decides which tasks run, from the
+//! `control` topic. A `session` carries that out, and has `restore` bring their stores up to date first.
 
-mod blueprint;
+mod backpressure;
 mod budget;
+mod catalog;
+mod changelog_writer;
 mod clock;
+mod clusters;
 mod commit;
+mod consumer;
+mod control;
 mod crash;
 mod dry_run;
-mod facts;
-mod failure;
 mod function;
 mod http;
+mod json;
 mod logging;
 mod metrics;
 mod process;
@@ -22,19 +26,21 @@ mod progress;
 mod reads;
 mod registry;
 mod restore;
+mod run;
 mod running;
 #[cfg(test)]
 mod samples;
 mod secrets;
+mod session;
 mod settings;
 mod standalone;
 mod state_dir;
 mod status;
 mod store;
-mod supervisor;
 mod threads;
 mod tls;
 mod topologies;
+mod topology;
 mod worker;
 
 use std::process::ExitCode;
@@ -74,7 +80,7 @@ fn main() -> ExitCode {
     match run(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            logging::last_words(cli.log_format, &error);
+            logging::report_fatal(cli.log_format, &error);
             ExitCode::FAILURE
         }
     }
@@ -84,7 +90,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     #[cfg(feature = "crash-points")]
     crash::arm()?;
     match command {
-        Command::Run(settings) => process::run(*settings),
+        Command::Run(settings) => run::run(*settings),
         Command::Test(args) => dry_run::run(args),
         Command::CleanUp(args) => Ok(state_dir::clean_up(&args)?),
         #[cfg(feature = "crash-points")]

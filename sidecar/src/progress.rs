@@ -38,8 +38,8 @@ impl Progress {
         let ((commands, received), (nudge, nudged)) =
             (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1));
         let watched = Watched { total: Duration::ZERO, last: Instant::now() };
-        let follower = Follower { admin, group, timers, tracker: None, tasks: Vec::new(), watched };
-        threads::spawn("progress", move || follower.run(&received, &nudged))?;
+        let reader = ProgressReader { admin, group, timers, tracker: None, tasks: Vec::new(), watched };
+        threads::spawn("progress", move || reader.run(&received, &nudged))?;
         Ok(Self { commands, nudge })
     }
 
@@ -49,7 +49,7 @@ impl Progress {
     }
 
     pub fn add(&self, task: &Arc<RunningTask>) {
-        if task.work.timing.is_watching() {
+        if task.processing.timing.is_watching() {
             let _ = self.commands.send(Command::Add(Arc::downgrade(task)));
         }
     }
@@ -60,7 +60,7 @@ impl Progress {
     }
 }
 
-struct Follower {
+struct ProgressReader {
     admin: Admin,
     group: String,
     timers: Timers,
@@ -83,7 +83,7 @@ impl Watched {
     }
 }
 
-impl Follower {
+impl ProgressReader {
     fn run(mut self, commands: &Receiver<Command>, nudged: &Receiver<()>) {
         let (interval, mut quiet_rounds, mut logged) = (self.timers.progress_interval, 0, None::<Instant>);
         loop {
@@ -155,7 +155,7 @@ impl Follower {
         let has_changed = tracker.observe(look, millis(now));
 
         for task in self.tasks.iter().filter_map(Weak::upgrade) {
-            if tracker.timing(&task.id) == Some(&task.work.timing) {
+            if tracker.timing(&task.id) == Some(&task.processing.timing) {
                 *task.marks.lock() = tracker.marks(&task.id);
                 let holders = tracker.holders(&task.id, millis(self.timers.hold_report_delay));
                 task.view.lock().held_by =

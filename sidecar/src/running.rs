@@ -9,22 +9,21 @@ use parking_lot::Mutex;
 use weir_engine::{Mark, Program, Task};
 use weir_kafka::TopicPartition;
 use weir_plan::{TaskId, range::ChangelogRange};
+use weir_supervisor::{Attempt, Processing, StoreBinding};
 
-use crate::{
-    blueprint::{StoreBlueprint, Work},
-    status::TaskView,
-    store::StateStore,
-    supervisor::Ticket,
-};
+use crate::{status::TaskView, store::StateStore};
+
+/// A suspect that has had nothing to do for this long has nothing that fails either.
+const IDLE_SUSPECT_MS: i64 = 500;
 
 pub struct RunningTask {
     pub id: TaskId,
-    pub ticket: Ticket,
+    pub attempt: Attempt,
     pub program: Arc<Program>,
-    pub work: Work,
+    pub processing: Processing,
     /// The offset at which each input starts.
     pub starts: Vec<Option<i64>>,
-    pub stores: Vec<(StoreBlueprint, Arc<StateStore>)>,
+    pub stores: Vec<(StoreBinding, Arc<StateStore>)>,
     /// By store: what the last commit needs of the changelog, if the task writes that.
     pub ranges: Mutex<Vec<Option<ChangelogRange>>>,
     pub view: TaskView,
@@ -39,7 +38,7 @@ pub struct RunningTask {
 
 impl RunningTask {
     pub fn inputs(&self) -> impl Iterator<Item = (usize, &TopicPartition)> {
-        self.work.inputs.iter().enumerate().filter_map(|(index, input)| Some((index, input.as_ref()?)))
+        self.processing.inputs.iter().enumerate().filter_map(|(index, input)| Some((index, input.as_ref()?)))
     }
 
     /// The offsets below which its changelogs hold only what has expired.
@@ -50,7 +49,7 @@ impl RunningTask {
     }
 
     /// The changelogs that it writes, and what its last commit needs of each.
-    pub fn changelogs(&self) -> Vec<(&StoreBlueprint, &TopicPartition, ChangelogRange)> {
+    pub fn changelogs(&self) -> Vec<(&StoreBinding, &TopicPartition, ChangelogRange)> {
         let ranges = self.ranges.lock();
         let stores = self.stores.iter().zip(ranges.iter());
         stores.filter_map(|((store, _), range)| Some((store, store.changelog.first()?, (*range)?))).collect()
@@ -60,12 +59,14 @@ impl RunningTask {
         self.suspect.load(Ordering::Relaxed)
     }
 
-    /// Nothing is open, and nothing is in a transaction that has yet to end.
-    pub fn has_committed_all(&self) -> bool {
-        !self.engine.lock().has_uncommitted() && !self.committing.load(Ordering::SeqCst)
+    pub fn clear_suspicion_if_idle(&self, now_ms: i64) {
+        let is_long_idle = self.view.lock().idle_since.is_some_and(|since| now_ms - since > IDLE_SUSPECT_MS);
+        if is_long_idle && !self.engine.lock().has_uncommitted() && !self.committing.load(Ordering::SeqCst) {
+            self.clear_suspicion();
+        }
     }
 
-    pub fn acquit(&self) {
+    pub fn clear_suspicion(&self) {
         if self.suspect.swap(false, Ordering::Relaxed) {
             self.view.lock().problem = None;
         }

@@ -23,10 +23,11 @@ use weir_plan::{
     Plan, StorePlan, SubTopology,
     control::{ControlError, ControlRecord, ControlState, FORMAT_VERSION},
 };
+use weir_supervisor::Unit;
 
 use crate::{
     budget::Budget,
-    state_dir::{StateDir, Unit},
+    state_dir::StateDir,
     store::{FlushPolicy, Stores},
 };
 

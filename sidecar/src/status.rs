@@ -7,7 +7,10 @@ use weir_kafka::TopicPartition;
 use weir_plan::{
     QueryId, TaskId,
     commit::CommitGuard,
-    report::{InputReport, QueriesReport, QueryProgress, SidecarReport, TaskQueries, TaskReport, TaskState},
+    control::GrantNumber,
+    report::{
+        InputReport, Problem, QueriesReport, QueryProgress, SidecarReport, TaskQueries, TaskReport, TaskState,
+    },
 };
 
 use crate::secrets::Secrets;
@@ -133,10 +136,19 @@ impl TaskView {
         self.report.lock()
     }
 
-    /// Keeps the offsets of the inputs that it had already.
-    pub fn set_inputs<'a>(&self, inputs: impl Iterator<Item = &'a TopicPartition>) {
+    pub fn set_state(&self, state: TaskState, problem: Option<Problem>) {
         let mut report = self.lock();
-        let inputs = inputs.map(|input| {
+        (report.state, report.problem, report.idle_since, report.held_by) =
+            (state, problem, None, Vec::new());
+        report.restore.take_if(|_| state != TaskState::Standby);
+    }
+
+    /// Keeps the offsets of the inputs that it had already.
+    pub fn assign(&self, grant: Option<GrantNumber>, inputs: &[TopicPartition], rebuilt: Option<Problem>) {
+        let mut report = self.lock();
+        (report.grant, report.restore, report.rebuilt) = (grant, None, rebuilt);
+        report.losses.take_if(|_| grant.is_none());
+        let inputs = inputs.iter().map(|input| {
             let known = report.topic_partitions.iter().find(|known| is_about(known, input)).cloned();
             known.unwrap_or(InputReport {
                 topic: input.topic.clone(),

@@ -44,7 +44,7 @@ pub use json::{
 pub use map::Map;
 pub use nanos::Nanos;
 pub use note::{Note, Noted};
-pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
+pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH, contain_panic, is_panic_contained};
 pub use secret::Secret;
 pub use usage::Usage;
 pub use value::{Str, Type, Value};

@@ -1,6 +1,6 @@
 //! Source text to CEL's syntax tree, within limits that keep the parser's recursion bounded.
 
-use std::{panic, thread};
+use std::{cell::Cell, panic, thread};
 
 use cel::{Env, IdedExpr, ParseErrors};
 
@@ -24,14 +24,30 @@ pub(super) fn parse(source: &str) -> Result<IdedExpr, CompileError> {
             source.len()
         )));
     }
-    // A thread of its own gives the parser a known stack, and keeps a panic in it from the caller.
-    thread::scope(|scope| {
-        thread::Builder::new()
-            .stack_size(PARSER_STACK_BYTES)
-            .spawn_scoped(scope, || parse_here(source))
-            .map_or_else(|_| panic::catch_unwind(|| parse_here(source)), |parser| parser.join())
-            .unwrap_or_else(|_| Err(CompileError("syntax error: the text is not a CEL expression".into())))
-    })
+    let parse = || contain_panic(|| parse_here(source));
+    // A thread of its own gives the parser a known stack.
+    let parsed = thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
+        parser.map_or_else(|_| parse(), |parser| parser.join().ok().flatten())
+    });
+    parsed.unwrap_or_else(|| Err(CompileError("syntax error: the text is not a CEL expression".into())))
+}
+
+thread_local! {
+    static IS_PANIC_CONTAINED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps a panic of the generated parser from its caller.
+pub fn contain_panic<T>(parse: impl FnOnce() -> T + panic::UnwindSafe) -> Option<T> {
+    let before = IS_PANIC_CONTAINED.replace(true);
+    let outcome = panic::catch_unwind(parse);
+    IS_PANIC_CONTAINED.set(before);
+    outcome.ok()
+}
+
+/// Whether a panic on this thread will become an error. A panic hook that ends the process must let such a one pass.
+pub fn is_panic_contained() -> bool {
+    IS_PANIC_CONTAINED.get()
 }
 
 fn parse_here(source: &str) -> Result<IdedExpr, CompileError> {

@@ -1,6 +1,11 @@
 //! Reads committed records in batches, from the partitions and offsets that it is told. It joins no group.
 
-use std::{collections::BTreeMap, mem::ManuallyDrop, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    mem::{self, ManuallyDrop},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 use rdkafka::{bindings as sys, types::RDKafkaType};
@@ -110,6 +115,13 @@ impl BatchConsumer {
 
     pub fn waker(&self) -> Waker {
         self.queue.clone()
+    }
+
+    /// Goes on with the client of `other`, as when a limit has changed, and with its own wakers. No partition is started.
+    pub fn replace_client(&mut self, mut other: Self) {
+        mem::swap(&mut *self.queue.0.write(), &mut *other.queue.0.write());
+        mem::swap(&mut self.handle, &mut other.handle);
+        mem::swap(&mut self.started, &mut other.started);
     }
 
     /// Starts a partition, or moves it. Nothing that was fetched before is delivered after this.

@@ -1,6 +1,7 @@
 //! One error type for every call to Kafka, sorted by what the caller can do about it.
 
 use rdkafka::error::RDKafkaErrorCode as Code;
+use weir_plan::TopicRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -28,13 +29,15 @@ pub struct KafkaError {
     kind: ErrorKind,
     code: Option<Code>,
     message: String,
+    written_topic: Option<Box<str>>,
+    connection: Option<Box<str>>,
 }
 
 pub type Result<T, E = KafkaError> = std::result::Result<T, E>;
 
 impl KafkaError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, code: None, message: message.into() }
+        Self { kind, code: None, message: message.into(), written_topic: None, connection: None }
     }
 
     /// An error of Kafka's or librdkafka's. An empty `detail` stands for the code's own text.
@@ -46,7 +49,7 @@ impl KafkaError {
             Code::Authentication if detail.contains("Broker transport failure") => ErrorKind::Transient,
             code => kind_of(code),
         };
-        Self { kind, code: Some(code), message }
+        Self { code: Some(code), ..Self::new(kind, message) }
     }
 
     pub fn wrong_cluster(expected: &str, found: &str) -> Self {
@@ -62,6 +65,26 @@ impl KafkaError {
     pub fn context(mut self, doing: impl std::fmt::Display) -> Self {
         self.message = format!("{doing}: {}", self.message);
         self
+    }
+
+    /// Says that a write to this topic has failed.
+    #[must_use]
+    pub fn writing_to(mut self, topic: &str) -> Self {
+        self.written_topic = Some(topic.into());
+        self.context(format_args!("writing to topic {topic}"))
+    }
+
+    /// Says that it comes from this other cluster than the app's own.
+    #[must_use]
+    pub fn on_connection(mut self, connection: &str) -> Self {
+        self.connection = Some(connection.into());
+        self.context(format_args!("connection {connection}"))
+    }
+
+    /// The topic whose write has failed, if the error is known to be of one.
+    pub fn written_topic(&self) -> Option<TopicRef> {
+        let connection = self.connection.as_deref().map(str::to_owned);
+        Some(TopicRef { name: self.written_topic.as_deref()?.to_owned(), connection })
     }
 
     /// Names the ACL that is missing, if this is a refusal for want of one.

@@ -2,12 +2,11 @@
 //!
 //! Any error ends this thread, and with it the session.
 
-mod closer;
-mod note;
-mod outlet;
-mod pace;
-mod query_outlet;
-mod scribe;
+mod changelog_batch;
+mod end_txn;
+mod pending_file;
+mod producers;
+mod query_routes;
 mod transaction;
 
 use std::{
@@ -18,40 +17,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use closer::{Closer, finish_last_commit};
+use changelog_batch::commit_batch;
 use crossbeam_channel::{Receiver, Sender, select_biased};
-pub use outlet::Outlets;
-pub use pace::Pace;
-pub use query_outlet::{FIRST_QUERY_DESTINATION, QueryTopics};
-pub use scribe::{Page, Permit, Scribe};
+pub use end_txn::{EndTxn, finish_last_commit};
+pub use producers::Producers;
+use query_routes::{QueryRoutes, QueryTopics};
 use transaction::{Member, Transaction};
 use weir_engine::QuerySet;
-use weir_kafka::{CommittedOffset, KafkaError, TopicPartition};
+use weir_kafka::{ErrorKind, KafkaError};
 use weir_plan::TaskId;
+use weir_supervisor::{CommitError, CommitErrorKind, End, Event, FinalCommit, Offsets, transactions};
 
-use crate::{process::Process, running::RunningTask, supervisor::Event, threads};
-
-pub type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
-
-/// Why the committer has stopped.
-#[derive(Debug)]
-pub enum Stop {
-    /// The transaction may have committed all the same.
-    Failed { error: KafkaError, tasks: Vec<TaskId> },
-    /// The last transaction committed, and a copy of its closing request may yet arrive. It says why.
-    EpochSpent(&'static str),
-}
-
-/// The last transaction of some tasks. Their workers must have let go of them.
-#[derive(Default)]
-pub struct Farewell {
-    /// They commit even with nothing new, so that the transaction holds their offsets.
-    pub commit: Vec<TaskId>,
-    /// They go with what they have not committed.
-    pub discard: Vec<TaskId>,
-    /// Of tasks that were not running.
-    pub offsets: Offsets,
-}
+use crate::{
+    backpressure::Backpressure,
+    changelog_writer::{ChangelogWriter, WritePermit, WriteRequest},
+    running::RunningTask,
+    threads,
+    topology::Topology,
+};
 
 /// The queries that every task runs from now on.
 pub struct QueryChange {
@@ -65,30 +48,33 @@ enum Command {
     Add(Arc<RunningTask>, Offsets),
     SetInterval(Duration),
     Prove(Sender<()>),
-    /// Answers with the end of the records.
-    Write(Box<Page>, Sender<Option<i64>>),
     /// Answers with the tasks that committed.
-    Finish(Farewell, Sender<Vec<TaskId>>),
+    Finish(FinalCommit, Sender<Vec<TaskId>>),
 }
 
 pub struct Committer {
     commands: Option<Arc<Sender<Command>>>,
-    thread: Option<JoinHandle<Result<(), Stop>>>,
+    writes: Option<Arc<Sender<WriteRequest>>>,
+    backpressure: Arc<Backpressure>,
+    thread: Option<JoinHandle<Result<(), End>>>,
 }
 
 impl Committer {
     pub fn start(
-        process: Arc<Process>,
-        outlets: Outlets,
+        topology: Arc<Topology>,
+        producers: Producers,
+        probes_queries: bool,
         events: Sender<Event>,
-    ) -> io::Result<(Self, Arc<Pace>)> {
+    ) -> io::Result<Self> {
         let (commands, received) = crossbeam_channel::unbounded();
-        let (pace, woken) = Pace::new(process.budget.open_batch);
-        let pace = Arc::new(pace);
-        let rounds = Rounds {
-            process,
-            outlets,
-            pace: pace.clone(),
+        let (writes, requested) = crossbeam_channel::unbounded();
+        let (backpressure, woken) = Backpressure::new(topology.process.share.clone());
+        let backpressure = Arc::new(backpressure);
+        let commit_loop = CommitLoop {
+            topology,
+            producers,
+            queries: QueryRoutes::new(probes_queries),
+            backpressure: backpressure.clone(),
             members: BTreeMap::new(),
             opening: Offsets::new(),
             interval: Duration::ZERO,
@@ -96,15 +82,25 @@ impl Committer {
             last_keep_alive: Instant::now(),
         };
         let thread = threads::spawn("commit", move || {
-            let outcome = rounds.run(&received, &woken);
-            let _ = events.send(Event::CommitterStopped);
-            outcome
+            commit_loop
+                .run(&received, &requested, &woken)
+                .inspect_err(|end| drop(events.send(Event::Abort(end.clone()))))
         })?;
-        Ok((Self { commands: Some(Arc::new(commands)), thread: Some(thread) }, pace))
+        Ok(Self {
+            commands: Some(commands.into()),
+            writes: Some(writes.into()),
+            backpressure,
+            thread: Some(thread),
+        })
     }
 
-    /// `opening` commits before any of its records.
+    pub fn backpressure(&self) -> Arc<Backpressure> {
+        self.backpressure.clone()
+    }
+
+    /// `opening` commits before any of its records. No worker may have the task yet.
     pub fn add(&self, task: Arc<RunningTask>, opening: Offsets) {
+        self.backpressure.admit(&task.engine.lock());
         self.send(Command::Add(task, opening));
     }
 
@@ -116,25 +112,26 @@ impl Committer {
         self.send(Command::SetInterval(interval));
     }
 
-    /// Commits at once, even with nothing new, and answers if that has reached the broker.
-    pub fn prove(&self, committed: Sender<()>) {
-        self.send(Command::Prove(committed));
+    /// What it returns commits at once, even with nothing new, and answers if that has reached the broker.
+    pub fn prover(&self) -> impl Fn(Sender<()>) + use<> {
+        let commands = self.commands.as_ref().map(Arc::downgrade).unwrap_or_default();
+        move |committed| drop(commands.upgrade().map(|commands| commands.send(Command::Prove(committed))))
     }
 
-    pub fn scribe(&self) -> (Scribe, Permit) {
-        Scribe::new(self.commands.as_ref().map(Arc::downgrade).unwrap_or_default())
+    pub fn changelog_writer(&self) -> (ChangelogWriter, WritePermit) {
+        ChangelogWriter::new(self.writes.as_ref().map(Arc::downgrade).unwrap_or_default())
     }
 
-    /// The tasks of `farewell.commit` that did commit: one whose store has failed cannot.
-    pub fn finish(&mut self, farewell: Farewell) -> Result<Vec<TaskId>, Option<Stop>> {
+    /// The tasks of `last.commit` that did commit: one whose store has failed cannot.
+    pub fn finish(&mut self, last: FinalCommit) -> Result<Vec<TaskId>, End> {
         let (answer, answered) = crossbeam_channel::bounded(1);
-        self.send(Command::Finish(farewell, answer));
-        answered.recv().map_err(|_| self.stop())
+        self.send(Command::Finish(last, answer));
+        answered.recv().map_err(|_| self.stop().unwrap_or(End::Outdated("the committer has stopped")))
     }
 
     /// Waits for the thread, and so for the producer to be destroyed.
-    pub fn stop(&mut self) -> Option<Stop> {
-        self.commands = None;
+    fn stop(&mut self) -> Option<End> {
+        (self.commands, self.writes) = (None, None);
         self.thread.take()?.join().ok()?.err()
     }
 
@@ -150,10 +147,11 @@ impl Drop for Committer {
     }
 }
 
-struct Rounds {
-    process: Arc<Process>,
-    outlets: Outlets,
-    pace: Arc<Pace>,
+struct CommitLoop {
+    topology: Arc<Topology>,
+    producers: Producers,
+    queries: QueryRoutes,
+    backpressure: Arc<Backpressure>,
     members: BTreeMap<TaskId, Member>,
     /// Of the tasks that have just come, so that many share one transaction.
     opening: Offsets,
@@ -162,12 +160,21 @@ struct Rounds {
     last_keep_alive: Instant,
 }
 
-impl Rounds {
-    fn run(mut self, commands: &Receiver<Command>, woken: &Receiver<()>) -> Result<(), Stop> {
+impl CommitLoop {
+    fn run(
+        mut self,
+        commands: &Receiver<Command>,
+        writes: &Receiver<WriteRequest>,
+        woken: &Receiver<()>,
+    ) -> Result<(), End> {
         loop {
             select_biased! {
                 recv(commands) -> command => match command {
                     Ok(command) => self.obey(command)?,
+                    Err(_) => return Ok(()),
+                },
+                recv(writes) -> request => match request {
+                    Ok(request) => self.write(request)?,
                     Err(_) => return Ok(()),
                 },
                 recv(woken) -> _ => {}
@@ -184,9 +191,9 @@ impl Rounds {
 
     /// A record that comes after a quiet spell is committed at once.
     fn due(&self) -> Instant {
-        let keep_alive = self.last_keep_alive + self.process.settings.timers.keep_alive_interval;
-        match self.last_round.filter(|_| !self.pace.is_full()) {
-            _ if !self.pace.has_uncommitted() => keep_alive,
+        let keep_alive = self.last_keep_alive + self.topology.timers().keep_alive_interval;
+        match self.last_round.filter(|_| !self.backpressure.is_full()) {
+            _ if !self.backpressure.has_uncommitted() => keep_alive,
             Some(last_round) => {
                 last_round.checked_add(self.interval).map_or(keep_alive, |due| due.min(keep_alive))
             }
@@ -194,14 +201,14 @@ impl Rounds {
         }
     }
 
-    fn obey(&mut self, command: Command) -> Result<(), Stop> {
+    fn obey(&mut self, command: Command) -> Result<(), End> {
         match command {
             Command::Add(task, opening) => {
                 let routes = self
-                    .outlets
+                    .producers
                     .routes(&task)
-                    .map_err(|error| Stop::Failed { error, tasks: vec![task.id.clone()] })?;
-                self.pace.track(&mut task.engine.lock(), |_| ());
+                    .map_err(|error| failed(&error, std::slice::from_ref(&task.id)))?;
+                self.backpressure.track(&mut task.engine.lock(), |_| ());
                 self.members.insert(task.id.clone(), Member { task, routes, logged: None.into() });
                 self.opening.extend(opening);
             }
@@ -212,15 +219,10 @@ impl Rounds {
                     let _ = committed.send(());
                 }
             }
-            Command::Write(page, answer) => {
-                let tasks = vec![page.task.clone()];
-                let end = page.commit(&self.process, &mut self.outlets);
-                let _ = answer.send(self.conclude(end, &tasks)?);
-            }
-            Command::Finish(Farewell { commit, discard, offsets }, answer) => {
+            Command::Finish(FinalCommit { commit, discard, offsets }, answer) => {
                 let committed = self.commit(|task| commit.contains(&task.id), offsets, true)?;
                 for member in commit.iter().chain(&discard).filter_map(|task| self.members.remove(task)) {
-                    self.pace.forget(&member.task.engine.lock());
+                    self.backpressure.forget(&member.task.engine.lock());
                 }
                 let _ = answer.send(committed);
             }
@@ -228,56 +230,57 @@ impl Rounds {
         Ok(())
     }
 
-    /// One transaction holds the last outputs of the queries that go, and the starting offsets of those
-    /// that come. The revision is settled only after it: its success shows that this process is not a
-    /// fenced twin, and any later holder of the id reads the control topic first.
-    fn set_queries(&mut self, QueryChange { revision, set, topics }: &QueryChange) -> Result<(), Stop> {
-        self.outlets.add_query_routes(topics).map_err(|error| Stop::Failed { error, tasks: Vec::new() })?;
-        for member in self.members.values() {
-            self.pace.track(&mut member.task.engine.lock(), |engine| engine.set_queries(set));
-        }
-        self.commit(|_| true, Offsets::new(), false)?;
-        self.outlets.keep_query_routes(topics);
-        self.process.status.settle_queries(Some(*revision));
+    fn write(&mut self, (batch, answer): WriteRequest) -> Result<(), End> {
+        let tasks = [batch.task.clone()];
+        let end = commit_batch(batch, &self.topology, &mut self.producers);
+        let _ = answer.send(self.conclude(end, &tasks)?);
         Ok(())
     }
 
-    fn round(&mut self) -> Result<(), Stop> {
+    /// One transaction holds the last outputs of the queries that go, and the starting offsets of those
+    /// that come. The revision is settled only after it: its success shows that this process is not a
+    /// fenced twin, and any later holder of the id reads the control topic first.
+    fn set_queries(&mut self, QueryChange { revision, set, topics }: &QueryChange) -> Result<(), End> {
+        self.queries.add(&mut self.producers, topics).map_err(|error| failed(&error, &[]))?;
+        for member in self.members.values() {
+            self.backpressure.track(&mut member.task.engine.lock(), |engine| engine.set_queries(set));
+        }
+        self.commit(|_| true, Offsets::new(), false)?;
+        self.queries.keep(topics);
+        self.topology.status.settle_queries(Some(*revision));
+        Ok(())
+    }
+
+    fn round(&mut self) -> Result<(), End> {
         let now = Instant::now();
-        let keeps_alive = now >= self.last_keep_alive + self.process.settings.timers.keep_alive_interval;
+        let keeps_alive = now >= self.last_keep_alive + self.topology.timers().keep_alive_interval;
         if keeps_alive {
             self.last_keep_alive = now;
         }
         self.last_round = Some(now);
-        self.pace.begin_round();
+        self.backpressure.begin_round();
         self.commit(|task| keeps_alive || task.engine.lock().has_uncommitted(), Offsets::new(), keeps_alive)
             .map(drop)
     }
 
-    /// Tasks that were in a failed transaction commit one at a time. So the one that cannot write
-    /// is found and parked, and a missing sink does not stop the pod.
     fn commit(
         &mut self,
         chosen: impl Fn(&RunningTask) -> bool,
         offsets: Offsets,
         keeps_alive: bool,
-    ) -> Result<Vec<TaskId>, Stop> {
+    ) -> Result<Vec<TaskId>, End> {
         self.open()?;
         let is_sound = |task: &RunningTask| task.stores.iter().all(|(_, files)| files.failure().is_none());
         let members = self.members.values().filter(|member| chosen(&member.task) && is_sound(&member.task));
-        let (suspects, others): (Vec<_>, Vec<_>) = members.partition(|member| member.task.is_suspect());
-        let groups = std::iter::once((others, offsets))
-            .chain(suspects.into_iter().map(|suspect| (vec![suspect], Offsets::new())));
 
         let mut committed = Vec::new();
-        for (members, offsets) in
-            groups.filter(|(members, offsets)| !members.is_empty() || !offsets.is_empty())
-        {
+        for (members, offsets) in transactions(members, offsets, |member| member.task.is_suspect()) {
             let tasks: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
             let transaction = Transaction {
-                process: &self.process,
-                outlets: &mut self.outlets,
-                pace: &self.pace,
+                topology: &self.topology,
+                producers: &mut self.producers,
+                queries: &mut self.queries,
+                backpressure: &self.backpressure,
                 keeps_alive,
             };
             let outcome = transaction.commit(&members, offsets);
@@ -288,24 +291,57 @@ impl Rounds {
     }
 
     /// Puts on record what the new tasks' changelogs hold, so that even their first commit can be checked.
-    fn open(&mut self) -> Result<(), Stop> {
-        let (offsets, Outlets { own, closer, .. }) = (std::mem::take(&mut self.opening), &mut self.outlets);
+    fn open(&mut self) -> Result<(), End> {
+        let (offsets, Producers { own, end_txn, .. }) =
+            (std::mem::take(&mut self.opening), &mut self.producers);
         if offsets.is_empty() {
             return Ok(());
         }
-        let outcome = own.begin().and_then(|()| closer.commit(&self.process, own, &offsets, || ()));
+        let outcome = own.begin().and_then(|()| end_txn.commit(&self.topology, own, &offsets, || ()));
         self.conclude(outcome, &[])
     }
 
     /// Succeeds if another transaction may follow this one.
-    fn conclude<T>(&self, outcome: Result<T, KafkaError>, tasks: &[TaskId]) -> Result<T, Stop> {
+    fn conclude<T>(&self, outcome: Result<T, KafkaError>, tasks: &[TaskId]) -> Result<T, End> {
         let done = outcome.map_err(|error| {
-            self.process.metrics.failed_commits.inc();
-            Stop::Failed { error, tasks: tasks.to_vec() }
+            self.topology.process.metrics.failed_commits.inc();
+            failed(&error, tasks)
         })?;
-        self.outlets
-            .closer
-            .spent(&self.process, &self.outlets.own)
-            .map_or(Ok(done), |why| Err(Stop::EpochSpent(why)))
+        self.producers
+            .end_txn
+            .spent(&self.topology, &self.producers.own)
+            .map_or(Ok(done), |why| Err(End::EpochSpent(why)))
+    }
+}
+
+fn failed(error: &KafkaError, tasks: &[TaskId]) -> End {
+    let kind = match error.kind() {
+        ErrorKind::Fenced => CommitErrorKind::Fenced,
+        ErrorKind::Transient => CommitErrorKind::Transient,
+        _ => CommitErrorKind::Refused,
+    };
+    let (topic, message) = (error.written_topic(), error.to_string());
+    End::CommitFailed(CommitError { kind, topic, message, tasks: tasks.to_vec() }.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_plan::TopicRef;
+
+    use super::*;
+
+    fn blamed(error: &KafkaError) -> Option<TopicRef> {
+        let End::CommitFailed(error) = failed(error, &[]) else { panic!("it is no failed commit") };
+        error.topic
+    }
+
+    #[test]
+    fn a_failed_write_is_known_by_its_topic_and_never_by_its_words() {
+        let error = KafkaError::new(ErrorKind::Other, "writing to topic other: refused");
+        assert_eq!(blamed(&error), None);
+        let error = error.writing_to("out").context("committing");
+        assert_eq!(blamed(&error), Some(TopicRef::local("out")));
+        let remote = TopicRef { name: "out".into(), connection: Some("legacy".into()) };
+        assert_eq!(blamed(&error.on_connection("legacy")), Some(remote));
     }
 }

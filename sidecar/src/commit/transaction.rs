@@ -12,17 +12,19 @@ use std::{
 use weir_engine::{Batch, Position, StoreChanges};
 use weir_kafka::{CommittedOffset, Delivered, ErrorKind, KafkaError, TopicPartition};
 use weir_plan::range::{ChangelogRange, Ranges, Tail};
+use weir_supervisor::Offsets;
 
 use super::{
-    Offsets, Pace,
-    outlet::{Outlets, Route},
+    producers::{Producers, Route},
+    query_routes::QueryRoutes,
 };
 use crate::{
+    backpressure::Backpressure,
     clock::now_ms,
     crash::{self, Point},
-    process::Process,
     running::RunningTask,
-    store::Mark,
+    store::ChangelogPosition,
+    topology::Topology,
 };
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -41,9 +43,10 @@ struct Sealed<'a> {
 }
 
 pub struct Transaction<'a> {
-    pub process: &'a Process,
-    pub outlets: &'a mut Outlets,
-    pub pace: &'a Pace,
+    pub topology: &'a Topology,
+    pub producers: &'a mut Producers,
+    pub queries: &'a mut QueryRoutes,
+    pub backpressure: &'a Backpressure,
     /// Every store notes that it is current, also one that got no writes.
     pub keeps_alive: bool,
 }
@@ -54,23 +57,24 @@ impl Transaction<'_> {
         let (started, mut sealed, mut next_tag) = (Instant::now(), Vec::new(), 0);
         for member in members {
             member.task.committing.store(true, Ordering::SeqCst);
-            let batch = self.pace.track(&mut member.task.engine.lock(), |engine| engine.seal());
+            let batch = self.backpressure.track(&mut member.task.engine.lock(), |engine| engine.seal());
             sealed.push(Sealed { member, batch, first_tag: next_tag });
             next_tag += member.task.stores.len();
         }
-        self.pace.announce_room();
+        self.backpressure.announce_room();
         crash::point(Point::CommitSealed);
 
-        self.outlets.own.begin()?;
+        self.producers.own.begin()?;
         let mut written = 0;
         for Sealed { batch, .. } in &sealed {
-            written += self.outlets.send_to_queries(&batch.outputs)?;
+            written += self.queries.send(self.producers, &batch.outputs)?;
         }
         for Sealed { member, batch, first_tag } in &mut sealed {
-            written += self.outlets.send(&std::mem::take(&mut batch.outputs), &member.routes, *first_tag)?;
+            written +=
+                self.producers.send(&std::mem::take(&mut batch.outputs), &member.routes, *first_tag)?;
         }
-        self.outlets.flush_remotes()?;
-        let delivered = self.outlets.own.flush()?;
+        self.producers.flush_remotes()?;
+        let delivered = self.producers.own.flush()?;
         crash::point(Point::CommitProduced);
         let marks = sealed
             .iter()
@@ -78,19 +82,19 @@ impl Transaction<'_> {
             .collect::<Result<Vec<_>, _>>()?;
         let ranges: Vec<_> = sealed.iter().map(|sealed| sealed.ranges(&delivered)).collect();
         offsets.extend(sealed.iter().zip(&ranges).flat_map(|(sealed, ranges)| sealed.offsets(ranges)));
-        self.outlets.closer.commit(self.process, &mut self.outlets.own, &offsets, || {
+        self.producers.end_txn.commit(self.topology, &mut self.producers.own, &offsets, || {
             crash::point(Point::CommitOffsetsSent)
         })?;
         crash::point(Point::CommitEnded);
 
-        self.process.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
-        self.process.metrics.written_records.inc_by(written);
+        self.topology.process.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
+        self.topology.process.metrics.written_records.inc_by(written);
         for ((sealed, marks), ranges) in sealed.iter().zip(marks).zip(ranges) {
             *sealed.member.task.ranges.lock() = ranges;
             sealed.confirm(marks);
-            sealed.count(self.process);
+            sealed.count(self.topology);
         }
-        self.process.stores.settle_commit();
+        self.topology.process.stores.settle_commit();
         Ok(())
     }
 }
@@ -129,11 +133,15 @@ impl Sealed<'_> {
     }
 
     /// Where each store that changed will stand in its changelog, by the store's index.
-    fn marks(&self, delivered: &Delivered, keeps_alive: bool) -> Result<BTreeMap<usize, Mark>, KafkaError> {
+    fn marks(
+        &self,
+        delivered: &Delivered,
+        keeps_alive: bool,
+    ) -> Result<BTreeMap<usize, ChangelogPosition>, KafkaError> {
         let (task, now_ms, mut marks) = (&self.member.task, now_ms(), BTreeMap::new());
         for (index, ((store, files), changes)) in task.stores.iter().zip(&self.batch.changes).enumerate() {
             let Some(changelog) = store.changelog.first() else { continue };
-            let mark = files.mark(changelog.partition).unwrap_or(Mark::at_end(0, now_ms));
+            let mark = files.mark(changelog.partition).unwrap_or(ChangelogPosition::at_end(0, now_ms));
             let before = mark.offset;
             let after = match store.ends_at_commit {
                 true => positions(task, &self.batch)
@@ -144,7 +152,7 @@ impl Sealed<'_> {
             if let Some(first) = delivered.start(self.first_tag + index).filter(|first| *first < before) {
                 // The aborted records may carry the log past the mark again, and hide the cut.
                 let _ = files
-                    .load(changelog.partition, |_| Mark { cut_at: Some(first), ..mark })
+                    .load(changelog.partition, |_| ChangelogPosition { cut_at: Some(first), ..mark })
                     .and_then(|()| files.flush());
                 let message = format!(
                     "the changelog {changelog} took a record at offset {first}, and had reached {before}; it was cut or made again"
@@ -159,14 +167,18 @@ impl Sealed<'_> {
                 let (records_end, edition) = (after.or(mark.records_end), mark.edition);
                 marks.insert(
                     index,
-                    Mark { records_end, edition, ..Mark::at_end(after.unwrap_or(before), now_ms) },
+                    ChangelogPosition {
+                        records_end,
+                        edition,
+                        ..ChangelogPosition::at_end(after.unwrap_or(before), now_ms)
+                    },
                 );
             }
         }
         Ok(marks)
     }
 
-    fn confirm(&self, marks: BTreeMap<usize, Mark>) {
+    fn confirm(&self, marks: BTreeMap<usize, ChangelogPosition>) {
         let task = &self.member.task;
         let mut applied = true;
         for (index, ((_, files), StoreChanges { writes, expired_below, .. })) in
@@ -188,11 +200,11 @@ impl Sealed<'_> {
         task.view.note_queries(&self.batch.queries);
         task.committing.store(false, Ordering::SeqCst);
         if self.batch.stats.processed > 0 {
-            task.acquit();
+            task.clear_suspicion();
         }
     }
 
-    fn count(&self, process: &Process) {
+    fn count(&self, topology: &Topology) {
         let (stats, task) = (&self.batch.stats, self.member.task.id.to_string());
         let outcomes = [
             ("processed", stats.processed),
@@ -213,7 +225,7 @@ impl Sealed<'_> {
             tracing::warn!(task, %query, "a query has failed on a record: {cause}");
         }
         for (outcome, records) in outcomes {
-            process.metrics.records.with_label_values(&[&task, outcome]).inc_by(records);
+            topology.process.metrics.records.with_label_values(&[&task, outcome]).inc_by(records);
         }
     }
 }

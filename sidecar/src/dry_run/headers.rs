@@ -39,7 +39,7 @@ impl<'de> Visitor<'de> for Headers {
         while let Some((name, json)) = map.next_entry::<String, &RawValue>()? {
             let value = match json.get().starts_with(['"', 'n']) {
                 true => serde_json::from_str(json.get()).map_err(A::Error::custom)?,
-                false => Some(super::output::compact(json.get())),
+                false => Some(crate::json::compact(json.get())),
             };
             self.0.push((name, value));
         }

@@ -149,7 +149,7 @@ impl Inputs {
         };
         let format = codec.format();
         if format == Format::Json {
-            return Ok(Some(super::output::compact(json.get()).into_bytes()));
+            return Ok(Some(crate::json::compact(json.get()).into_bytes()));
         }
         let typed = self.decode(json)?;
         let value = match (format, typed.plain()) {

@@ -16,12 +16,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
-pub use output::{compact, to_json};
 use weir_crds::manifest::{decode_text, read_stream_app};
 use weir_engine::{Call, Environment, Program, TaskError};
 use weir_format::{FormatError, SchemaRegistry};
 
-use crate::function::{Addresses, CallError, Functions};
+use crate::{
+    function::{CallError, Functions},
+    settings::Addresses,
+};
 use input::{Event, Inputs};
 use runner::{Outcome, Runner};
 use schemas::Schemas;

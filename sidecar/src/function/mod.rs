@@ -1,8 +1,6 @@
 //! Calls to the user's functions. They run on a thread of their own, so no worker ever waits for one.
 
-mod address;
 mod codec;
-mod line;
 
 use std::{
     collections::BTreeMap,
@@ -11,13 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use address::Addresses;
 use bytes::Bytes;
-pub use line::{Line, Wake};
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, task::AbortHandle};
 use tonic::{Code, Request, Status, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
 use weir_engine::{Call, Cause};
+
+use crate::settings::Addresses;
 
 const METHOD: &str = "/weir.function.v1.Function/Process";
 const MAX_REPLY_BYTES: usize = 64 << 20;

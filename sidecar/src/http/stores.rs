@@ -20,12 +20,12 @@ use utoipa::{
 };
 
 use crate::{
-    process::Process,
+    catalog::answer::{Hit, Page, Reason, Refusal, StoreList},
     reads::{
         Call, Reader, Share,
-        answer::{Hit, Page, Reason, Refusal, StoreList},
         params::{Params, Route},
     },
+    topologies::Topologies,
 };
 
 const KEY: &str = "/v1/stores/{store}/keys/{key}";
@@ -33,8 +33,8 @@ const KEYS: &str = "/v1/stores/{store}/keys";
 const WINDOWS: &str = "/v1/stores/{store}/windows";
 const DOCUMENT: &str = "/v1/openapi.json";
 
-pub fn routes(process: &Arc<Process>) -> Router {
-    let Some(reader) = Reader::new(process) else {
+pub fn routes(topologies: &Arc<Topologies>) -> Router {
+    let Some(reader) = Reader::new(topologies) else {
         return refusing(Reason::NotQueryable, "this pod does not serve its stores; set spec.queryable");
     };
     Router::new()

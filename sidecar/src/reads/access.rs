@@ -10,7 +10,7 @@ use openssl::{memcmp, sha::sha256};
 use parking_lot::Mutex;
 use weir_crds::manifest::decode_text;
 
-use super::answer::{Reason, Refusal};
+use crate::catalog::answer::{Reason, Refusal};
 
 /// Comparing these, and not the tokens, hides their lengths too.
 type Digests = Vec<[u8; 32]>;

@@ -6,14 +6,15 @@ use weir_engine::{KeyRange, Keys};
 use weir_expr::Value;
 use weir_format::{Codec, FormatError, Part};
 
-use super::{answer::Refusal, catalog::Served, params::Params, placement::identity};
-use crate::dry_run::compact;
+use super::params::Params;
+use crate::catalog::{QueryableStore, answer::Refusal, placement::identity};
+use crate::json::compact;
 
 /// The first byte of the least negative number.
 const NEGATIVE: u8 = 0x80;
 
 /// The keys, and if that is one, where to look first. With Avro keys, it may call the registry.
-pub fn bound(params: &Params, served: &Served) -> Result<(Keys, Vec<u32>), Refusal> {
+pub fn bound(params: &Params, served: &QueryableStore) -> Result<(Keys, Vec<u32>), Refusal> {
     let mut params = params.clone();
     if served.is_global() && served.key.format() == Format::Json && params.key_encoding.is_none() {
         // An identity has no white space.

@@ -14,17 +14,16 @@ use weir_format::{Codec, FormatError};
 use weir_kafka::TopicPartition;
 use weir_plan::Ordinal;
 
-use super::{
-    PAGE_BYTES, Piece, Query,
-    answer::{Entry, Page, Position, Reason, Refusal, Window},
+use super::{PartitionRequest, Query, params::Cursor};
+use crate::catalog::{
+    LocalCopy, QueryableStore, Role,
+    answer::{Entry, PAGE_BYTES, Page, Position, Reason, Refusal, Window},
     blocking,
-    catalog::{LocalCopy, Role, Served},
-    params::Cursor,
     placement::Hint,
 };
 use crate::{
-    dry_run::to_json,
-    store::{Excerpt, Extent, Mark, StateStore},
+    json::to_json,
+    store::{ChangelogPosition, PageBounds, StateStore, StorePage},
 };
 
 const POINT_READERS: usize = 2;
@@ -52,9 +51,14 @@ impl Local {
         blocking(move || work().inspect(|_| drop(turn))).await
     }
 
-    pub async fn read(&self, query: &Query<'_>, piece: &Piece, pause: Duration) -> Result<Page, Refusal> {
-        let Query { call, process, served, lookup, .. } = query;
-        let copy = process.catalog.copy(served, &served.unit(piece.from.partition))?;
+    pub async fn read(
+        &self,
+        query: &Query<'_>,
+        piece: &PartitionRequest,
+        pause: Duration,
+    ) -> Result<Page, Refusal> {
+        let Query { call, topology, served, lookup, .. } = query;
+        let copy = topology.catalog.copy(served, &served.unit(piece.from.partition))?;
         let stale = call.params.accepts_stale();
         if !stale {
             confirm(query, &copy, pause).await?;
@@ -64,7 +68,7 @@ impl Local {
             served: served.clone(),
             lookup: lookup.clone(),
             piece: piece.clone(),
-            pod: process.ordinal,
+            pod: topology.process.ordinal,
             stale,
             times: call.params.times()?,
             may_respell: call.params.key_encoding.is_none(),
@@ -89,8 +93,8 @@ async fn confirm(
     pause: Duration,
 ) -> Result<(), Refusal> {
     match &copy.role {
-        Role::Owner => return copy.tenure.confirm(call.arrived).await,
-        Role::Stopped(commit) => return copy.tenure.confirm_stopped(commit, call.arrived).await,
+        Role::Owner => return copy.epoch_check.confirm(call.arrived).await,
+        Role::Stopped(commit) => return copy.epoch_check.confirm_stopped(commit, call.arrived).await,
         Role::Unproven(why) => {
             let remedy = "Its files may lack the last commit; add stale=true to accept them";
             return Err(Refusal::unavailable(format!("{why}. {remedy}")));
@@ -101,7 +105,7 @@ async fn confirm(
         return Err(Refusal::unavailable("the pod has only a standby copy; add stale=true to accept one"));
     }
     let partitions = (0..served.partitions).map(|index| TopicPartition::new(&served.plan.changelog, index));
-    for (partition, end) in copy.tenure.ends(&served.ends, partitions.collect(), call.arrived).await? {
+    for (partition, end) in copy.epoch_check.ends(&served.ends, partitions.collect(), call.arrived).await? {
         let mut wait = pause / 64;
         while open(&copy.store)?.mark(partition.partition).is_none_or(|mark| mark.offset < end) {
             call.note(format!("the pod's copy has not reached offset {end} of {partition}"));
@@ -118,9 +122,9 @@ fn open(store: &Weak<StateStore>) -> Result<Arc<StateStore>, Refusal> {
 
 struct Job {
     store: Weak<StateStore>,
-    served: Arc<Served>,
+    served: Arc<QueryableStore>,
     lookup: Arc<Lookup>,
-    piece: Piece,
+    piece: PartitionRequest,
     pod: Ordinal,
     stale: bool,
     times: RangeInclusive<i64>,
@@ -129,7 +133,7 @@ struct Job {
 
 impl Job {
     /// A key that is not there as it was typed is looked for as the partition's own keys are spelled.
-    fn find(&self) -> Result<(Excerpt, Option<Hint>), Refusal> {
+    fn find(&self) -> Result<(StorePage, Option<Hint>), Refusal> {
         let (served, store, Cursor { partition, stored_key }) =
             (&self.served, open(&self.store)?, &self.piece.from);
         // A store that was closed, or whose failure the supervisor knows, is about to be replaced.
@@ -137,36 +141,36 @@ impl Job {
             Some(_) => Refusal::unavailable(error),
             None => Refusal::new(Reason::StoreFailed, error),
         };
-        let extent = Extent { from: stored_key, entries: self.piece.limit, bytes: PAGE_BYTES };
-        let mut excerpt = store.excerpt(&self.lookup, extent).map_err(failed)?;
+        let bounds = PageBounds { from: stored_key, entries: self.piece.limit, bytes: PAGE_BYTES };
+        let mut page = store.page(&self.lookup, bounds).map_err(failed)?;
         let (placement, respells) = (&served.placement, self.may_respell && served.key.has_spellings());
-        let is_open =
-            excerpt.entries.is_empty() && !served.is_global() && (respells || !placement.is_fixed());
-        let (Keys::One(key), true) = (self.lookup.keys(), is_open) else { return Ok((excerpt, None)) };
+        let is_open = page.entries.is_empty() && !served.is_global() && (respells || !placement.is_fixed());
+        let (Keys::One(key), true) = (self.lookup.keys(), is_open) else { return Ok((page, None)) };
 
         let sample = served.samples.of(&store, served.plan.kind, *partition).map_err(failed)?;
         let mut spellings = if respells { placement.spellings(key, &sample)? } else { Vec::new() };
         let lookup =
             |key: &Vec<u8>| Lookup::new(served.plan.kind, Keys::One(key.clone()), self.times.clone());
         for lookup in spellings.iter().filter_map(lookup) {
-            let mut other = store.excerpt(&lookup, extent).map_err(failed)?;
-            other.locked_for += excerpt.locked_for;
+            let mut other = store.page(&lookup, bounds).map_err(failed)?;
+            other.locked_for += page.locked_for;
             if !other.entries.is_empty() {
                 return Ok((other, None));
             }
             // The earlier position stays, since the first spelling may have been written after it.
-            excerpt.next = excerpt.next.into_iter().chain(other.next).min();
-            excerpt.locked_for = other.locked_for;
+            page.next = page.next.into_iter().chain(other.next).min();
+            page.locked_for = other.locked_for;
         }
         spellings.push(key.clone());
-        Ok((excerpt, (!placement.is_fixed()).then(|| placement.hint(&spellings, *partition, &sample))))
+        Ok((page, (!placement.is_fixed()).then(|| placement.hint(&spellings, *partition, &sample))))
     }
 
-    fn render(&self, (excerpt, hint): (Excerpt, Option<Hint>)) -> Result<Page, Refusal> {
-        let Excerpt { entries, mut next, marks, .. } = excerpt;
+    fn render(&self, (page, hint): (StorePage, Option<Hint>)) -> Result<Page, Refusal> {
+        let StorePage { entries, mut next, marks, .. } = page;
         let (partition, global) = (self.piece.from.partition, self.served.is_global());
         let position = |partition| {
-            let Mark { offset, seen_end, .. } = marks.get(&partition).copied().unwrap_or(Mark::at_end(0, 0));
+            let ChangelogPosition { offset, seen_end, .. } =
+                marks.get(&partition).copied().unwrap_or(ChangelogPosition::at_end(0, 0));
             let lag = (seen_end - offset).try_into().unwrap_or(0);
             Position { partition, offset, pod: self.pod.0, stale: self.stale, lag }
         };

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::answer::{Reason, Refusal};
+use crate::catalog::answer::{Reason, Refusal};
 
 #[derive(Clone)]
-pub struct Allowance {
+pub struct AnswerBudget {
     free: Arc<Semaphore>,
     total: u32,
 }
 
-impl Allowance {
+impl AnswerBudget {
     pub fn new(bytes: usize) -> Self {
         let total = u32::try_from(bytes).unwrap_or(u32::MAX);
         Self { free: Arc::new(Semaphore::new(total as usize)), total }
@@ -25,7 +25,7 @@ impl Allowance {
 
 /// It goes back when it is dropped.
 pub struct Share {
-    allowance: Allowance,
+    allowance: AnswerBudget,
     held: Vec<OwnedSemaphorePermit>,
 }
 
@@ -33,7 +33,7 @@ impl Share {
     /// It never waits, or two pods could each hold what the other needs. An answer that is larger
     /// than the whole allowance passes when it is alone.
     pub fn grow(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let Allowance { free, total } = &self.allowance;
+        let AnswerBudget { free, total } = &self.allowance;
         let held: usize = self.held.iter().map(OwnedSemaphorePermit::num_permits).sum();
         let more = bytes.min(*total as usize - held) as u32;
         let permit = free.clone().try_acquire_many_owned(more).map_err(|_| {
@@ -53,7 +53,7 @@ mod tests {
 
     #[test]
     fn shares_together_stay_within_the_allowance() {
-        let allowance = Allowance::new(100);
+        let allowance = AnswerBudget::new(100);
         let (mut first, mut second) = (allowance.share(), allowance.share());
         first.grow(60).unwrap();
         assert_eq!(second.grow(41).unwrap_err().reason, Reason::Busy);

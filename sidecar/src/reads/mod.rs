@@ -1,21 +1,16 @@
 //! Store queries: answers a request from the copies of whichever pods have them.
 //!
-//! Only a `StateStore` is ever read, and it holds only committed writes. `tenure` says why an
+//! Only a `StateStore` is ever read, and it holds only committed writes. `catalog::epoch_check` says why an
 //! owner's answer does not go backwards. Nothing here starts a thread or a client before the first request.
 
 mod access;
-pub mod answer;
-mod catalog;
 mod keys;
 mod local;
+mod manifest;
 mod memory;
 pub mod params;
 mod peers;
-mod placement;
-mod sample;
 mod search;
-mod settings;
-mod tenure;
 
 use std::{
     sync::Arc,
@@ -23,28 +18,29 @@ use std::{
 };
 
 use access::Access;
-use answer::{Entry, Hit, Kind, Page, Reason, Refusal, StoreList};
 use axum::http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
-use catalog::Served;
-pub use catalog::{Catalog, HeldStore, Holding, Role};
 use futures::{StreamExt, stream::FuturesUnordered};
 use local::Local;
-use memory::Allowance;
+pub use manifest::follow_manifest;
+use memory::AnswerBudget;
 pub use memory::Share;
 use params::{Cursor, Params, Partitions, Route};
 use parking_lot::Mutex;
 use peers::{FORWARDED, Peers};
-pub use settings::ReadSettings;
-pub use tenure::{LastCommit, Tenure};
 use tokio::time::{sleep, timeout_at};
 use weir_crds::pipeline::Format;
 use weir_engine::Lookup;
 use weir_plan::Ordinal;
 
-use crate::process::Process;
-
-/// A page ends with the entry that takes it over this.
-const PAGE_BYTES: usize = 256 << 10;
+use crate::{
+    catalog::{
+        QueryableStore,
+        answer::{Entry, Hit, Kind, PAGE_BYTES, Page, Reason, Refusal, StoreList},
+    },
+    process::Process,
+    topologies::Topologies,
+    topology::Topology,
+};
 
 /// One request.
 pub struct Call {
@@ -85,9 +81,8 @@ impl Call {
 /// A request, bound to its store.
 struct Query<'a> {
     call: &'a Call,
-    /// That of the store's topology.
-    process: Arc<Process>,
-    served: Arc<Served>,
+    topology: Arc<Topology>,
+    served: Arc<QueryableStore>,
     lookup: Arc<Lookup>,
     /// Where to look first. Empty unless it is for one key of a task's store.
     home: Vec<u32>,
@@ -95,7 +90,7 @@ struct Query<'a> {
 
 /// What one partition is asked for.
 #[derive(Clone)]
-struct Piece {
+struct PartitionRequest {
     from: Cursor,
     limit: usize,
     min_offset: Option<i64>,
@@ -103,10 +98,11 @@ struct Piece {
 
 pub struct Reader {
     pub process: Arc<Process>,
+    topologies: Arc<Topologies>,
     pub access: Access,
     local: Local,
     peers: Peers,
-    memory: Allowance,
+    memory: AnswerBudget,
     timeout: Duration,
     /// Before a pod is asked again, and before a standby is asked as well.
     pause: Duration,
@@ -114,14 +110,16 @@ pub struct Reader {
 
 impl Reader {
     /// There is none unless the app is queryable.
-    pub fn new(process: &Arc<Process>) -> Option<Self> {
+    pub fn new(topologies: &Arc<Topologies>) -> Option<Self> {
+        let process = &topologies.main.process;
         let (reads, timers) = (&process.settings.reads, &process.settings.timers);
         reads.are_on().then(|| Self {
             process: process.clone(),
+            topologies: topologies.clone(),
             access: Access::new(reads.stores_token_file.clone(), timers.metadata_interval),
             local: Local::new(),
             peers: Peers::new(reads.peers.clone(), reads.stores_timeout / 4),
-            memory: Allowance::new(process.budget.answers),
+            memory: AnswerBudget::new(process.budget.answers),
             timeout: reads.stores_timeout,
             pause: timers.retry_backoff / 5,
         })
@@ -129,8 +127,8 @@ impl Reader {
 
     pub fn list(&self) -> Result<StoreList, Refusal> {
         let mut stores: Vec<_> =
-            self.process.catalog.stores()?.iter().map(|store| store.info(None)).collect();
-        for name in self.process.catalog.topologies() {
+            self.topologies.main.catalog.stores()?.iter().map(|store| store.info(None)).collect();
+        for name in self.topologies.main.catalog.topologies() {
             stores.extend(
                 self.topology(Some(&name))?.catalog.stores()?.iter().map(|store| store.info(Some(&name))),
             );
@@ -157,20 +155,22 @@ impl Reader {
         self.answer(&self.bind(call).await?).await
     }
 
-    fn topology(&self, name: Option<&str>) -> Result<Arc<Process>, Refusal> {
-        let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(self.process.clone()) };
-        self.process.catalog.stores()?;
-        if !self.process.catalog.topologies().contains(name) {
+    fn topology(&self, name: Option<&str>) -> Result<Arc<Topology>, Refusal> {
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return Ok(self.topologies.main.clone());
+        };
+        self.topologies.main.catalog.stores()?;
+        if !self.topologies.main.catalog.topologies().contains(name) {
             return Err(Refusal::new(Reason::StoreNotFound, format!("the app has no topology {name:?}")));
         }
-        let process = self.process.topologies.process(name);
-        process
+        self.topologies
+            .named(name)
             .ok_or_else(|| Refusal::unavailable(format!("this pod has not started the topology {name} yet")))
     }
 
     async fn bind<'a>(&self, call: &'a Call) -> Result<Query<'a>, Refusal> {
-        let process = self.topology(call.params.topology.as_deref())?;
-        let served = process.catalog.stores()?.into_iter().find(|store| store.plan.name == call.store);
+        let topology = self.topology(call.params.topology.as_deref())?;
+        let served = topology.catalog.stores()?.into_iter().find(|store| store.plan.name == call.store);
         let served = served.ok_or_else(|| self.no_such_store(&call.store))?;
         let wrong_kind = |message: &str| Refusal::new(Reason::WrongStoreKind, message);
         match (served.kind, call.route) {
@@ -191,7 +191,7 @@ impl Reader {
         };
         let lookup = Lookup::new(served.plan.kind, keys, call.params.times()?);
         let lookup = lookup.ok_or_else(|| self.no_such_store(&call.store))?.into();
-        let query = Query { call, process, served, lookup, home };
+        let query = Query { call, topology, served, lookup, home };
         if call.forwarded.as_ref().is_some_and(|expected| *expected != query.fingerprint()) {
             return Err(Refusal::unavailable("the pod at its address has a store of another changelog"));
         }
@@ -238,7 +238,7 @@ impl Reader {
             }
             let from =
                 if partition == cursor.partition { cursor.clone() } else { Cursor::start_of(partition) };
-            let piece = Piece { from, limit: limit - page.entries.len(), min_offset };
+            let piece = PartitionRequest { from, limit: limit - page.entries.len(), min_offset };
             let part = match call.forwarded {
                 Some(_) => {
                     call.note("the pod has not answered".to_owned());
@@ -271,10 +271,10 @@ impl Reader {
     }
 
     /// Takes the first answer from the pods that should have a copy, and follows the task if it moves.
-    async fn read_anywhere(&self, query: &Query<'_>, piece: &Piece) -> Result<Page, Refusal> {
+    async fn read_anywhere(&self, query: &Query<'_>, piece: &PartitionRequest) -> Result<Page, Refusal> {
         let (unit, call) = (query.served.unit(piece.from.partition), query.call);
         let holders =
-            || query.process.catalog.holders(&unit, self.process.ordinal, call.params.accepts_stale());
+            || query.topology.catalog.holders(&unit, self.process.ordinal, call.params.accepts_stale());
         loop {
             let pods = holders();
             call.note(
@@ -297,7 +297,7 @@ impl Reader {
         pod: Ordinal,
         rank: u32,
         query: &Query<'_>,
-        piece: &Piece,
+        piece: &PartitionRequest,
     ) -> Result<Page, Refusal> {
         if rank > 0 {
             sleep(self.pause * rank).await;
@@ -321,7 +321,7 @@ impl Reader {
         }
     }
 
-    async fn read_own(&self, query: &Query<'_>, piece: &Piece) -> Result<Page, Refusal> {
+    async fn read_own(&self, query: &Query<'_>, piece: &PartitionRequest) -> Result<Page, Refusal> {
         let (page, params) = (self.local.read(query, piece, self.pause).await?, &query.call.params);
         let Some(least) = piece.min_offset else { return Ok(page) };
         let named = params.partitions(query.served.partitions)?;
@@ -361,12 +361,4 @@ impl Query<'_> {
     fn fingerprint(&self) -> String {
         self.served.topic_id.map_or_else(|| "unknown".to_owned(), String::from)
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| Err(Refusal::new(Reason::StoreFailed, error)))
 }

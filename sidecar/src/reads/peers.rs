@@ -17,16 +17,18 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 use weir_plan::Ordinal;
 
 use super::{
-    Piece, Query,
-    answer::{Page, Reason, Refusal},
-    memory::Allowance,
+    PartitionRequest, Query,
+    memory::AnswerBudget,
     params::{Params, Route},
 };
-use crate::tls::{PEER_NAME, trusting_only};
+use crate::catalog::answer::{Page, Reason, Refusal};
+use crate::{
+    settings::ORDINAL,
+    tls::{PEER_NAME, trusting_only},
+};
 
 /// Holds the id of the store's changelog, since the two pods may be on either side of a reset.
 pub const FORWARDED: &str = "weir-forwarded";
-pub const ORDINAL: &str = "{ordinal}";
 
 const IDLE_CONNECTIONS: usize = 8;
 const LOOKUPS: usize = 2;
@@ -55,8 +57,8 @@ impl Peers {
         &self,
         pod: Ordinal,
         query: &Query<'_>,
-        piece: &Piece,
-        memory: &Allowance,
+        piece: &PartitionRequest,
+        memory: &AnswerBudget,
     ) -> Result<Page, Refusal> {
         let template = self.template.as_ref();
         let template =
@@ -67,7 +69,7 @@ impl Peers {
             Refusal::unavailable(format!("{address} does not answer: {cause}"))
         };
         let certificate =
-            query.process.catalog.certificate(pod).ok_or_else(|| Refusal::unavailable(NO_KEY))?;
+            query.topology.catalog.certificate(pod).ok_or_else(|| Refusal::unavailable(NO_KEY))?;
         let place = Url::parse(&format!("http://{address}")).map_err(|error| failed(&error))?;
         let client = self.client(pod, certificate, &place).map_err(|error| failed(&error))?;
         let port = place.port_or_known_default().unwrap_or_default();
@@ -137,7 +139,10 @@ impl Resolve for PeerResolver {
     }
 }
 
-fn path(Query { call, .. }: &Query<'_>, piece: &Piece) -> Result<String, serde_urlencoded::ser::Error> {
+fn path(
+    Query { call, .. }: &Query<'_>,
+    piece: &PartitionRequest,
+) -> Result<String, serde_urlencoded::ser::Error> {
     let params = Params {
         partition: Some(piece.from.partition.to_string()),
         cursor: Some(piece.from.encode()),

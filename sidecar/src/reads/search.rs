@@ -1,10 +1,7 @@
 //! Looks for one key: where Java would put it, then where that partition suggests, and then, unless it is certain, everywhere.
 
-use super::{
-    Query, Reader, Share,
-    answer::{Page, Refusal},
-    params::Cursor,
-};
+use super::{Query, Reader, Share, params::Cursor};
+use crate::catalog::answer::{Page, Refusal};
 
 impl Reader {
     pub(super) async fn search(&self, query: &Query<'_>) -> Result<(Page, Share), Refusal> {

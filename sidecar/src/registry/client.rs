@@ -16,7 +16,7 @@ use uuid::Uuid;
 use weir_format::{FormatError, RegisteredSchema, SchemaRegistry};
 use weir_kafka::settings::{SchemaRegistrySettings, is_https, public_url};
 
-use super::{Miss, Question, Reply};
+use super::{Reply, Request, RequestError};
 
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const SCHEMA_NOT_FOUND: u32 = 40403;
@@ -73,44 +73,42 @@ impl Client {
         })
     }
 
-    pub(super) fn call(&self, question: &Question) -> Reply {
+    pub(super) fn call(&self, request: &Request) -> Reply {
         let url = public_url(&self.settings.url);
-        let reply = match question {
-            Question::ById { id, subject } => self.read_by_id(*id, subject),
-            Question::ByGuid { guid, subject } => self.read_by_guid(*guid, subject),
-            Question::Latest { subject } => {
-                self.send(&["subjects", subject, "versions", "latest"], &[], None)
-            }
-            Question::Register { subject, schema } => self.look_up_or_register(subject, schema),
+        let reply = match request {
+            Request::ById { id, subject } => self.read_by_id(*id, subject),
+            Request::ByGuid { guid, subject } => self.read_by_guid(*guid, subject),
+            Request::Latest { subject } => self.send(&["subjects", subject, "versions", "latest"], &[], None),
+            Request::Register { subject, schema } => self.look_up_or_register(subject, schema),
         };
-        let raw = reply.map_err(|error| match (question, error.code()) {
-            (Question::ById { id, .. }, Some(SCHEMA_NOT_FOUND)) => {
-                Miss::UnknownId(format!("the Schema Registry at {url} has no schema {id}"))
+        let raw = reply.map_err(|error| match (request, error.code()) {
+            (Request::ById { id, .. }, Some(SCHEMA_NOT_FOUND)) => {
+                RequestError::UnknownId(format!("the Schema Registry at {url} has no schema {id}"))
             }
-            (Question::ByGuid { guid, .. }, Some(SCHEMA_NOT_FOUND)) => {
-                Miss::UnknownId(format!("the Schema Registry at {url} has no schema {guid}"))
+            (Request::ByGuid { guid, .. }, Some(SCHEMA_NOT_FOUND)) => {
+                RequestError::UnknownId(format!("the Schema Registry at {url} has no schema {guid}"))
             }
-            (Question::Latest { subject }, Some(SUBJECT_NOT_FOUND)) => Miss::Failed(format!(
+            (Request::Latest { subject }, Some(SUBJECT_NOT_FOUND)) => RequestError::Failed(format!(
                 "there is no schema to write {subject} with; register one, or set keySchema or valueSchema"
             )),
-            _ => self.failed(question, &error),
+            _ => self.failed(request, &error),
         })?;
-        let lacks = |field| self.failed(question, &CallError::Other(format!("its answer has no {field}")));
+        let lacks = |field| self.failed(request, &CallError::Other(format!("its answer has no {field}")));
         let other_kind = raw.schema_type.as_deref().filter(|kind| *kind != "AVRO");
-        let id = match (question, other_kind) {
-            (Question::ById { id, .. }, None) => *id,
-            (Question::ById { id, .. }, Some(kind)) => {
-                return Err(Miss::NotAvro(format!("schema {id} is {kind:.20}, not Avro")));
+        let id = match (request, other_kind) {
+            (Request::ById { id, .. }, None) => *id,
+            (Request::ById { id, .. }, Some(kind)) => {
+                return Err(RequestError::NotAvro(format!("schema {id} is {kind:.20}, not Avro")));
             }
-            (Question::ByGuid { guid, .. }, Some(kind)) => {
-                return Err(Miss::NotAvro(format!("schema {guid} is {kind:.20}, not Avro")));
+            (Request::ByGuid { guid, .. }, Some(kind)) => {
+                return Err(RequestError::NotAvro(format!("schema {guid} is {kind:.20}, not Avro")));
             }
-            (Question::Latest { subject }, Some(_)) => {
-                return Err(Miss::Failed(format!("the latest schema of {subject} is not Avro")));
+            (Request::Latest { subject }, Some(_)) => {
+                return Err(RequestError::Failed(format!("the latest schema of {subject} is not Avro")));
             }
             _ => raw.id.ok_or_else(|| lacks("id"))?,
         };
-        if let Question::Register { schema, .. } = question {
+        if let Request::Register { schema, .. } = request {
             return Ok(RegisteredSchema { id, text: schema.clone(), references: Vec::new() });
         }
         let references = self.references(id, &raw)?;
@@ -164,7 +162,7 @@ impl Client {
         }
     }
 
-    fn references(&self, id: u32, schema: &RawRegisteredSchema) -> Result<Vec<String>, Miss> {
+    fn references(&self, id: u32, schema: &RawRegisteredSchema) -> Result<Vec<String>, RequestError> {
         let mut pending = schema.references.clone().unwrap_or_default();
         let (mut seen, mut texts) = (BTreeSet::new(), Vec::new());
         while let Some(reference) = pending.pop() {
@@ -172,7 +170,9 @@ impl Client {
                 continue;
             }
             if seen.len() > MAX_REFERENCES {
-                return Err(Miss::Failed(format!("schema {id} refers to more than {MAX_REFERENCES} others")));
+                return Err(RequestError::Failed(format!(
+                    "schema {id} refers to more than {MAX_REFERENCES} others"
+                )));
             }
             let path = ["subjects", &reference.subject, "versions", &reference.version.to_string()];
             let referenced: RawRegisteredSchema = self
@@ -231,8 +231,8 @@ impl Client {
         }
     }
 
-    fn failed(&self, action: &dyn std::fmt::Display, error: &CallError) -> Miss {
-        Miss::Failed(format!(
+    fn failed(&self, action: &dyn std::fmt::Display, error: &CallError) -> RequestError {
+        RequestError::Failed(format!(
             "cannot {action} at the Schema Registry {}: {error}",
             public_url(&self.settings.url)
         ))
@@ -242,19 +242,19 @@ impl Client {
 /// For store queries, which have threads of their own.
 impl SchemaRegistry for Client {
     fn by_id(&self, id: u32, subject: &str) -> Result<RegisteredSchema, FormatError> {
-        Ok(self.call(&Question::ById { id, subject: subject.to_owned() })?)
+        Ok(self.call(&Request::ById { id, subject: subject.to_owned() })?)
     }
 
     fn id_of_guid(&self, guid: u128, subject: &str) -> Result<u32, FormatError> {
-        Ok(self.call(&Question::ByGuid { guid: Uuid::from_u128(guid), subject: subject.to_owned() })?.id)
+        Ok(self.call(&Request::ByGuid { guid: Uuid::from_u128(guid), subject: subject.to_owned() })?.id)
     }
 
     fn latest(&self, subject: &str) -> Result<RegisteredSchema, FormatError> {
-        Ok(self.call(&Question::Latest { subject: subject.to_owned() })?)
+        Ok(self.call(&Request::Latest { subject: subject.to_owned() })?)
     }
 
     fn register(&self, subject: &str, schema: &str) -> Result<u32, FormatError> {
-        Ok(self.call(&Question::Register { subject: subject.to_owned(), schema: schema.to_owned() })?.id)
+        Ok(self.call(&Request::Register { subject: subject.to_owned(), schema: schema.to_owned() })?.id)
     }
 }
 

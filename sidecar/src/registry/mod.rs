@@ -1,7 +1,7 @@
 //! The Schema Registry: a client that blocks, and in front of it one that never does, for tasks.
 
-mod answers;
 mod background;
+mod cache;
 mod client;
 
 use std::fmt;
@@ -13,14 +13,14 @@ use weir_engine::Cause;
 use weir_format::{FormatError, RegisteredSchema};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Question {
+enum Request {
     ById { id: u32, subject: String },
     ByGuid { guid: Uuid, subject: String },
     Latest { subject: String },
     Register { subject: String, schema: String },
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ById { subject, .. } | Self::ByGuid { subject, .. } => {
@@ -34,7 +34,7 @@ impl fmt::Display for Question {
 
 /// Why a call has given no schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Miss {
+enum RequestError {
     /// The registry lacks the id. A replica that is behind says so too.
     UnknownId(String),
     NotAvro(String),
@@ -42,18 +42,18 @@ enum Miss {
     Failed(String),
 }
 
-type Reply = Result<RegisteredSchema, Miss>;
+type Reply = Result<RegisteredSchema, RequestError>;
 
-impl From<Miss> for FormatError {
-    fn from(miss: Miss) -> Self {
+impl From<RequestError> for FormatError {
+    fn from(miss: RequestError) -> Self {
         match miss {
             // The id is four bytes of a record that may not be Avro.
-            Miss::UnknownId(cause) => Self::Invalid(Cause::new(
+            RequestError::UnknownId(cause) => Self::Invalid(Cause::new(
                 "the Schema Registry has no schema with the record's id: {}",
                 [Cause::private(cause)],
             )),
-            Miss::NotAvro(cause) => Self::Invalid(Cause::public(cause)),
-            Miss::Failed(cause) => Self::Unavailable(cause),
+            RequestError::NotAvro(cause) => Self::Invalid(Cause::public(cause)),
+            RequestError::Failed(cause) => Self::Unavailable(cause),
         }
     }
 }

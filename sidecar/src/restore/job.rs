@@ -4,15 +4,16 @@ use std::time::{Duration, Instant};
 
 use weir_engine::StoreError;
 use weir_plan::report::RestoreReport;
+use weir_supervisor::{Attempt, Unit};
 
-use super::Feed;
-use crate::{state_dir::Unit, status::TaskView, supervisor::Ticket};
+use super::PartitionRestore;
+use crate::status::TaskView;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Job {
-    pub ticket: Ticket,
-    pub feeds: Vec<Feed>,
+pub struct RestoreJob {
+    pub attempt: Attempt,
+    pub partitions: Vec<PartitionRestore>,
     /// A standby and a global store go on after the target.
     pub follows: bool,
     pub reached_target: bool,
@@ -23,31 +24,31 @@ pub struct Job {
     logged: Instant,
 }
 
-impl Job {
+impl RestoreJob {
     pub fn new(
-        ticket: Ticket,
-        feeds: Vec<Feed>,
+        attempt: Attempt,
+        partitions: Vec<PartitionRestore>,
         follows: bool,
         proves_disk: bool,
         view: Option<TaskView>,
     ) -> Self {
         let began = Instant::now();
-        Self { ticket, feeds, follows, reached_target: false, proves_disk, view, began, logged: began }
+        Self { attempt, partitions, follows, reached_target: false, proves_disk, view, began, logged: began }
     }
 
     pub fn unit(&self) -> &Unit {
-        &self.ticket.unit
+        &self.attempt.unit
     }
 
     pub fn is_at_target(&self) -> bool {
-        self.feeds.iter().all(Feed::reached_target)
+        self.partitions.iter().all(PartitionRestore::reached_target)
     }
 
     pub fn finish(&mut self) -> Result<(), StoreError> {
-        for feed in &self.feeds {
-            feed.store.set_restoring(false)?;
+        for restore in &self.partitions {
+            restore.store.set_restoring(false)?;
             if self.proves_disk {
-                feed.store.flush()?;
+                restore.store.flush()?;
             }
         }
         self.reached_target = true;
@@ -71,8 +72,9 @@ impl Job {
     }
 
     fn progress(&self) -> RestoreReport {
-        let restored = self.feeds.iter().map(|feed| feed.mark.offset.abs_diff(feed.start)).sum();
-        let remaining = self.feeds.iter().map(Feed::remaining).sum();
+        let restored =
+            self.partitions.iter().map(|restore| restore.mark.offset.abs_diff(restore.start)).sum();
+        let remaining = self.partitions.iter().map(PartitionRestore::remaining).sum();
         let estimate =
             (self.began.elapsed().as_millis() * u128::from(remaining)).checked_div(u128::from(restored));
         let estimated_ms_left = estimate.filter(|_| !self.reached_target).and_then(|ms| ms.try_into().ok());

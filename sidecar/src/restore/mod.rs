@@ -2,15 +2,15 @@
 //!
 //! Restorers have threads and consumers of their own, so running tasks go on committing meanwhile.
 
-mod audit;
-mod feed;
+mod changelogs;
 mod inspect;
 mod job;
-mod logs;
+mod partition;
 mod prepare;
 mod rewrite;
 mod scan;
-mod verdict;
+mod tail_check;
+mod validation;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -18,22 +18,21 @@ use std::{
     time::Duration,
 };
 
+pub use changelogs::ChangelogReader;
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
-pub use feed::Feed;
 pub use inspect::{Inspected, InspectedStore, Inspection};
-pub use job::Job;
-pub use logs::Sources;
-pub use prepare::{Outset, Preparation, Prepared};
-use weir_kafka::{BatchConsumer, Message, Notice, PartitionKey, TopicPartition};
+pub use job::RestoreJob;
+pub use partition::PartitionRestore;
+pub use prepare::{Preparation, Prepared, StartingPoint};
+use weir_kafka::{Message, Notice, PartitionKey, TopicPartition};
+use weir_supervisor::{Event, Failure, Unit};
 
 use crate::{
     clock::now_ms,
+    consumer::Consumer,
     crash::{self, Point},
-    failure::Failure,
-    process::Process,
-    state_dir::Unit,
-    supervisor::Event,
     threads::{Done, Poller},
+    topology::Topology,
 };
 
 const BATCH_RECORDS: usize = 4096;
@@ -43,7 +42,7 @@ const MARKER_WAIT: Duration = Duration::from_millis(3);
 const FOLLOW_WAIT: Duration = Duration::from_millis(250);
 
 pub enum Command {
-    Add(Job),
+    Add(RestoreJob),
     /// Once this is done, the restorer holds none of the unit's stores.
     Remove(Unit, Done),
     /// High watermarks, and the time before they were asked for.
@@ -51,20 +50,20 @@ pub enum Command {
 }
 
 pub fn start(
-    process: Arc<Process>,
-    consumer: BatchConsumer,
+    topology: Arc<Topology>,
+    consumer: Consumer,
     events: Sender<Event>,
 ) -> std::io::Result<Poller<Command>> {
     let waker = consumer.waker();
-    let restorer = Restorer { process, consumer, events, jobs: BTreeMap::new(), fetched: HashMap::new() };
+    let restorer = Restorer { topology, consumer, events, jobs: BTreeMap::new(), fetched: HashMap::new() };
     Poller::start("restore", waker, |commands| restorer.run(&commands))
 }
 
 struct Restorer {
-    process: Arc<Process>,
-    consumer: BatchConsumer,
+    topology: Arc<Topology>,
+    consumer: Consumer,
     events: Sender<Event>,
-    jobs: BTreeMap<Unit, Job>,
+    jobs: BTreeMap<Unit, RestoreJob>,
     /// Several stores can follow one partition.
     fetched: HashMap<PartitionKey, TopicPartition>,
 }
@@ -85,18 +84,35 @@ impl Restorer {
         }
     }
 
-    fn add(&mut self, mut job: Job) {
+    /// A consumer that was made anew has started no partition.
+    fn follow_share(&mut self) {
+        if !self.consumer.follow_share() {
+            return;
+        }
+        for partition in std::mem::take(&mut self.fetched).into_values() {
+            let Err(failure) = self.fetch(partition.clone()) else { continue };
+            let reads_it = |job: &&RestoreJob| job.partitions.iter().any(|own| own.partition == partition);
+            let units: Vec<_> = self.jobs.values().filter(reads_it).map(|job| job.unit().clone()).collect();
+            units.iter().for_each(|unit| self.fail(unit, failure.clone()));
+        }
+    }
+
+    fn add(&mut self, mut job: RestoreJob) {
+        self.follow_share();
         job.publish();
-        let (unit, is_long) = (job.unit().clone(), |feed: &Feed| {
-            feed.remaining() > 4 * self.process.settings.timers.flush_records
+        let (unit, is_long) = (job.unit().clone(), |restore: &PartitionRestore| {
+            restore.remaining() > 4 * self.topology.timers().flush_records
         });
-        let bulk =
-            job.feeds.iter().filter(|feed| is_long(feed)).try_for_each(|feed| feed.store.set_restoring(true));
-        let partitions: Vec<_> = job
-            .feeds
+        let bulk = job
+            .partitions
             .iter()
-            .filter(|feed| wants_more(&job, feed))
-            .map(|feed| feed.partition.clone())
+            .filter(|restore| is_long(restore))
+            .try_for_each(|restore| restore.store.set_restoring(true));
+        let partitions: Vec<_> = job
+            .partitions
+            .iter()
+            .filter(|restore| wants_more(&job, restore))
+            .map(|restore| restore.partition.clone())
             .collect();
         self.jobs.insert(unit.clone(), job);
         let started = bulk
@@ -109,15 +125,17 @@ impl Restorer {
 
     fn fetch(&mut self, partition: TopicPartition) -> Result<(), Failure> {
         if let Some(offset) = self.first_wanted(&partition) {
-            self.fetched.insert(self.consumer.start(&partition, offset)?, partition);
+            self.fetched.insert(self.consumer.start(&partition, offset).map_err(Failure::kafka)?, partition);
         }
         Ok(())
     }
 
     fn first_wanted(&self, partition: &TopicPartition) -> Option<i64> {
-        let feeds =
-            self.jobs.values().flat_map(|job| job.feeds.iter().filter(move |feed| wants_more(job, feed)));
-        feeds.filter(|feed| feed.partition == *partition).map(Feed::wanted).min()
+        let partitions = self
+            .jobs
+            .values()
+            .flat_map(|job| job.partitions.iter().filter(move |restore| wants_more(job, restore)));
+        partitions.filter(|restore| restore.partition == *partition).map(PartitionRestore::wanted).min()
     }
 
     fn stop_unwanted(&mut self) {
@@ -132,101 +150,117 @@ impl Restorer {
         }
     }
 
-    fn remove(&mut self, unit: &Unit) -> Option<Job> {
+    fn remove(&mut self, unit: &Unit) -> Option<RestoreJob> {
         let job = self.jobs.remove(unit);
         self.stop_unwanted();
         job
     }
 
     fn fail(&mut self, unit: &Unit, failure: Failure) {
-        if let Some(Job { ticket, .. }) = self.remove(unit) {
-            let _ = self.events.send(Event::Failed(ticket, failure));
+        if let Some(RestoreJob { attempt, .. }) = self.remove(unit) {
+            let _ = self.events.send(Event::Failed(attempt, failure));
         }
     }
 
     fn confirm_ends(&mut self, ends: &BTreeMap<TopicPartition, i64>, at_ms: i64) {
-        for feed in self.jobs.values_mut().flat_map(|job| &mut job.feeds) {
+        for restore in self.jobs.values_mut().flat_map(|job| &mut job.partitions) {
             // A store that fails keeps its failure, where the supervisor finds it.
-            let _ = ends.get(&feed.partition).map(|end| feed.confirm_end(*end, at_ms));
+            let _ = ends.get(&restore.partition).map(|end| restore.confirm_end(*end, at_ms));
         }
     }
 
     fn poll(&mut self) {
+        self.follow_share();
         let hurry = self.jobs.values().any(|job| !job.reached_target);
         let batch = self.consumer.poll(if hurry { MARKER_WAIT } else { FOLLOW_WAIT }, BATCH_RECORDS);
         let (now_ms, mut failures) = (now_ms(), BTreeMap::new());
-        let mut each_feed = |partition: &TopicPartition, step: &dyn Fn(&mut Feed) -> Result<(), Failure>| {
-            for (unit, job) in &mut self.jobs {
-                if !failures.contains_key(unit)
-                    && let Err(failure) =
-                        job.feeds.iter_mut().filter(|feed| feed.partition == *partition).try_for_each(step)
-                {
-                    failures.insert(unit.clone(), failure);
+        let mut each_restore =
+            |partition: &TopicPartition, step: &dyn Fn(&mut PartitionRestore) -> Result<(), Failure>| {
+                for (unit, job) in &mut self.jobs {
+                    if !failures.contains_key(unit)
+                        && let Err(failure) = job
+                            .partitions
+                            .iter_mut()
+                            .filter(|restore| restore.partition == *partition)
+                            .try_for_each(step)
+                    {
+                        failures.insert(unit.clone(), failure);
+                    }
                 }
-            }
-        };
+            };
         for (key, run) in batch.runs() {
             let Some(partition) = self.fetched.get(&key) else { continue };
             let end = self.consumer.high_watermark(partition);
             for part in run.chunk_by(|a, b| a.notice().is_none() && b.notice().is_none()) {
-                each_feed(partition, &|feed| take(feed, part, end, now_ms));
+                each_restore(partition, &|restore| take(restore, part, end, now_ms));
             }
         }
         // The consumer's position counts only now that all it has passed is in the stores.
         for partition in self.fetched.values() {
             if let Some(position) = self.consumer.position(partition) {
                 let end = self.consumer.high_watermark(partition);
-                let is_news = |feed: &Feed| position > feed.wanted() || end > Some(feed.mark.seen_end);
-                each_feed(partition, &|feed| {
-                    if is_news(feed) { feed.pass(position, end, now_ms) } else { Ok(()) }
+                let is_news = |restore: &PartitionRestore| {
+                    position > restore.wanted() || end > Some(restore.mark.seen_end)
+                };
+                each_restore(partition, &|restore| {
+                    if is_news(restore) { restore.pass(position, end, now_ms) } else { Ok(()) }
                 });
             }
         }
         let records = batch.messages().iter().filter(|message| message.notice().is_none()).count();
         drop(batch);
         failures.into_iter().for_each(|(unit, failure)| self.fail(&unit, failure));
-        self.jobs.values_mut().for_each(Job::publish);
+        self.jobs.values_mut().for_each(RestoreJob::publish);
         if records > 0 {
-            self.process.metrics.restored_records.inc_by(records as u64);
+            self.topology.process.metrics.restored_records.inc_by(records as u64);
             crash::point(Point::RestoreApplied);
-            self.process.stores.settle_restore();
+            self.topology.process.stores.settle_restore();
         }
     }
 
     fn finish_jobs(&mut self) {
         let finished = self.jobs.values_mut().filter(|job| !job.reached_target && job.is_at_target());
-        let finished: Vec<_> = finished.map(|job| (job.ticket.clone(), job.follows, job.finish())).collect();
-        for (ticket, follows, outcome) in finished {
+        let finished: Vec<_> = finished.map(|job| (job.attempt.clone(), job.follows, job.finish())).collect();
+        for (attempt, follows, outcome) in finished {
             crash::point(Point::RestoreDone);
             match outcome {
                 Ok(()) if follows => self.stop_unwanted(),
-                Ok(()) => drop(self.remove(&ticket.unit)),
+                Ok(()) => drop(self.remove(&attempt.unit)),
                 Err(error) => {
-                    self.fail(&ticket.unit, error.into());
+                    self.fail(&attempt.unit, error.into());
                     continue;
                 }
             }
-            let _ = self.events.send(Event::Restored(ticket));
+            let _ = self.events.send(Event::Restored(attempt));
         }
     }
 }
 
-fn wants_more(job: &Job, feed: &Feed) -> bool {
-    !feed.reached_target() || (job.follows && !feed.stops_at_target)
+fn wants_more(job: &RestoreJob, restore: &PartitionRestore) -> bool {
+    !restore.reached_target() || (job.follows && !restore.stops_at_target)
 }
 
 /// `part` is some records, or one notice.
-fn take(feed: &mut Feed, part: &[Message], high_watermark: Option<i64>, now_ms: i64) -> Result<(), Failure> {
+fn take(
+    restore: &mut PartitionRestore,
+    part: &[Message],
+    high_watermark: Option<i64>,
+    now_ms: i64,
+) -> Result<(), Failure> {
     match part.first().and_then(Message::notice) {
         None => {
-            feed.apply(part, now_ms)?;
-            feed.advance(feed.mark.offset, high_watermark, now_ms)
+            restore.apply(part, now_ms)?;
+            restore.advance(restore.mark.offset, high_watermark, now_ms)
         }
         // The target will never come: the log was cut back after we read its end.
-        Some(Notice::End(_)) if high_watermark.is_some_and(|end| end < feed.target) => Err(Failure::Recheck),
-        Some(Notice::End(offset)) => feed.pass(offset, high_watermark, now_ms),
+        Some(Notice::End(_)) if high_watermark.is_some_and(|end| end < restore.target) => {
+            Err(Failure::Recheck)
+        }
+        Some(Notice::End(offset)) => restore.pass(offset, high_watermark, now_ms),
         Some(Notice::OutOfRange(_)) => Err(Failure::Recheck),
         Some(Notice::Failed(error)) if error.is_transient() => Ok(()),
-        Some(Notice::Failed(error)) => Err(error.context(format_args!("reading {}", feed.partition)).into()),
+        Some(Notice::Failed(error)) => {
+            Err(Failure::kafka(error.context(format_args!("reading {}", restore.partition))))
+        }
     }
 }

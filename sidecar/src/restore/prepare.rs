@@ -6,48 +6,45 @@
 use std::{path::PathBuf, sync::Arc};
 
 use weir_engine::{Position, Program, StoreCodec, StoreError};
-use weir_kafka::{CommittedOffset, TopicPartition};
 use weir_plan::{
     range::{ChangelogRange, Ranges, Repair, Tail},
     report::{Problem, reason},
 };
+use weir_supervisor::{Damage, Failure, Offsets, StoreBinding, Unit, problem};
 
 use super::{
-    Feed,
-    audit::Audit,
-    logs::{Logs, Sources, with_ranges},
+    PartitionRestore,
+    changelogs::{ChangelogReader, ChangelogState, with_ranges},
     rewrite::{Rewrite, holds_exactly},
-    verdict::{Extent, has_all_below, judge},
+    tail_check::TailCheck,
+    validation::{LogBounds, has_all_below, validate},
 };
 use crate::{
-    blueprint::StoreBlueprint,
+    changelog_writer::ChangelogWriter,
     clock::now_ms,
-    commit::{Offsets, Scribe},
     crash::{self, Point},
-    failure::{Damage, Failure, problem},
-    state_dir::Unit,
-    store::{Mark, StateStore},
+    store::{ChangelogPosition, StateStore},
 };
 
 pub struct Preparation {
-    pub sources: Sources,
+    pub reader: ChangelogReader,
     pub program: Arc<Program>,
     pub unit: Unit,
     /// It may say that the stores have to be thrown away, or a changelog rewritten.
     pub last_failure: Option<Failure>,
-    pub scribe: Scribe,
+    pub writer: ChangelogWriter,
 }
 
 pub struct Prepared {
     pub stores: Vec<Arc<StateStore>>,
-    pub feeds: Vec<Feed>,
-    pub outset: Outset,
+    pub partitions: Vec<PartitionRestore>,
+    pub start: StartingPoint,
     pub rebuilt: Option<Problem>,
 }
 
 /// Where an active task goes on.
 #[derive(Default)]
-pub struct Outset {
+pub struct StartingPoint {
     /// One for each input.
     pub positions: Vec<Option<Position>>,
     /// One for each store; `None` where the task does not write the changelog.
@@ -60,23 +57,31 @@ pub struct Outset {
 
 impl Preparation {
     pub fn run(self) -> Result<Prepared, Failure> {
-        let logs = self.sources.read()?;
+        let logs = self.reader.read()?;
         let (committed, mut ranges) = (&logs.committed, Ranges::default());
         let mut prepared = Prepared {
             stores: Vec::new(),
-            feeds: Vec::new(),
-            outset: Outset { positions: self.positions(committed)?, ..Outset::default() },
+            partitions: Vec::new(),
+            start: StartingPoint {
+                positions: self
+                    .reader
+                    .source
+                    .binding
+                    .positions(committed, &self.reader.topology.names().group())?,
+                ..StartingPoint::default()
+            },
             rebuilt: None,
         };
-        let metadata = prepared.outset.positions.iter().flatten().map(|position| position.metadata.as_str());
+        let metadata = prepared.start.positions.iter().flatten().map(|position| position.metadata.as_str());
         let times = self
-            .sources
-            .blueprint
-            .work
+            .reader
+            .source
+            .binding
+            .processing
             .as_ref()
             .map(|work| self.program.expiry_times(&work.subtopology.id, metadata));
         let mut times = times.into_iter().flatten();
-        for (store, extents) in self.sources.blueprint.stores.iter().zip(&logs.extents) {
+        for (store, extents) in self.reader.source.binding.stores.iter().zip(&logs.extents) {
             let codec = self.program.store_codec(&store.name);
             let codec = codec.ok_or_else(|| {
                 Failure::Park(problem(
@@ -84,7 +89,9 @@ impl Preparation {
                     format!("the plan has no store {}", store.name),
                 ))
             })?;
-            let own = extents.first().filter(|_| store.is_logged && self.sources.blueprint.work.is_some());
+            let own = extents
+                .first()
+                .filter(|_| store.is_logged && self.reader.source.binding.processing.is_some());
             let opened = match &self.last_failure {
                 Some(Failure::Rewrite(damage)) if damage.store == store.name => {
                     Err(Failure::Rewrite(damage.clone()))
@@ -101,80 +108,62 @@ impl Preparation {
                 (opened, _) => opened?,
             };
             files.set_stream_time(times.next().flatten());
-            if self.sources.blueprint.work.is_none() {
+            if self.reader.source.binding.processing.is_none() {
                 files.drop_cache();
             }
-            let (outset, range) = (&mut prepared.outset, own.map(|extent| range(store, extent, &files)));
-            outset.ranges.push(range);
+            let (start, range) = (&mut prepared.start, own.map(|extent| range(store, extent, &files)));
+            start.ranges.push(range);
             ranges.0.extend(range.map(|range| (store.topic_id.into(), range)));
-            if own.and_then(Extent::lost_head).is_some() {
-                outset.damage = Some(Damage { store: store.name.clone(), halt: None });
+            if own.and_then(LogBounds::lost_head).is_some() {
+                start.damage = Some(Damage { store: store.name.clone(), halt: None });
             }
             for extent in extents {
                 if extent.table.is_some() && extent.lost_head().is_some() {
                     tracing::error!(task = %self.unit, reason = reason::TABLE_TRIMMED, "only this volume has the rows that {} has lost", extent.partition);
                 }
-                prepared.feeds.push(Feed {
+                prepared.partitions.push(PartitionRestore {
                     table: self.program.source_table(&store.name).cloned(),
-                    audit: own.and_then(|own| Audit::new(own, store.max_staleness_ms, now_ms())),
+                    tail_check: own.and_then(|own| TailCheck::new(own, store.max_staleness_ms, now_ms())),
                     may_rewrite: may_rewrite(extent).then(|| store.name.clone()),
-                    ..feed(store, &files, &codec, extent, committed)?
+                    ..restore_of(store, &files, &codec, extent, committed)?
                 });
             }
             prepared.stores.push(files);
         }
         if !ranges.0.is_empty() && ranges != logs.ranges {
-            prepared.outset.opening = with_ranges(logs.committed.clone(), &ranges);
+            prepared.start.opening = with_ranges(logs.committed.clone(), &ranges);
         }
         self.remove_unplanned_stores()?;
         crash::point(Point::RestoreOpened);
         Ok(prepared)
     }
 
-    /// Starting offsets are committed before the first grant, so one that is missing was lost.
-    fn positions(&self, committed: &Offsets) -> Result<Vec<Option<Position>>, Failure> {
-        let position = |input: &TopicPartition| match committed.get(input).cloned() {
-            Some(CommittedOffset { offset, metadata }) => Ok(Position { offset, metadata }),
-            None => Err(Failure::offsets_lost(format_args!(
-                "the committed offset of {input} is missing from group {}",
-                self.sources.process.names().group()
-            ))),
-        };
-        self.sources
-            .blueprint
-            .work
-            .iter()
-            .flat_map(|work| &work.inputs)
-            .map(|input| input.as_ref().map(position).transpose())
-            .collect()
-    }
-
     fn open_or_rebuild(
         &self,
-        store: &StoreBlueprint,
+        store: &StoreBinding,
         codec: &StoreCodec,
-        extents: &[Extent],
+        extents: &[LogBounds],
         rebuilt: &mut Option<Problem>,
     ) -> Result<Arc<StateStore>, Failure> {
         let why = match self.open_trusted(store, codec, extents) {
             Err(Failure::Rebuild(why)) => why,
             opened => return opened,
         };
-        extents.iter().try_for_each(Extent::prove_whole)?;
+        extents.iter().try_for_each(LogBounds::prove_whole)?;
         tracing::warn!(task = %self.unit, reason = why.reason, "rebuilding from the changelog: {}", why.message);
-        self.sources.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
+        self.reader.topology.process.metrics.rebuilds.with_label_values(&[&why.reason]).inc();
         *rebuilt = Some(why);
-        self.sources.process.stores.wipe(&self.path(&store.name)?)?;
+        self.reader.topology.process.stores.wipe(&self.path(&store.name)?)?;
         self.open(store, codec)
     }
 
     /// Says what comes next. After a rewrite that is another look at the changelog, which proves it.
     fn rewrite(
         &self,
-        store: &StoreBlueprint,
+        store: &StoreBinding,
         codec: StoreCodec,
-        extent: &Extent,
-        logs: &Logs,
+        extent: &LogBounds,
+        logs: &ChangelogState,
         halt: Option<Problem>,
     ) -> Failure {
         let is_tail_sound = halt.is_none();
@@ -194,9 +183,9 @@ impl Preparation {
         if !may || files.checkpoint().segment_length != codec.segment_length() {
             return refusal;
         }
-        let (Self { sources, scribe, .. }, topic_id, files) = (self, store.topic_id, &*files);
+        let (Self { reader, writer, .. }, topic_id, files) = (self, store.topic_id, &*files);
         let rewrite =
-            Rewrite { sources, scribe, task, topic_id, codec, files, extent, logs, range, is_tail_sound };
+            Rewrite { reader, writer, task, topic_id, codec, files, extent, logs, range, is_tail_sound };
         match rewrite.run() {
             Ok(()) => Failure::Recheck,
             Err(Failure::Rebuild(_)) if !is_tail_sound => refusal,
@@ -206,15 +195,15 @@ impl Preparation {
 
     fn open_trusted(
         &self,
-        store: &StoreBlueprint,
+        store: &StoreBinding,
         codec: &StoreCodec,
-        extents: &[Extent],
+        extents: &[LogBounds],
     ) -> Result<Arc<StateStore>, Failure> {
         if let Some(Failure::Rebuild(why)) = &self.last_failure {
             return Err(Failure::Rebuild(why.clone()));
         }
         let files = self.open(store, codec)?;
-        judge(store, &files.checkpoint(), extents, now_ms())?;
+        validate(store, &files.checkpoint(), extents, now_ms())?;
         if files.checkpoint().segment_length != codec.segment_length() {
             let message = format!("store {}: its files are laid out for another window", store.name);
             return Err(Failure::Rebuild(problem(reason::FOREIGN_STORE, message)));
@@ -226,54 +215,57 @@ impl Preparation {
         Ok(files)
     }
 
-    fn is_by_value(&self, store: &StoreBlueprint) -> bool {
+    fn is_by_value(&self, store: &StoreBinding) -> bool {
         self.program.source_table(&store.name).is_some_and(|table| table.is_by_value())
     }
 
-    fn open(&self, store: &StoreBlueprint, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
-        let files =
-            self.sources.process.stores.open(&self.path(&store.name)?, store.topic_id, codec.ordered())?;
+    fn open(&self, store: &StoreBinding, codec: &StoreCodec) -> Result<Arc<StateStore>, Failure> {
+        let files = self.reader.topology.process.stores.open(
+            &self.path(&store.name)?,
+            store.topic_id,
+            codec.ordered(),
+        )?;
         files.note_layout(codec.segment_length(), self.is_by_value(store));
         Ok(files)
     }
 
     fn path(&self, store: &str) -> Result<PathBuf, StoreError> {
-        Ok(self.sources.process.state_dir.store_path(&self.unit, store)?)
+        Ok(self.reader.topology.state_dir.store_path(&self.unit, store)?)
     }
 
     /// Those of steps that an edit has removed.
     fn remove_unplanned_stores(&self) -> Result<(), StoreError> {
         let Unit::Task(task) = &self.unit else { return Ok(()) };
-        let mut names = self.sources.process.state_dir.stores_of(task).into_iter();
+        let mut names = self.reader.topology.state_dir.stores_of(task).into_iter();
         names.try_for_each(|name| {
-            match self.sources.blueprint.stores.iter().any(|store| store.name == name) {
+            match self.reader.source.binding.stores.iter().any(|store| store.name == name) {
                 true => Ok(()),
-                false => self.sources.process.stores.wipe(&self.path(&name)?),
+                false => self.reader.topology.process.stores.wipe(&self.path(&name)?),
             }
         })
     }
 }
 
 /// Where no commit has said what the state needs, it is all that the log has now.
-fn range(store: &StoreBlueprint, extent: &Extent, files: &StateStore) -> ChangelogRange {
+fn range(store: &StoreBinding, extent: &LogBounds, files: &StateStore) -> ChangelogRange {
     let mut unknown = ChangelogRange::new(None, 0, Tail::Open);
     unknown.edition = files.mark(extent.partition.partition).map_or(0, |mark| mark.edition);
     let head = Some(extent.start).filter(|_| !store.is_expired_by_broker);
     extent.needed.unwrap_or(unknown).resumed(head, extent.high_watermark)
 }
 
-fn may_rewrite(extent: &Extent) -> bool {
+fn may_rewrite(extent: &LogBounds) -> bool {
     extent.needed.is_some_and(|needed| needed.repair != Repair::None)
 }
 
-pub(super) fn feed(
-    store: &StoreBlueprint,
+pub(super) fn restore_of(
+    store: &StoreBinding,
     files: &Arc<StateStore>,
     codec: &StoreCodec,
-    extent: &Extent,
+    extent: &LogBounds,
     committed: &Offsets,
-) -> Result<Feed, StoreError> {
-    let Extent { partition, start, high_watermark, needed, .. } = extent.clone();
+) -> Result<PartitionRestore, StoreError> {
+    let LogBounds { partition, start, high_watermark, needed, .. } = extent.clone();
     let target = match store.ends_at_commit {
         true => committed.get(&partition).map_or(0, |committed| committed.offset).min(high_watermark),
         false => high_watermark,
@@ -282,13 +274,14 @@ pub(super) fn feed(
     let edition = needed.map_or(0, |needed| needed.edition);
     // What lies before the head has expired, or was replaced by a rewrite.
     let head = needed.and_then(|needed| needed.head).unwrap_or(start);
-    let mut mark = stored.unwrap_or(Mark { edition, ..Mark::at_end(head, now_ms()) });
+    let mut mark =
+        stored.unwrap_or(ChangelogPosition { edition, ..ChangelogPosition::at_end(head, now_ms()) });
     (mark.offset, mark.seen_end) = (mark.offset.max(start), mark.seen_end.max(target));
     if has_all_below(&mark, target, store) || extent.is_held_by(&mark) {
         mark.current_at = now_ms();
     }
     files.load(partition.partition, |_| mark)?;
-    Ok(Feed {
+    Ok(PartitionRestore {
         store: files.clone(),
         codec: *codec,
         table: None,
@@ -300,7 +293,7 @@ pub(super) fn feed(
         stops_at_target: store.ends_at_commit,
         max_staleness_ms: store.max_staleness_ms,
         sighting: None,
-        audit: None,
+        tail_check: None,
         may_rewrite: None,
     })
 }

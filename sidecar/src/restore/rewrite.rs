@@ -10,31 +10,31 @@ use weir_plan::{
     TaskId, TopicId,
     range::{ChangelogRange, Repair, Tail},
 };
+use weir_supervisor::Failure;
 
 use super::{
-    logs::{Logs, Sources, with_ranges},
+    changelogs::{ChangelogReader, ChangelogState, with_ranges},
     scan::scan,
-    verdict::Extent,
+    validation::LogBounds,
 };
 use crate::{
+    changelog_writer::{ChangelogBatch, ChangelogWriter},
     clock::now_ms,
-    commit::{Page, Scribe},
     crash::{self, Point},
-    failure::Failure,
     store::{Checkpoint, StateStore},
 };
 
 const PAGE_BYTES: usize = 512 << 10;
 
 pub struct Rewrite<'a> {
-    pub sources: &'a Sources,
-    pub scribe: &'a Scribe,
+    pub reader: &'a ChangelogReader,
+    pub writer: &'a ChangelogWriter,
     pub task: &'a TaskId,
     pub topic_id: TopicId,
     pub codec: StoreCodec,
     pub files: &'a StateStore,
-    pub extent: &'a Extent,
-    pub logs: &'a Logs,
+    pub extent: &'a LogBounds,
+    pub logs: &'a ChangelogState,
     pub range: ChangelogRange,
     /// Only the head is lost. What is left is right, so copies that follow the log can go on doing so.
     pub is_tail_sound: bool,
@@ -73,7 +73,7 @@ impl Rewrite<'_> {
         }
         self.range = self.range.rewritten(head);
         self.write(Vec::new(), &mut written)?;
-        self.sources.process.metrics.changelog_rewrites.inc();
+        self.reader.topology.process.metrics.changelog_rewrites.inc();
         tracing::warn!(task = %self.task, changelog = %self.extent.partition, "wrote the changelog anew");
         Ok(())
     }
@@ -95,8 +95,8 @@ impl Rewrite<'_> {
 
     /// The log may have keys that the state does not, if it has lost their deletes.
     fn delete_strays(&mut self, written: &mut ChangelogRange) -> Result<(), Failure> {
-        let Extent { partition, start, high_watermark, .. } = self.extent;
-        scan(&self.sources.process, &self.sources.settings, partition, *start..*high_watermark, |records| {
+        let LogBounds { partition, start, high_watermark, .. } = self.extent;
+        scan(&self.reader.topology, &self.reader.settings, partition, *start..*high_watermark, |records| {
             let mut deletes = Vec::new();
             for record in records.iter().filter(|record| record.value().is_some()) {
                 let Some(key) = record.key() else { continue };
@@ -105,7 +105,7 @@ impl Rewrite<'_> {
                     deletes.push(Logged { key: key.to_vec(), value: None, timestamp: record.timestamp() });
                 }
             }
-            if deletes.is_empty() && !self.scribe.is_dismissed() {
+            if deletes.is_empty() && !self.writer.is_dismissed() {
                 Ok(())
             } else {
                 self.write(deletes, written)
@@ -125,8 +125,9 @@ impl Rewrite<'_> {
             with_ranges(offsets, &ranges)
         });
         let (task, changelog) = (self.task.clone(), self.extent.partition.clone());
-        let page = Page { task, changelog, records, headers: self.codec.changelog_headers(), offsets };
-        let end = self.scribe.write(page).ok_or(Failure::Recheck)?;
+        let page =
+            ChangelogBatch { task, changelog, records, headers: self.codec.changelog_headers(), offsets };
+        let end = self.writer.write(page).ok_or(Failure::Recheck)?;
         crash::point(Point::RewriteCommitted);
         (self.range, *written) = (after(end), written.after(end.map(|end| (end, tail)), None));
         Ok(())
@@ -138,7 +139,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::store::Mark;
+    use crate::store::ChangelogPosition;
 
     /// The files follow topic 1, and the last commit ended at offset 10.
     #[rstest]
@@ -159,7 +160,7 @@ mod tests {
     ) {
         let id = |number: u128| TopicId(uuid::Uuid::from_u128(number << 96));
         let (mut files, mut range) = (Checkpoint::new(id(1)), ChangelogRange::new(None, 10, tail));
-        files.partitions.insert(0, Mark { records_end, ..Mark::at_end(offset, 0) });
+        files.partitions.insert(0, ChangelogPosition { records_end, ..ChangelogPosition::at_end(offset, 0) });
         assert_eq!(holds_exactly(&files, 0, id(topic), &range), may);
         range.repair = Repair::Begun(id(topic).into());
         assert_eq!(holds_exactly(&files, 0, id(3), &range), may);

@@ -3,10 +3,7 @@
 mod durability;
 mod topics;
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use topics::TopicMaker;
@@ -19,18 +16,17 @@ use weir_kafka::{
 use weir_plan::{
     control::{Assignment, ControlRecord, Owner, PodRecord, Standing, standing},
     handover::next_grant,
-    report::reason::KAFKA_UNAVAILABLE,
+    report::{Problem, reason::KAFKA_UNAVAILABLE},
 };
+use weir_supervisor::{End, problem};
 
-use crate::{facts::Clusters, failure::problem, process::Process, supervisor::End};
+use crate::{clusters::Clusters, topology::Topology};
 
 /// With a plan in force, the tasks report these themselves, each with its way out.
 const TASKS_TELL: [&str; 2] = ["TopicLost", "InputMissing"];
 /// These may pass, and so do not end the process.
 const PASSING: [&str; 5] =
     ["InputMissing", "KafkaUnreachable", "KafkaError", "GroupInUse", "NotEnoughBrokers"];
-/// Each attempt at an edit restarts the tasks, so one that was blocked is repeated only this often.
-const BLOCKED_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Standalone {
     application_id: String,
@@ -39,8 +35,6 @@ pub struct Standalone {
     whole: StreamApp,
     /// This process has taken the app over once. If another has since, that one stays.
     claimed: bool,
-    /// When the last attempt left the plan before it in force.
-    blocked_at: Option<Instant>,
     keeper: Option<(GroupKeeper, Connections)>,
 }
 
@@ -57,14 +51,7 @@ impl Standalone {
 
     fn of(whole: StreamApp, topology: Option<&str>) -> Self {
         let part = whole.part(topology);
-        Self {
-            application_id: part.application_id(),
-            spec: part.spec,
-            whole,
-            claimed: false,
-            blocked_at: None,
-            keeper: None,
-        }
+        Self { application_id: part.application_id(), spec: part.spec, whole, claimed: false, keeper: None }
     }
 
     pub fn part(&self, topology: &str) -> Self {
@@ -83,29 +70,29 @@ impl Standalone {
         &self.application_id
     }
 
-    /// Puts the spec in force and grants this process every task.
+    /// Puts the spec in force and grants this process every task. Says whether the plan before it stays in force.
     pub fn deploy(
         &mut self,
-        process: &Process,
+        topology: &Topology,
         connections: &Connections,
         clusters: &Clusters,
-    ) -> Result<ControlReader, End> {
+    ) -> Result<(ControlReader, bool), End> {
         let end = |Blocker { reason, message }| match PASSING.contains(&reason.as_str()) {
             true if reason == "KafkaUnreachable" => End::Failed(problem(KAFKA_UNAVAILABLE, message)),
             true => End::Failed(problem(&reason, message)),
-            false => End::Fatal(anyhow::anyhow!("{reason}: {message}")),
+            false => End::Fatal(format!("{reason}: {message}")),
         };
         let mut maker = TopicMaker {
             clusters,
-            secrets: &process.secrets,
+            secrets: &topology.process.secrets,
             spec: &self.spec,
-            timeout: process.settings.timers.call_timeout(),
+            timeout: topology.timers().call_timeout(),
         };
-        maker.control(&process.names().control_topic()).map_err(end)?;
-        let mut reader = ControlReader::new(&connections.own, process.names())?;
+        maker.control(&topology.names().control_topic()).map_err(end)?;
+        let mut reader = ControlReader::new(&connections.own, topology.names()).map_err(End::kafka)?;
         // Saved offsets show that the operator's app was deleted, and that none of its pods can commit.
         let adopt = self.spec.internal_topics.adopt
-            && !reader.catch_up(&clusters.own, maker.timeout)?.saved_offsets.is_empty();
+            && !reader.catch_up(&clusters.own, maker.timeout).map_err(End::kafka)?.saved_offsets.is_empty();
         let claim = Claim {
             application_id: self.application_id.clone(),
             owner: Owner::Standalone,
@@ -117,7 +104,7 @@ impl Standalone {
         };
         let mut session = Session::open(&connections.own, &clusters.own, &claim).map_err(|blocker| {
             match blocker.reason.as_str() {
-                "ApplicationIdTaken" => End::Fatal(anyhow::anyhow!(
+                "ApplicationIdTaken" => End::Fatal(format!(
                     "an operator runs the application {}; choose another applicationId",
                     self.application_id
                 )),
@@ -125,19 +112,20 @@ impl Standalone {
             }
         })?;
         if self.claimed
-            && standing(session.state.pods.get(&process.ordinal), &process.pod_uid) == Standing::Retired
+            && standing(session.state.pods.get(&topology.process.ordinal), &topology.process.pod_uid)
+                == Standing::Retired
         {
             return Err(End::Retired);
         }
         deploy::check_group_is_idle(&session).map_err(end)?;
         deploy::restore_offsets(&mut session).map_err(end)?;
-        self.blocked_at = None;
+        let mut is_blocked = false;
         match deploy::deploy(&mut session, &self.spec, &mut maker, |_| Ok(())) {
             Err(blocker)
                 if session.state.deployment.is_some() && TASKS_TELL.contains(&blocker.reason.as_str()) =>
             {
                 tracing::warn!(reason = blocker.reason, "the last plan stays in force: {}", blocker.message);
-                self.blocked_at = Some(Instant::now());
+                is_blocked = true;
             }
             outcome => outcome.map_err(end)?.into_iter().for_each(|progress| tracing::info!("{progress}")),
         }
@@ -146,27 +134,19 @@ impl Standalone {
         {
             tracing::warn!(%error, "the replicas of the app's topics were not checked");
         }
-        take_all_tasks(&mut session, process, self.spec.suspend || self.spec.is_part_suspended())
+        take_all_tasks(&mut session, topology, self.spec.suspend || self.spec.is_part_suspended())
             .map_err(end)?;
         self.claimed = true;
         self.keep_group(&session, connections)?;
-        reader.catch_up(&clusters.own, process.settings.timers.call_timeout())?;
-        Ok(reader)
+        reader.catch_up(&clusters.own, topology.timers().call_timeout()).map_err(End::kafka)?;
+        Ok((reader, is_blocked))
     }
 
-    pub fn may_steer(&self) -> bool {
-        self.blocked_at.is_none_or(|at| at.elapsed() >= BLOCKED_RETRY)
-    }
-
-    /// Fails if another application has got into the group, and so commits beside this one.
-    pub fn check_group(&self) -> Result<(), End> {
-        match self.keeper.as_ref().map(|(keeper, _)| keeper.state()) {
-            Some(KeeperState::Refused(cause)) => {
-                let Blocker { reason, message } = deploy::group_in_use(&self.application_id, &cause);
-                Err(End::Failed(problem(&reason, message)))
-            }
-            _ => Ok(()),
-        }
+    /// Says so if another application has got into the group, and so commits beside this one.
+    pub fn group_in_use(&self) -> Option<Problem> {
+        let KeeperState::Refused(cause) = self.keeper.as_ref()?.0.state() else { return None };
+        let Blocker { reason, message } = deploy::group_in_use(&self.application_id, &cause);
+        Some(problem(&reason, message))
     }
 
     pub fn leave_group(self, patience: Duration) {
@@ -183,7 +163,8 @@ impl Standalone {
                 .as_ref()
                 .is_none_or(|(keeper, used)| *keeper.topics() != topics || used != connections)
         {
-            let keeper = GroupKeeper::start(&connections.own, &self.application_id, &Vec::from_iter(topics))?;
+            let keeper = GroupKeeper::start(&connections.own, &self.application_id, &Vec::from_iter(topics))
+                .map_err(End::kafka)?;
             self.keeper = Some((keeper, connections.clone()));
         }
         Ok(())
@@ -191,7 +172,7 @@ impl Standalone {
 }
 
 /// A process on another state directory is retired here, and fenced when this one initialises.
-fn take_all_tasks(session: &mut Session, process: &Process, suspended: bool) -> Result<(), Blocker> {
+fn take_all_tasks(session: &mut Session, topology: &Topology, suspended: bool) -> Result<(), Blocker> {
     let planned: Vec<_> = session
         .state
         .deployment
@@ -204,16 +185,16 @@ fn take_all_tasks(session: &mut Session, process: &Process, suspended: bool) -> 
     if session.state.assignments.iter().any(is_unplanned) {
         session.stop_all_tasks(None)?;
     }
-    let (state, ordinal, mut records) = (&session.state, process.ordinal, Vec::new());
+    let (state, ordinal, mut records) = (&session.state, topology.process.ordinal, Vec::new());
     let holder = state.pods.get(&ordinal).and_then(|pod| pod.uid.clone());
-    if holder.as_ref() != Some(&process.pod_uid) {
+    if holder.as_ref() != Some(&topology.process.pod_uid) {
         let mut retired = state.pods.get(&ordinal).map(|pod| pod.retired.clone()).unwrap_or_default();
-        retired.retain(|uid| *uid != process.pod_uid);
+        retired.retain(|uid| *uid != topology.process.pod_uid);
         retired.extend(holder);
         retired.drain(..retired.len().saturating_sub(16));
         records.push(ControlRecord::Pod {
             ordinal,
-            pod: PodRecord { uid: Some(process.pod_uid.clone()), retired, ..Default::default() },
+            pod: PodRecord { uid: Some(topology.process.pod_uid.clone()), retired, ..Default::default() },
         });
     }
     for task in planned {

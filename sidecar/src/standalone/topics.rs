@@ -23,7 +23,7 @@ use weir_kafka::{
 use weir_plan::{PlannedTopic, control::PinnedTopic};
 
 use crate::{
-    facts::{Clusters, RETENTION, has_retention},
+    clusters::{Clusters, RETENTION, has_retention},
     secrets::Secrets,
 };
 

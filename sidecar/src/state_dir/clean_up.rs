@@ -11,7 +11,7 @@ use std::{
 use super::{
     StateDirError, failed_to,
     identity::DRAFT_FILE,
-    layout::{self, COMMIT_NOTE_FILE, GLOBAL_DIR, LOCK_FILE, METADATA_FILE},
+    layout::{self, GLOBAL_DIR, LOCK_FILE, METADATA_FILE, PENDING_COMMIT_FILE},
     lock::Lock,
 };
 use crate::crash::{self, Point};
@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<(), StateDirError> {
     }
     let _lock = Lock::existing(&app)?;
     remove_state(&app)?;
-    [COMMIT_NOTE_FILE, DRAFT_FILE].iter().try_for_each(|file| remove_file(&app.join(file)))?;
+    [PENDING_COMMIT_FILE, DRAFT_FILE].iter().try_for_each(|file| remove_file(&app.join(file)))?;
     if args.identity {
         remove_file(&app.join(METADATA_FILE))?;
     }
@@ -58,7 +58,7 @@ fn remove_state(app: &Path) -> Result<(), StateDirError> {
     crash::point(Point::CleanUpTasksRemoved);
     for (_, dir) in layout::topology_dirs(app)? {
         remove_tree(&dir.join(GLOBAL_DIR))?;
-        [COMMIT_NOTE_FILE, DRAFT_FILE, METADATA_FILE]
+        [PENDING_COMMIT_FILE, DRAFT_FILE, METADATA_FILE]
             .iter()
             .try_for_each(|file| remove_file(&dir.join(file)))?;
         match fs::remove_dir(&dir) {

@@ -1,35 +1,19 @@
 //! Where things are in an application's directory.
 
 use std::{
-    fmt, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
 use weir_plan::TaskId;
+use weir_supervisor::Unit;
 
 use super::{StateDirError, failed_to};
 
-pub const COMMIT_NOTE_FILE: &str = ".commit";
+pub const PENDING_COMMIT_FILE: &str = ".commit";
 pub const LOCK_FILE: &str = ".lock";
 pub const METADATA_FILE: &str = "kafka-streams-process-metadata";
 pub const GLOBAL_DIR: &str = "global";
-
-/// What is opened, restored and stopped as one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Unit {
-    /// A global store, by name.
-    Global(String),
-    Task(TaskId),
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Global(store) => write!(f, "global/{store}"),
-            Self::Task(task) => task.fmt(f),
-        }
-    }
-}
 
 /// Names come from users, so none may lead out of `parent`.
 pub fn child(parent: &Path, name: &str) -> Result<PathBuf, StateDirError> {

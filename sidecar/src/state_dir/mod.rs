@@ -20,10 +20,10 @@ use std::{
 };
 
 pub use clean_up::{Args as CleanUpArgs, run as clean_up};
-pub use identity::Identity;
-pub use layout::Unit;
+pub use identity::new_process_id;
 use lock::Lock;
 use weir_plan::TaskId;
+use weir_supervisor::{Identity, Unit};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateDirError {
@@ -79,15 +79,15 @@ impl StateDir {
     }
 
     pub fn load_identity(&self) -> Result<Identity, StateDirError> {
-        Identity::load_or_create(&self.home)
+        identity::load_or_create(&self.home)
     }
 
     pub fn save_identity(&self, identity: &Identity) -> Result<(), StateDirError> {
-        identity.save(&self.home)
+        identity::save(identity, &self.home)
     }
 
-    pub fn commit_note(&self) -> PathBuf {
-        self.home.join(layout::COMMIT_NOTE_FILE)
+    pub fn pending_commit_file(&self) -> PathBuf {
+        self.home.join(layout::PENDING_COMMIT_FILE)
     }
 
     pub fn store_path(&self, unit: &Unit, store: &str) -> Result<PathBuf, StateDirError> {

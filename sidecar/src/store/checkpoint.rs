@@ -17,7 +17,7 @@ pub struct Checkpoint {
     version: u32,
     pub topic_id: TopicId,
     /// A task's store has one; a global store has every partition of its topic.
-    pub partitions: BTreeMap<u32, Mark>,
+    pub partitions: BTreeMap<u32, ChangelogPosition>,
     /// Of the segments of time that its keys begin with. It follows from the grace that the store began with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub segment_length: Option<i64>,
@@ -25,7 +25,7 @@ pub struct Checkpoint {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Mark {
+pub struct ChangelogPosition {
     /// The store holds every committed record below this offset.
     pub offset: i64,
     /// The changelog is known to have reached this far.
@@ -47,7 +47,7 @@ fn is_zero(number: &u16) -> bool {
     *number == 0
 }
 
-impl Mark {
+impl ChangelogPosition {
     pub fn at_end(offset: i64, now_ms: i64) -> Self {
         Self { offset, seen_end: offset, current_at: now_ms, records_end: None, edition: 0, cut_at: None }
     }
@@ -93,7 +93,10 @@ mod tests {
     #[test]
     fn a_checkpoint_has_fixed_bytes() {
         let checkpoint = Checkpoint::decode(STORED.as_bytes()).unwrap();
-        assert_eq!(checkpoint.partitions[&3], Mark { seen_end: 9, ..Mark::at_end(7, 1000) });
+        assert_eq!(
+            checkpoint.partitions[&3],
+            ChangelogPosition { seen_end: 9, ..ChangelogPosition::at_end(7, 1000) }
+        );
         assert_eq!(checkpoint.encode().unwrap(), STORED.as_bytes());
     }
 

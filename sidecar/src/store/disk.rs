@@ -17,7 +17,7 @@ use rocksdb::{
 };
 use weir_engine::{Blob, StoreError, Visit, WriteSet};
 
-use super::{Checkpoint, excerpt::Step};
+use super::{Checkpoint, page::Step};
 use crate::crash::{self, Point};
 
 /// The first byte of every key of the engine's.
@@ -264,7 +264,11 @@ fn options(blocks: &Cache) -> Result<Options, rocksdb::Error> {
 }
 
 fn classify(error: rocksdb::Error) -> StoreError {
-    let (kind, text) = (error.kind(), error.into_string());
+    classify_text(error.kind(), error.into_string())
+}
+
+/// RocksDB gives the system's error only as the words of `strerror`.
+fn classify_text(kind: ErrorKind, text: String) -> StoreError {
     if text.contains("No space left") || text.contains("quota exceeded") {
         StoreError::DiskFull(text)
     } else if matches!(kind, ErrorKind::Corruption | ErrorKind::NotFound | ErrorKind::NotSupported)
@@ -294,6 +298,24 @@ mod tests {
         let mut writes = WriteSet::new(true);
         writes.insert(b"key", Some(Blob::from_slice(b"value")));
         disk.ingest(&writes, None, &Checkpoint::new(weir_plan::TopicId(uuid::Uuid::nil())))
+    }
+
+    #[test]
+    fn the_systems_words_for_a_full_disk_are_known() {
+        use rustix::io::Errno;
+        for (errno, is_full) in [(Errno::NOSPC, true), (Errno::DQUOT, true), (Errno::IO, false)] {
+            let text = format!("IO error: While appending to file: 7.sst: {}", io::Error::from(errno));
+            let error = classify_text(ErrorKind::IOError, text);
+            assert_eq!(matches!(error, StoreError::DiskFull(_)), is_full, "{error}");
+        }
+    }
+
+    #[test]
+    fn rocksdbs_words_for_a_missing_file_are_known() {
+        let (dir, options) = (tempfile::tempdir().unwrap(), Options::default());
+        let error = SstFileWriter::create(&options).open(dir.path().join("gone/7.sst")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::IOError);
+        assert!(matches!(classify(error), StoreError::Corrupt(_)));
     }
 
     /// With its compactions held back.

@@ -4,10 +4,10 @@ mod checkpoint;
 mod disk;
 #[cfg(feature = "crash-points")]
 pub mod dump;
-mod excerpt;
 mod flush_policy;
 mod hot_keys;
 mod packed_cache;
+mod page;
 mod state_store;
 #[cfg(test)]
 mod tests;
@@ -21,10 +21,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use checkpoint::{Checkpoint, Mark};
-pub use excerpt::{Excerpt, Extent};
+pub use checkpoint::{ChangelogPosition, Checkpoint};
 pub use flush_policy::FlushPolicy;
 use hot_keys::HotKeyPool;
+pub use page::{PageBounds, StorePage};
 use parking_lot::{Condvar, Mutex};
 pub use state_store::StateStore;
 use weir_engine::StoreError;

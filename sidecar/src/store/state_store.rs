@@ -14,11 +14,11 @@ use weir_engine::{Blob, Lookup, Store, StoreCodec, StoreError, Visit, WriteSet};
 use weir_plan::TopicId;
 
 use super::{
-    Checkpoint, Excerpt, Extent, Mark,
+    ChangelogPosition, Checkpoint, PageBounds, StorePage,
     disk::Disk,
-    excerpt::Cut,
     hot_keys::{HotKeyPool, HotKeys},
     packed_cache::Uncached,
+    page::LayerPage,
 };
 use crate::crash::{self, Point};
 
@@ -93,7 +93,7 @@ impl StateStore {
         self.layers.lock().checkpoint.clone()
     }
 
-    pub fn mark(&self, partition: u32) -> Option<Mark> {
+    pub fn mark(&self, partition: u32) -> Option<ChangelogPosition> {
         self.layers.lock().checkpoint.partitions.get(&partition).copied()
     }
 
@@ -106,13 +106,13 @@ impl StateStore {
     }
 
     /// Unlike the engine's reads, it holds no lock while it waits for the disk, and leaves the hot keys alone.
-    pub fn excerpt(&self, lookup: &Lookup, extent: Extent<'_>) -> Result<Excerpt, StoreError> {
+    pub fn page(&self, lookup: &Lookup, bounds: PageBounds<'_>) -> Result<StorePage, StoreError> {
         let layers = self.layers.lock();
         let locked = Instant::now();
         layers.check()?;
         let expired_below = layers.expired_below.clone().unwrap_or_default();
-        let extent = Extent { from: extent.from.max(&expired_below), ..extent };
-        let cut = || Cut::new(lookup, extent);
+        let bounds = PageBounds { from: bounds.from.max(&expired_below), ..bounds };
+        let cut = || LayerPage::new(lookup, bounds);
         let unflushed = cut().of_memory(&layers.unflushed);
         // The files may have the writes that are being flushed already, and have none after those.
         let (flushing, files) = (layers.flushing.clone(), self.disk.snapshot());
@@ -122,10 +122,10 @@ impl StateStore {
         let flushing = flushing.map_or_else(cut, |writes| cut().of_memory(&writes));
         let mut flushed = cut();
         match lookup.exact() {
-            None => files.walk(extent.from, |key, value| flushed.visit(key, Some(value)))?,
+            None => files.walk(bounds.from, |key, value| flushed.visit(key, Some(value)))?,
             Some(keys) => {
                 let is_open = |key: &&[u8]| {
-                    *key >= extent.from && lookup.selects(key) && !unflushed.has(key) && !flushing.has(key)
+                    *key >= bounds.from && lookup.selects(key) && !unflushed.has(key) && !flushing.has(key)
                 };
                 for key in keys.iter().map(|key| key.as_slice()).filter(is_open) {
                     if files.get(key)?.is_some_and(|value| flushed.take(key, Some(&value)).is_break()) {
@@ -135,7 +135,7 @@ impl StateStore {
             }
         }
         let (entries, next) = cut().merge([flushed, flushing, unflushed]);
-        Ok(Excerpt { entries, next, marks, locked_for })
+        Ok(StorePage { entries, next, marks, locked_for })
     }
 
     /// Takes in committed writes, which bring `partition` of the changelog up to `mark`.
@@ -144,7 +144,7 @@ impl StateStore {
         writes: &WriteSet,
         expired_below: Option<&Blob>,
         partition: u32,
-        mark: Mark,
+        mark: ChangelogPosition,
     ) -> Result<(), StoreError> {
         let layers = &mut *self.layers.lock();
         layers.check()?;
@@ -155,7 +155,11 @@ impl StateStore {
     }
 
     /// As `apply`, for a restore: `fill` writes straight into memory and returns the mark it reached.
-    pub fn load(&self, partition: u32, fill: impl FnOnce(&mut WriteSet) -> Mark) -> Result<(), StoreError> {
+    pub fn load(
+        &self,
+        partition: u32,
+        fill: impl FnOnce(&mut WriteSet) -> ChangelogPosition,
+    ) -> Result<(), StoreError> {
         let layers = &mut *self.layers.lock();
         layers.check()?;
         let mark = if layers.hot.is_none() {
@@ -289,7 +293,7 @@ impl Layers {
         }
     }
 
-    fn advance(&mut self, partition: u32, mark: Mark) {
+    fn advance(&mut self, partition: u32, mark: ChangelogPosition) {
         let before = self.checkpoint.partitions.insert(partition, mark);
         self.unflushed_records += before.map_or(0, |before| mark.offset.abs_diff(before.offset));
         self.unflushed_since.get_or_insert_with(Instant::now);

@@ -35,7 +35,12 @@ fn put(
     for key in keys {
         writes.insert(key, Some(Blob::from_slice(b"value")));
     }
-    store.apply(&writes, expired_below.map(Blob::from_slice).as_ref(), 0, Mark::at_end(offset, 0))
+    store.apply(
+        &writes,
+        expired_below.map(Blob::from_slice).as_ref(),
+        0,
+        ChangelogPosition::at_end(offset, 0),
+    )
 }
 
 #[test]
@@ -60,7 +65,7 @@ fn after_any_kill_a_store_holds_exactly_the_writes_below_its_checkpoint() {
                     None => model.remove(&key),
                 };
             }
-            store.apply(&writes, None, 0, Mark::at_end(history.len() as i64, 0)).unwrap();
+            store.apply(&writes, None, 0, ChangelogPosition::at_end(history.len() as i64, 0)).unwrap();
             history.push(model);
             match random.u8(0..12) {
                 0..3 => store.flush().unwrap(),
@@ -126,10 +131,10 @@ fn a_file_that_is_cut_short_or_gone_reads_as_damage() {
 fn excerpts(store: &StateStore, lookup: &Lookup, entries: usize, bytes: usize) -> Vec<(Vec<u8>, Vec<u8>)> {
     let (mut seen, mut next) = (Vec::new(), Some(Blob::new()));
     while let Some(from) = next {
-        let excerpt = store.excerpt(lookup, Extent { from: &from, entries, bytes }).unwrap();
-        assert!(excerpt.entries.len() <= entries && excerpt.next.as_ref().is_none_or(|next| *next > from));
-        seen.extend(excerpt.entries.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
-        next = excerpt.next;
+        let page = store.page(lookup, PageBounds { from: &from, entries, bytes }).unwrap();
+        assert!(page.entries.len() <= entries && page.next.as_ref().is_none_or(|next| *next > from));
+        seen.extend(page.entries.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
+        next = page.next;
     }
     seen
 }
@@ -153,7 +158,7 @@ fn excerpts_show_each_selected_entry_once_whichever_layer_has_it() {
                 writes.insert(&key, kept.then(|| Blob::from_slice(&[round])));
                 drop(if kept { model.insert(key, vec![round]) } else { model.remove(&key) });
             }
-            store.apply(&writes, None, 0, Mark::at_end(round.into(), 0)).unwrap();
+            store.apply(&writes, None, 0, ChangelogPosition::at_end(round.into(), 0)).unwrap();
             for keys in
                 [Keys::One(key(random)), Keys::Within(vec![KeyRange::prefix(key(random))]), everything()]
             {
@@ -186,14 +191,14 @@ fn an_excerpt_is_of_the_offset_that_it_names_while_commits_and_flushes_go_on() {
             for offset in 1..60 {
                 let mut writes = WriteSet::new(false);
                 writes.insert(&[offset % KEYS], Some(Blob::from_slice(&[offset])));
-                store.apply(&writes, None, 0, Mark::at_end(offset.into(), 0)).unwrap();
+                store.apply(&writes, None, 0, ChangelogPosition::at_end(offset.into(), 0)).unwrap();
                 store.flush().unwrap();
             }
         });
         while !writer.is_finished() {
-            let excerpt = store.excerpt(&lookup, Extent { from: &[], entries: 9, bytes: 99 }).unwrap();
-            let offset = excerpt.marks.get(&0).map_or(0, |mark| mark.offset as u8);
-            let mut values: Vec<_> = excerpt.entries.iter().map(|(_, value)| value[0]).collect();
+            let page = store.page(&lookup, PageBounds { from: &[], entries: 9, bytes: 99 }).unwrap();
+            let offset = page.marks.get(&0).map_or(0, |mark| mark.offset as u8);
+            let mut values: Vec<_> = page.entries.iter().map(|(_, value)| value[0]).collect();
             values.sort_unstable();
             assert_eq!(values, Vec::from_iter(offset.saturating_sub(KEYS) + 1..=offset));
         }

@@ -13,20 +13,14 @@ use super::groups::on_group;
 use super::inspection::by_topic;
 use super::{Admin, Each, only, unanswered};
 use crate::error::Result;
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
+use crate::{CommittedOffset, TopicPartition};
 
 #[derive(Clone, Copy)]
 pub(super) enum Coordinated {
     Group = 0,
     Transaction = 1,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CommittedOffset {
-    pub offset: i64,
-    pub metadata: String,
 }
 
 impl Admin {

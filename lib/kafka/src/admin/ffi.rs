@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rdkafka::bindings as sys;
 
+use crate::TopicPartition;
 use crate::error::{ErrorKind, KafkaError, Result};
-use crate::partition::TopicPartition;
 
 /// A C object that is destroyed when this is dropped.
 pub struct Owned<T> {

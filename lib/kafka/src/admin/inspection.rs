@@ -12,8 +12,8 @@ use kafka_protocol::protocol::Request;
 
 use super::topics::on_topic;
 use super::{Admin, Broker, Each, ffi, in_chunks};
+use crate::TopicPartition;
 use crate::error::Result;
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
 

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
     share_group_describe_response as share,
 };
 
-use crate::partition::TopicPartition;
+use crate::TopicPartition;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GroupDescription {

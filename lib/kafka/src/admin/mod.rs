@@ -25,7 +25,6 @@ use std::time::Duration;
 
 pub use self::brokers::Brokers;
 pub use self::configs::{ConfigChanges, ConfigEntry, ConfigSource, Configs, Synonym};
-pub use self::coordinator::CommittedOffset;
 pub use self::inspection::ProducerState;
 pub use self::members::{GroupDescription, GroupMember};
 pub use self::offsets::OffsetSpec;

@@ -10,8 +10,8 @@ use super::client::Operation;
 use super::ffi::{self, Owned, PartitionEntry};
 use super::topics::on_topic;
 use super::{Admin, Each, all, in_chunks, unanswered};
+use crate::TopicPartition;
 use crate::error::{KafkaError, Result};
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 
 const LATEST: i64 = -1;

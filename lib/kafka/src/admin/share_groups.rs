@@ -9,8 +9,8 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use super::coordinator::Coordinated;
 use super::groups::{IDLE_STATES, on_group};
 use super::{Admin, Each, GroupDescription, unanswered};
+use crate::TopicPartition;
 use crate::error::Result;
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check};
 

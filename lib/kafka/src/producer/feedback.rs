@@ -57,11 +57,7 @@ unsafe extern "C" fn on_delivery(
         if !matches!(code, Code::PurgeQueue | Code::PurgeInflight) {
             // SAFETY: a delivery report holds its topic.
             let topic = unsafe { ffi::text(sys::rd_kafka_topic_name(message.rkt)) };
-            let error = || {
-                KafkaError::from(code)
-                    .context(format_args!("writing to topic {topic}"))
-                    .needing("Write on the topic")
-            };
+            let error = || KafkaError::from(code).writing_to(&topic).needing("Write on the topic");
             feedback.deliveries.lock().first_error.get_or_insert_with(error);
         }
     } else if let Some(tag) = message._private.addr().checked_sub(1) {

@@ -137,7 +137,7 @@ impl Producer {
         self.enqueue(topic, record).map_err(|error| {
             // SAFETY: the topic is live.
             let topic = unsafe { ffi::text(sys::rd_kafka_topic_name(topic)) };
-            self.root_cause(error.context(format_args!("writing to topic {topic}")))
+            self.root_cause(error.writing_to(&topic))
         })
     }
 
