@@ -15,7 +15,7 @@ use crate::store::{PageBounds, StateStore};
 
 const ENTRIES: usize = 256;
 const KEY_BYTES: usize = 32 << 10;
-/// Deleted entries and large values make an page short.
+/// Deleted entries and large values make a page short.
 const EXCERPTS: usize = 8;
 /// More would tell nothing new, since a task halts when its producers change their ways.
 const ENOUGH_KEYS: usize = 128;
@@ -57,7 +57,7 @@ fn take(store: &StateStore, kind: StoreKind) -> Result<Sample, StoreError> {
         }
     };
     if all.ordered() {
-        // Only an page leaps over the entries that hold no row, such as those of a ttl.
+        // Only a page leaps over the entries that hold no row, such as those of a ttl.
         let mut next = Some(Blob::new());
         for _ in 0..EXCERPTS {
             let Some(from) = next else { break };

@@ -1,7 +1,7 @@
 //! Writes a changelog anew from files that hold exactly the task's last commit.
 //!
 //! The task does not run meanwhile, and the files do not change, so a rewrite that is cut short starts over.
-//! Each page commits with a range that says how far the log can be trusted.
+//! Each batch commits with a range that says how far the log can be trusted.
 
 use std::ops::ControlFlow;
 

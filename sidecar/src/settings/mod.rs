@@ -108,7 +108,7 @@ pub struct Timers {
     #[arg(long, hide = true, env = "WEIR_RETRY_BACKOFF", default_value = "250ms", value_parser = positive)]
     pub retry_backoff: Duration,
     /// How long a broker holds a fetch that has no records.
-    #[arg(long, hide = true, env = "WEIR_FETCH_WAIT", default_value = "100ms", value_parser = positive)]
+    #[arg(long, env = "WEIR_FETCH_WAIT", default_value = "100ms", value_parser = positive)]
     pub fetch_wait: Duration,
     /// How often a task looks at the wall clock, for its timers and its idle windows.
     #[arg(long, hide = true, env = "WEIR_TICK_INTERVAL", default_value = "100ms", value_parser = positive)]
@@ -129,7 +129,7 @@ pub struct Timers {
     #[arg(long, env = "WEIR_TRIM_INTERVAL", default_value = "25ms", value_parser = positive)]
     pub trim_interval: Duration,
     /// How often an idle task commits, which keeps its offsets and the transactional id from expiring.
-    #[arg(long, hide = true, env = "WEIR_KEEP_ALIVE_INTERVAL", default_value = "5m", value_parser = positive)]
+    #[arg(long, env = "WEIR_KEEP_ALIVE_INTERVAL", default_value = "5m", value_parser = positive)]
     pub keep_alive_interval: Duration,
     /// How often records that were read are deleted from repartition topics, and expired ones from changelogs.
     #[arg(long, env = "WEIR_PURGE_INTERVAL", default_value = "30s", value_parser = positive)]

@@ -36,7 +36,7 @@ pub struct StorePage {
     pub locked_for: Duration,
 }
 
-/// What one layer has of the selection, from the bounds's start to `end`.
+/// What one layer has of the selection, from the start of the bounds to `end`.
 pub(super) struct LayerPage<'a> {
     lookup: &'a Lookup,
     bounds: PageBounds<'a>,

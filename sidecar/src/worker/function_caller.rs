@@ -28,7 +28,7 @@ pub struct FunctionCaller {
     failures: u32,
     retry_at: Option<Instant>,
     problem: Option<Problem>,
-    /// So that a retry which fails alike adds no caller.
+    /// So that a retry which fails alike adds no line.
     logged: Option<CallError>,
 }
 

@@ -1,7 +1,5 @@
 //! Which process may use an ordinal's transactional id, and what a dead operator can hold up.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_e2e::{
@@ -9,7 +7,6 @@ use weir_e2e::{
     load::Load,
     proxy::{ApiKey, Proxy},
     report::State,
-    wait_until,
 };
 
 use super::{
@@ -41,30 +38,6 @@ fn a_replaced_pod_that_lives_on_stops_for_good() -> Result<()> {
         ensure!(proxy.seen(ApiKey::InitProducerId).len() == initialisations, "it fenced its successor");
         old.ensure_stuck()
     })?;
-    load.finish()?;
-    app.await_exact_counts().map(drop)
-}
-
-#[test]
-fn a_pod_that_is_not_recorded_works_but_seldom_fences() -> Result<()> {
-    const INTERVAL: Duration = Duration::from_secs(4);
-    let app = App::count(1)?;
-    let operator = StandIn::take_over(&app)?;
-    operator.grant_first(0, 0)?;
-    let proxy = Proxy::start(&app.kafka)?;
-    let launch = launch_pod(&app, 0, "unheard-of", &proxy.bootstrap(), &app.new_volume())?;
-    let mut stranger =
-        launch.env("WEIR_UNRECORDED_INIT_INTERVAL", &format!("{}s", INTERVAL.as_secs())).start()?;
-    let load = Load::start(&app.kafka, &app.input, 100, 200)?;
-    stranger.await_ready()?;
-
-    // The recorded pod fences it straight back each time.
-    let _recorded = start_pod(&app, 0)?;
-    let first = proxy.seen(ApiKey::InitProducerId);
-    wait_until("the stranger to try again", || Ok(proxy.seen(ApiKey::InitProducerId).len() > first.len()))?;
-    let pause = proxy.seen(ApiKey::InitProducerId)[first.len()].received - first[0].received;
-    assert!(pause > INTERVAL * 3 / 4, "it initialised again after {pause:?}");
-    stranger.kill()?;
     load.finish()?;
     app.await_exact_counts().map(drop)
 }

@@ -72,7 +72,8 @@ impl Slots {
             }
         }
         if !releases.is_empty() {
-            cx.emit(SessionEffect::WriteReleases(releases));
+            // Another pod waits for them, so they go ahead of all housekeeping.
+            cx.effects.push_front(SessionEffect::WriteReleases(releases).into());
         }
     }
 

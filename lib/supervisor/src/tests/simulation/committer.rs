@@ -14,7 +14,7 @@ use weir_plan::{
 use super::{
     Flaw, Outside, PROGRAM, SUSPECTS_ALONE,
     kafka::{Entry, Fenced},
-    pod::Volume,
+    volume::Volume,
 };
 use crate::{
     CommitError, CommitErrorKind, End, Event, FinalCommit, Offsets, TaskBinding, spent_epoch,

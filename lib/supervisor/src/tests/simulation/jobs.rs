@@ -1,6 +1,9 @@
 //! A session's background work. Any of it may be slow, finish out of order, or fail.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use weir_engine::{Position, Record, WriteSet};
 use weir_plan::{
@@ -8,10 +11,7 @@ use weir_plan::{
     control::{ControlRecord, GrantNumber},
 };
 
-use super::{
-    Flaw, Outside, PROGRAM,
-    pod::{Session, Volume},
-};
+use super::{Flaw, Outside, PROGRAM, volume::Volume};
 use crate::{
     Attempt, End, Event, Failure, Files, KafkaSnapshot, Prepared, Purpose, RestoreSource, SnapshotRequest,
     TaskBinding, Unit, tests::describe,
@@ -56,8 +56,14 @@ impl Job {
         }
     }
 
-    /// It goes back among the session's jobs unless it is done.
-    pub fn step(mut self, session: &mut Session, volume: &mut Volume, outside: &mut Outside) {
+    /// Gives itself back unless it is done.
+    pub fn step(
+        mut self,
+        held: &mut BTreeMap<TaskId, Held>,
+        inbox: &mut VecDeque<Event>,
+        volume: &mut Volume,
+        outside: &mut Outside,
+    ) -> Option<Self> {
         let fails = outside.strikes(40);
         let event = match &mut self {
             Self::Describe(..) | Self::ReadOffsets(_) if fails => Some(Event::Abort(End::kafka("a timeout"))),
@@ -75,16 +81,16 @@ impl Job {
                 Some(Event::Prepared(attempt.clone(), Err(Failure::kafka("a timeout"))))
             }
             Self::Prepare(attempt, source, rebuilds) => {
-                prepare(attempt, source, *rebuilds, session, volume, outside)
+                prepare(attempt, source, *rebuilds, held, volume, outside)
             }
             Self::Restore { attempt, .. } if fails => Some(Event::Failed(attempt.clone(), Failure::Recheck)),
             Self::Restore { attempt, follows, is_reported } => {
-                let is_done = restore(&session.held[attempt.unit.task().unwrap()], volume, outside);
+                let is_done = restore(&held[attempt.unit.task().unwrap()], volume, outside);
                 if is_done && !std::mem::replace(is_reported, true) {
-                    session.inbox.push_back(Event::Restored(attempt.clone()));
+                    inbox.push_back(Event::Restored(attempt.clone()));
                 }
                 if is_done && !*follows {
-                    return;
+                    return None;
                 }
                 None
             }
@@ -115,10 +121,9 @@ impl Job {
                 }
             }
         };
-        match event {
-            Some(event) => session.inbox.push_back(event),
-            None => session.jobs.push(self),
-        }
+        let is_done = event.is_some();
+        inbox.extend(event);
+        (!is_done).then_some(self)
     }
 }
 
@@ -126,7 +131,7 @@ fn prepare(
     attempt: &Attempt,
     RestoreSource { binding, inputs, .. }: &RestoreSource,
     rebuilds: bool,
-    session: &mut Session,
+    held: &mut BTreeMap<TaskId, Held>,
     volume: &mut Volume,
     outside: &mut Outside,
 ) -> Option<Event> {
@@ -140,7 +145,7 @@ fn prepare(
             volume.tasks.remove(task);
         }
         volume.tasks.entry(task.clone()).or_default();
-        if let Some(held) = session.held.get_mut(task).filter(|held| held.attempt == *attempt) {
+        if let Some(held) = held.get_mut(task).filter(|held| held.attempt == *attempt) {
             (held.positions, held.target) = (positions, changelog.unwrap_or(0));
         }
         Prepared::default()

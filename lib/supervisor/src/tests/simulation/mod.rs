@@ -8,6 +8,7 @@ mod jobs;
 mod kafka;
 mod operator;
 mod pod;
+mod volume;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,8 +18,9 @@ use std::{
 
 use kafka::{Entry, Kafka};
 use operator::{Operator, record_newest};
-use pod::{Pod, Thread, Volume};
+use pod::{Pod, Thread};
 use rstest::rstest;
+use volume::Volume;
 use weir_engine::{Environment, Program};
 use weir_plan::{CommittedOffset, Ordinal, TaskId, TopicPartition, report::reason};
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_engine::{MemoryStore, Store, Task};
+use weir_engine::{Store, Task};
 use weir_plan::{
     Ordinal, TaskId,
     commit::{CommitGuard, ProducerEpoch},
@@ -18,6 +18,7 @@ use super::{
     FILES_UNSHARED, Flaw, Outside, PROGRAM, RETIRED_STAYS_OUT, UNRECORDED_WAITS,
     committer::{Committer, Finishing, Member, Shared},
     jobs::{Held, Job},
+    volume::Volume,
 };
 use crate::{
     Effect, Event, Failure, Launch, SessionEffect, StartEffect, Supervisor, TaskEffect, problem,
@@ -31,19 +32,6 @@ pub struct Pod {
     pub process: Option<Process>,
     /// It is frozen, or not started again, until then.
     pub sleeps_until: Instant,
-}
-
-#[derive(Default)]
-pub struct Volume {
-    pub tasks: BTreeMap<TaskId, Files>,
-    pub pending_commit: Option<ProducerEpoch>,
-}
-
-#[derive(Default)]
-pub struct Files {
-    pub store: Arc<MemoryStore>,
-    /// In the changelog.
-    pub offset: usize,
 }
 
 pub struct Process {
@@ -107,7 +95,12 @@ impl Pod {
             }
             (Thread::Job, _) if !session.jobs.is_empty() => {
                 let job = session.jobs.swap_remove(outside.random.usize(..session.jobs.len()));
-                job.step(session, &mut self.volume, outside);
+                session.jobs.extend(job.step(
+                    &mut session.held,
+                    &mut session.inbox,
+                    &mut self.volume,
+                    outside,
+                ));
             }
             (Thread::Worker, Some(committer)) if !committer.members.is_empty() => {
                 let (index, is_idle) = (outside.random.usize(..committer.members.len()), committer.is_idle());
