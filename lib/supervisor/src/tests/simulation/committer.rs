@@ -9,6 +9,7 @@ use weir_engine::{Batch, Record, Task};
 use weir_plan::{
     CommittedOffset, Ordinal, TaskId, TopicPartition, TopicRef,
     commit::{CommitGuard, ProducerEpoch},
+    control::GrantNumber,
 };
 
 use super::{
@@ -37,6 +38,7 @@ pub struct Committer {
 pub struct Member {
     pub engine: Task,
     pub binding: Arc<TaskBinding>,
+    pub grant: GrantNumber,
     pub input: TopicPartition,
     /// The offset to fetch. Absent once its worker has let go of it.
     pub next: Option<usize>,

@@ -27,7 +27,8 @@ use weir_plan::{CommittedOffset, Ordinal, TaskId, TopicPartition, report::reason
 use super::{COPY, COPY_SINK, DEPLOYMENT, first_control};
 use crate::task_inputs;
 
-const ONE_COMMITTER: &str = "at most one process can commit for a task";
+const ONE_COMMITTER: &str =
+    "at most one process can commit for a task, and none under a grant that is released";
 const EXACTLY_ONCE: &str = "the committed outputs are those of the input below the committed offset";
 const RETIRED_STAYS_OUT: &str = "a pod that has read of its retirement does not initialise";
 const UNRECORDED_WAITS: &str = "a pod that is not recorded seldom initialises";
@@ -257,11 +258,12 @@ impl World {
         let committers = self.pods.iter().filter_map(|pod| pod.process.as_ref()?.session.committer.as_ref());
         let mut owned = 0;
         for committer in committers.filter(|it| it.end.is_none() && kafka.is_current(it.id, it.epoch)) {
-            for task in committer.members.keys().map(|task| 1 << (task.subtopology * 8 + task.partition)) {
-                if owned & task != 0 {
+            for (task, member) in &committer.members {
+                let bit = 1 << (task.subtopology * 8 + task.partition);
+                if owned & bit != 0 || kafka.latest_control().releases.get(task) >= Some(&member.grant) {
                     return Err(ONE_COMMITTER);
                 }
-                owned |= task;
+                owned |= bit;
             }
         }
         let is_exact = !std::mem::take(&mut kafka.is_changed)

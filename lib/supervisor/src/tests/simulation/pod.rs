@@ -10,7 +10,7 @@ use weir_engine::{Store, Task};
 use weir_plan::{
     Ordinal, TaskId,
     commit::{CommitGuard, ProducerEpoch},
-    control::{ControlState, Standing, standing},
+    control::{ControlState, GrantNumber, Standing, standing},
     report::Problem,
 };
 
@@ -52,6 +52,7 @@ pub struct Session {
     /// Once its threads have started. Until then it is cut off from that topic.
     pub follows_control_from: Option<Instant>,
     pub inbox: VecDeque<Event>,
+    grants: BTreeMap<TaskId, GrantNumber>,
     pub jobs: Vec<Job>,
     pub held: BTreeMap<TaskId, Held>,
     pub committer: Option<Committer>,
@@ -246,7 +247,7 @@ impl Process {
     fn carry_out_for_task(&mut self, effect: TaskEffect, volume: &Volume, outside: &mut Outside) {
         let session = &mut self.session;
         match effect {
-            TaskEffect::Show { .. } => {}
+            TaskEffect::Show { task, grant, .. } => session.grants.extend(grant.map(|grant| (task, grant))),
             TaskEffect::ShowState(task, _, Some(problem)) => drop(self.problems.insert(task, problem)),
             TaskEffect::ShowState(task, _, None) => drop(self.problems.remove(&task)),
             TaskEffect::Hide(task) => drop((self.problems.remove(&task), self.suspects.remove(&task))),
@@ -279,7 +280,14 @@ impl Process {
                 );
                 let input = binding.processing.as_ref().unwrap().inputs[0].clone().unwrap();
                 let is_suspect = suspicion.is_some() && outside.flaw != Some(Flaw::SuspectsTogether);
-                let member = Member { engine: engine.unwrap(), binding, input, next, is_suspect };
+                let member = Member {
+                    engine: engine.unwrap(),
+                    binding,
+                    grant: session.grants[&task],
+                    input,
+                    next,
+                    is_suspect,
+                };
                 session.committer().members.insert(task, member);
             }
             TaskEffect::Detach(unit) => {
