@@ -120,7 +120,6 @@ impl Committer {
                 return None;
             }
             outside.note(if kind == CommitErrorKind::Fenced { "a fenced commit" } else { "a failed commit" });
-            shared.suspects.extend(tasks.iter().filter(|_| kind != CommitErrorKind::Fenced).cloned());
             self.end =
                 Some(End::CommitFailed(CommitError { kind, topic, message: String::new(), tasks }.into()));
         }

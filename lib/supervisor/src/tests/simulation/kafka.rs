@@ -62,7 +62,6 @@ impl Kafka {
         self.control.push(state.into());
     }
 
-    /// Also what the broker does to a transaction that has timed out.
     pub fn initialise(&mut self, id: Ordinal) -> ProducerEpoch {
         self.end(id, false);
         let own = self.ids.entry(id).or_default();
@@ -74,8 +73,12 @@ impl Kafka {
         self.ids.get(&id).is_some_and(|own| own.epoch == epoch.epoch)
     }
 
-    pub fn is_open(&self, id: Ordinal) -> bool {
-        self.ids.get(&id).is_some_and(|own| !own.records.is_empty() || !own.offsets.is_empty())
+    /// Aborts an open transaction, and fences its writer. A failover that outlasts the timeout is a stated limit.
+    pub fn time_out(&mut self, id: Ordinal) {
+        let is_open = self.ids.get(&id).is_some_and(|own| !own.records.is_empty() || !own.offsets.is_empty());
+        if is_open && !self.is_half_committed(id) {
+            self.initialise(id);
+        }
     }
 
     pub fn is_half_committed(&self, id: Ordinal) -> bool {

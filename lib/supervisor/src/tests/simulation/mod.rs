@@ -32,7 +32,7 @@ const ONE_COMMITTER: &str =
 const EXACTLY_ONCE: &str = "the committed outputs are those of the input below the committed offset";
 const RETIRED_STAYS_OUT: &str = "a pod that has read of its retirement does not initialise";
 const UNRECORDED_WAITS: &str = "a pod that is not recorded seldom initialises";
-const SUSPECTS_ALONE: &str = "a task that was in a failed transaction commits alone";
+const SUSPECTS_ALONE: &str = "a task whose failed transaction has ended a session commits alone";
 const FILES_UNSHARED: &str = "files are opened or closed only while no thread has them";
 const OTHERS_GO_ON: &str = "a sink that refuses its records stops no other task";
 const CATCHES_UP: &str = "once the faults stop, every task catches up, or shows that its offsets are lost";
@@ -211,7 +211,7 @@ impl World {
             }
             19 => record_newest(outside, &self.pods, ordinal),
             20 => outside.refuses_sink ^= true,
-            21 if !is_splittable && outside.kafka.is_open(ordinal) => drop(outside.kafka.initialise(ordinal)),
+            21 => outside.kafka.time_out(ordinal),
             22 if outside.random.u8(..4) == 0 => drop(outside.kafka.lost.insert(self.tasks[task].1.clone())),
             23..26 => {
                 let sessions = pod.process.iter_mut().map(|process| &mut process.session);
@@ -224,7 +224,7 @@ impl World {
     fn catch_up(&mut self, rule: &'static str, chosen: impl Fn(&TaskId) -> bool) -> Result<(), &'static str> {
         let ordinals: BTreeSet<_> = self.pods.iter().map(|pod| pod.ordinal).collect();
         ordinals.iter().for_each(|ordinal| record_newest(&mut self.outside, &self.pods, *ordinal));
-        for _ in 0..HEALTHY_ROUNDS {
+        for round in 1..HEALTHY_ROUNDS {
             if self
                 .tasks
                 .iter()
@@ -234,6 +234,10 @@ impl World {
                 return Ok(());
             }
             self.outside.now += Duration::from_millis(50);
+            // A retired pod may have left a transaction open. It holds up restores until the broker ends it, after 30 s.
+            for ordinal in ordinals.iter().filter(|_| round % 600 == 0) {
+                self.outside.kafka.time_out(*ordinal);
+            }
             self.operator.step(&mut self.outside, &mut self.pods);
             for pod in 0..self.pods.len() {
                 for thread in [Thread::Supervisor; 8].into_iter().chain(THREADS) {

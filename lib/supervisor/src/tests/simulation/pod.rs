@@ -11,7 +11,7 @@ use weir_plan::{
     Ordinal, TaskId,
     commit::{CommitGuard, ProducerEpoch},
     control::{ControlState, GrantNumber, Standing, standing},
-    report::Problem,
+    report::{Problem, reason},
 };
 
 use super::{
@@ -21,7 +21,8 @@ use super::{
     volume::Volume,
 };
 use crate::{
-    Effect, Event, Failure, Launch, SessionEffect, StartEffect, Supervisor, TaskEffect, problem,
+    CommitErrorKind, Effect, End, Event, Failure, Launch, SessionEffect, StartEffect, Supervisor, TaskEffect,
+    problem,
     tests::{IDENTITY, TIMERS, config},
 };
 
@@ -40,6 +41,8 @@ pub struct Process {
     pub is_terminated: bool,
     guard: CommitGuard,
     last_initialised: Option<Instant>,
+    /// Why the last session's committer stopped.
+    last_end: Option<End>,
     suspects: BTreeSet<TaskId>,
     pub problems: BTreeMap<TaskId, Problem>,
     pub session: Session,
@@ -172,6 +175,7 @@ impl Process {
             is_terminated: false,
             guard: CommitGuard::default(),
             last_initialised: None,
+            last_end: None,
             suspects: BTreeSet::new(),
             problems: BTreeMap::new(),
             session: Session::default(),
@@ -191,6 +195,7 @@ impl Process {
             Effect::Task(effect) => self.carry_out_for_task(effect, volume, outside),
             Effect::DescribeTopics(purpose, topics) => self.session.jobs.push(Job::Describe(purpose, topics)),
             Effect::CloseSession => {
+                self.last_end = self.session.committer.take().and_then(|committer| committer.end);
                 let cleared =
                     std::mem::take(&mut self.session).inbox.into_iter().filter_map(|event| match event {
                         Event::SuspectCleared(task) => Some(task),
@@ -198,6 +203,14 @@ impl Process {
                     });
                 self.problems.clear();
                 return Some(Event::SessionClosed(cleared.collect()));
+            }
+            // A commit that fails while its session ends for another cause makes no suspects.
+            Effect::ShowProblem(Some(problem)) if problem.reason == reason::TRANSACTION_FAILED => {
+                if let Some(End::CommitFailed(error)) = self.last_end.take()
+                    && error.kind != CommitErrorKind::Fenced
+                {
+                    self.suspects.extend(error.tasks);
+                }
             }
             Effect::Connect | Effect::ShowProblem(_) => {}
             Effect::SaveIdentity { .. } | Effect::Exit(_) => unreachable!(),
