@@ -6,7 +6,7 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector,
 };
-use weir_plan::report::{SidecarReport, reason};
+use weir_plan::report::{Reason, SidecarReport};
 
 use crate::store::Stores;
 
@@ -69,8 +69,8 @@ impl Metrics {
             &["reason"],
         )?;
         // Prometheus sees no increase in a series that begins at 1.
-        for reason in [reason::STORE_CORRUPT, reason::FOREIGN_STORE, reason::STORE_TOO_OLD] {
-            rebuilds.with_label_values(&[reason]);
+        for reason in [Reason::StoreCorrupt, Reason::ForeignStore, Reason::StoreTooOld] {
+            rebuilds.with_label_values(&[reason.as_str()]);
         }
         Ok(Self {
             records: counters(

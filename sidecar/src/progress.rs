@@ -10,7 +10,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, select};
-use weir_engine::{Position, Sighting, Tracker};
+use weir_engine::{ObservedOffsets, Position, ProgressTracker};
 use weir_kafka::{Admin, KafkaError, OffsetSpec, TopicPartition};
 use weir_plan::{Timing, control::Deployment};
 
@@ -22,7 +22,7 @@ const MAX_HOLDERS: usize = 10;
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 enum Command {
-    Follow(Tracker),
+    Follow(ProgressTracker),
     /// Weak, so that a call which hangs keeps no store open.
     Add(Weak<RunningTask>),
 }
@@ -38,18 +38,18 @@ impl Progress {
         let ((commands, received), (nudge, nudged)) =
             (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1));
         let watched = Watched { total: Duration::ZERO, last: Instant::now() };
-        let follower = Follower { admin, group, timers, tracker: None, tasks: Vec::new(), watched };
-        threads::spawn("progress", move || follower.run(&received, &nudged))?;
+        let reader = ProgressReader { admin, group, timers, tracker: None, tasks: Vec::new(), watched };
+        threads::spawn("progress", move || reader.run(&received, &nudged))?;
         Ok(Self { commands, nudge })
     }
 
     pub fn follow(&self, timing: &Timing, deployment: &Deployment) {
         let partitions = |topic: &str| deployment.pins.get(topic).map_or(0, |pin| pin.partitions);
-        let _ = self.commands.send(Command::Follow(Tracker::new(timing.clone(), partitions)));
+        let _ = self.commands.send(Command::Follow(ProgressTracker::new(timing.clone(), partitions)));
     }
 
     pub fn add(&self, task: &Arc<RunningTask>) {
-        if task.work.timing.is_watching() {
+        if task.processing.timing.is_watching() {
             let _ = self.commands.send(Command::Add(Arc::downgrade(task)));
         }
     }
@@ -60,11 +60,11 @@ impl Progress {
     }
 }
 
-struct Follower {
+struct ProgressReader {
     admin: Admin,
     group: String,
     timers: Timers,
-    tracker: Option<Tracker>,
+    tracker: Option<ProgressTracker>,
     tasks: Vec<Weak<RunningTask>>,
     watched: Watched,
 }
@@ -83,7 +83,7 @@ impl Watched {
     }
 }
 
-impl Follower {
+impl ProgressReader {
     fn run(mut self, commands: &Receiver<Command>, nudged: &Receiver<()>) {
         let (interval, mut quiet_rounds, mut logged) = (self.timers.progress_interval, 0, None::<Instant>);
         loop {
@@ -146,7 +146,7 @@ impl Follower {
             .collect();
         let look = |topic: &str, index| {
             let partition = TopicPartition::new(topic, index);
-            Sighting {
+            ObservedOffsets {
                 committed: committed.get(&partition),
                 end: ends.get(&partition).and_then(|end| end.clone().ok()),
             }
@@ -155,7 +155,7 @@ impl Follower {
         let has_changed = tracker.observe(look, millis(now));
 
         for task in self.tasks.iter().filter_map(Weak::upgrade) {
-            if tracker.timing(&task.id) == Some(&task.work.timing) {
+            if tracker.timing(&task.id) == Some(&task.processing.timing) {
                 *task.marks.lock() = tracker.marks(&task.id);
                 let holders = tracker.holders(&task.id, millis(self.timers.hold_report_delay));
                 task.view.lock().held_by =

@@ -16,17 +16,18 @@ use rstest::rstest;
 use serde_json::{Value, json};
 use weir_crds::{app::StreamApp, connection::KafkaConnection, query::StreamQuery, topic::ManagedTopic};
 use weir_engine::{
-    Environment, MemoryStore, Position, Program, Query, QueryOrder, QuerySet, Record, Sighting, Store, Task,
-    Tracker, WriteSet,
+    Environment, MemoryStore, ObservedOffsets, Position, Program, ProgressTracker, Query, QueryOrder,
+    QuerySet, Record, Store, Task, WriteSet,
 };
 use weir_plan::{
     Plan, StorePlan, SubTopology,
     control::{ControlError, ControlRecord, ControlState, FORMAT_VERSION},
 };
+use weir_supervisor::Unit;
 
 use crate::{
     budget::Budget,
-    state_dir::{StateDir, Unit},
+    state_dir::StateDir,
     store::{FlushPolicy, Stores},
 };
 
@@ -146,9 +147,9 @@ fn go_idle(task: &mut Task, subtopology: &SubTopology, ends: &[i64], program: &P
     let ends: Vec<_> = ends.iter().map(|end| Position { offset: *end, metadata: String::new() }).collect();
     let look = |topic: &str, _| {
         let own = subtopology.sources.iter().zip(&ends).find(|(source, _)| source.topic == topic);
-        Sighting { committed: own.map(|(_, end)| end), end: own.map(|(_, end)| end.offset) }
+        ObservedOffsets { committed: own.map(|(_, end)| end), end: own.map(|(_, end)| end.offset) }
     };
-    let mut tracker = Tracker::new(program.timing().clone(), |_| 1);
+    let mut tracker = ProgressTracker::new(program.timing().clone(), |_| 1);
     tracker.observe(look, 0);
     tracker.observe(look, 3_600_000);
     tracker.marks(&subtopology.id.task(0)).into_iter().for_each(|(input, mark)| task.observe(input, mark));

@@ -8,9 +8,9 @@ use std::{
 use anyhow::{Context, ensure};
 use openssl::{hash::MessageDigest, pkcs5::pbkdf2_hmac};
 use parking_lot::Mutex;
-use weir_deploy::{Blocker, secrets};
+use weir_deploy::{NotReady, secrets};
 use weir_expr::Secret;
-use weir_plan::{report::reason, secret_feature};
+use weir_plan::{report::Reason, secret_feature};
 
 /// A check value is public, so each guess at the key behind it has to be slow.
 const CHECK_ROUNDS: usize = 50_000;
@@ -46,14 +46,14 @@ impl Secrets {
     }
 
     /// The keys of a deployment with these features, if they are the very ones that it is held to.
-    pub fn required_by(&self, features: &BTreeSet<String>) -> Result<BTreeMap<String, Secret>, Blocker> {
+    pub fn required_by(&self, features: &BTreeSet<String>) -> Result<BTreeMap<String, Secret>, NotReady> {
         let required = |name: &str| {
             let (key, own) = self.key(name).map_err(|_| secrets::missing("this process", name))?;
             match secrets::pin_of(features, name) {
                 Some(pin) if *pin == own => Ok((name.to_owned(), key)),
                 Some(_) => Err(secrets::changed("this process", name)),
-                None => Err(Blocker::new(
-                    reason::WAITING_FOR_PLAN,
+                None => Err(NotReady::new(
+                    Reason::WaitingForPlan,
                     format!("the operator has yet to record which key the secret {name} has"),
                 )),
             }
@@ -102,16 +102,16 @@ mod tests {
         write(b"");
         assert!(format!("{:#}", first.read_all().unwrap_err()).contains("is empty"));
         assert_eq!(Vec::from_iter(first.features()), [secrets::absence("pepper")]);
-        assert_eq!(refusal(&first, &unpinned).as_deref(), Some("SecretMissing"));
+        assert_eq!(refusal(&first, &unpinned), Some(Reason::SecretMissing));
 
         write(b"\xff\x00key");
         let pinned = BTreeSet::from_iter(first.features());
-        assert_eq!(refusal(&first, &unpinned).as_deref(), Some(reason::WAITING_FOR_PLAN));
+        assert_eq!(refusal(&first, &unpinned), Some(Reason::WaitingForPlan));
         assert_eq!(start().required_by(&pinned).unwrap().len(), 1);
 
         write(b"\xff\x00key\n");
         assert_eq!(refusal(&first, &pinned), None);
-        assert_eq!(refusal(&start(), &pinned).as_deref(), Some("SecretChanged"));
+        assert_eq!(refusal(&start(), &pinned), Some(Reason::SecretChanged));
     }
 
     #[test]

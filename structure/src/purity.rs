@@ -21,7 +21,7 @@ pub fn marked(source: &str) -> String {
 #[test]
 fn the_pure_crates_are_marked() {
     let packages = Workspace::weir().packages;
-    for name in ["weir-engine", "weir-expr", "weir-format", "weir-plan"] {
+    for name in ["weir-engine", "weir-expr", "weir-format", "weir-plan", "weir-supervisor"] {
         assert!(
             packages.iter().any(|package| package.name == name && is_pure(package)),
             "{name} lacks {MARK}"

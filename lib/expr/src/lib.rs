@@ -41,7 +41,7 @@ pub use json::{
     write_text,
 };
 pub use nanos::Nanos;
-pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
+pub use parse::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH, contain_panic, is_panic_contained};
 pub use secret::Secret;
 pub use usage::Usage;
 pub use value::{Map, Note, Noted, Str, Type, Value};

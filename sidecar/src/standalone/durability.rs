@@ -25,10 +25,10 @@ pub fn review(session: &Session, internal: &InternalTopics) -> weir_kafka::Resul
         let policy = Policy::of(&spec, TopicDefaults::default().replication_factor);
         let review = repairer.review(&topic, &policy, &replication);
         if let Some(repair) = review.repaired {
-            tracing::info!(topic, reason = repair.reason(), "{}", repair.message());
+            tracing::info!(topic, reason = repair.reason().as_str(), "{}", repair.message());
         }
         if let Some(shortfall) = review.shortfall.filter(|shortfall| shortfall.reason.is_fault()) {
-            tracing::warn!(topic, reason = shortfall.reason.name(), "{}", shortfall.message);
+            tracing::warn!(topic, reason = shortfall.reason.as_str(), "{}", shortfall.message);
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use weir_crds::{
     topic::{ManagedTopicSpec, declared_config},
 };
 use weir_deploy::{
-    self, Blocker, Host, Pins,
+    self, Environment, NotReady, Pins,
     durability::{Policy, REPLICAS},
     specs,
 };
@@ -20,10 +20,11 @@ use weir_kafka::{
     Admin, ErrorCode, ErrorKind, KafkaError, NewTopic, OffsetSpec, TopicDescription, TopicPartition,
     admin::all,
 };
+use weir_plan::report::Reason;
 use weir_plan::{PlannedTopic, control::PinnedTopic};
 
 use crate::{
-    facts::{Clusters, RETENTION, has_retention},
+    clusters::{Clusters, RETENTION, has_retention},
     secrets::Secrets,
 };
 
@@ -35,7 +36,7 @@ pub struct TopicMaker<'a> {
 }
 
 impl TopicMaker<'_> {
-    pub fn control(&self, name: &str) -> Result<(), Blocker> {
+    pub fn control(&self, name: &str) -> Result<(), NotReady> {
         self.find_or_make(&self.clusters.own, name, &specs::control(&self.spec.internal_topics)).map(drop)
     }
 
@@ -44,7 +45,7 @@ impl TopicMaker<'_> {
         admin: &Admin,
         name: &str,
         spec: &ManagedTopicSpec,
-    ) -> Result<TopicDescription, Blocker> {
+    ) -> Result<TopicDescription, NotReady> {
         if let Some(topic) = admin.describe_topic(name)? {
             return Ok(topic);
         }
@@ -52,7 +53,7 @@ impl TopicMaker<'_> {
         let (policy, brokers) =
             (Policy::of(spec, defaults.replication_factor), admin.describe_brokers(&cluster)?);
         let mut config = declared_config(spec)
-            .map_err(|cause| Blocker::new("InvalidSpec", format!("topic {name}: {cause}")))?;
+            .map_err(|cause| NotReady::new(Reason::InvalidSpec, format!("topic {name}: {cause}")))?;
         let (partitions, replicas) =
             (spec.partitions.or(Some(defaults.partitions)), policy.replicas(&brokers));
         if replicas >= REPLICAS {
@@ -66,7 +67,7 @@ impl TopicMaker<'_> {
                 if error.code() == Some(ErrorCode::InvalidReplicationFactor)
                     && replicas <= brokers.count() =>
             {
-                return Err(Blocker::new("NotEnoughBrokers", format!("topic {name}: {error}")));
+                return Err(NotReady::new(Reason::NotEnoughBrokers, format!("topic {name}: {error}")));
             }
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
             _ => tracing::info!(topic = name, "created"),
@@ -82,7 +83,7 @@ impl TopicMaker<'_> {
         admin: &Admin,
         name: &str,
         seen: impl Fn(Option<TopicDescription>) -> Option<T>,
-    ) -> Result<T, Blocker> {
+    ) -> Result<T, NotReady> {
         let started = Instant::now();
         while started.elapsed() < self.timeout {
             if let Some(seen) = seen(admin.describe_topic(name)?) {
@@ -98,7 +99,7 @@ impl TopicMaker<'_> {
     }
 
     /// An earlier release, or Kafka Streams, left it to the broker to expire a changelog or a repartition topic.
-    fn end_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), Blocker> {
+    fn end_retention<'p>(&self, topics: impl Iterator<Item = &'p PlannedTopic>) -> Result<(), NotReady> {
         let trimmed = |planned: &&PlannedTopic| planned.config.contains_key(RETENTION[0]);
         let names: Vec<_> = topics.filter(trimmed).map(|planned| &planned.topic.name).collect();
         let mut configs = all(self.clusters.own.describe_topic_configs(&names)?)?;
@@ -111,7 +112,7 @@ impl TopicMaker<'_> {
         Ok(())
     }
 
-    fn was_ever_written(&self, name: &str, topic: &TopicDescription) -> Result<bool, Blocker> {
+    fn was_ever_written(&self, name: &str, topic: &TopicDescription) -> Result<bool, NotReady> {
         let partitions: Vec<_> =
             (0..topic.partition_count()).map(|partition| TopicPartition::new(name, partition)).collect();
         Ok(self
@@ -123,13 +124,13 @@ impl TopicMaker<'_> {
     }
 }
 
-impl Host for TopicMaker<'_> {
+impl Environment for TopicMaker<'_> {
     fn has_run(&self) -> bool {
         false
     }
 
     /// This process is the only pod.
-    fn pods_know(&self, _: &BTreeSet<String>) -> Result<(), Blocker> {
+    fn pods_know(&self, _: &BTreeSet<String>) -> Result<(), NotReady> {
         Ok(())
     }
 
@@ -137,15 +138,15 @@ impl Host for TopicMaker<'_> {
         self.secrets.pin(name)
     }
 
-    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), Blocker> {
+    fn created(&mut self, topics: &[&PlannedTopic]) -> Result<(), NotReady> {
         for planned in topics {
             let admin = self.clusters.admin(planned.topic.connection.as_deref())?;
             match self.find_or_make(admin, &planned.topic.name, &specs::created(planned)) {
                 // Only the tasks that write there have to wait for another cluster.
-                Err(blocker)
-                    if planned.topic.connection.is_some() && blocker.reason == "KafkaUnreachable" =>
+                Err(not_ready)
+                    if planned.topic.connection.is_some() && not_ready.reason == Reason::KafkaUnreachable =>
                 {
-                    tracing::warn!(topic = planned.topic.name, "{}", blocker.message);
+                    tracing::warn!(topic = planned.topic.name, "{}", not_ready.message);
                 }
                 outcome => drop(outcome?),
             }
@@ -158,7 +159,7 @@ impl Host for TopicMaker<'_> {
         topics: &[(&PlannedTopic, u32)],
         pinned: &Pins,
         clear: Option<u64>,
-    ) -> Result<Pins, Blocker> {
+    ) -> Result<Pins, NotReady> {
         let (admin, mut pins) = (&self.clusters.own, Pins::new());
         let names: Vec<_> = topics.iter().map(|(planned, _)| &planned.topic.name).collect();
         let mut found = all(admin.describe_topics(&names)?)?;
@@ -188,7 +189,7 @@ impl Host for TopicMaker<'_> {
                     let message = format!(
                         "the topic {name} exists and has records; set internalTopics.adopt to go on from them"
                     );
-                    return Err(Blocker::new("TopicExists", message));
+                    return Err(NotReady::new(Reason::TopicExists, message));
                 }
                 Some(topic) => topic,
                 None if pinned.contains_key(name) => return Err(weir_deploy::lost(name)),
@@ -200,7 +201,7 @@ impl Host for TopicMaker<'_> {
         Ok(pins)
     }
 
-    fn note(&mut self, reason: &str, note: String) {
-        tracing::info!(reason, "{note}");
+    fn note(&mut self, reason: Reason, note: String) {
+        tracing::info!(reason = reason.as_str(), "{note}");
     }
 }

@@ -13,20 +13,14 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use super::inspection::by_topic;
 use super::{Admin, Each, only, unanswered};
 use crate::error::{KafkaError, Result};
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 use crate::wire::{Address, check, text};
+use crate::{CommittedOffset, TopicPartition};
 
 #[derive(Clone, Copy)]
 pub(super) enum CoordinatorType {
     Group = 0,
     Transaction = 1,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CommittedOffset {
-    pub offset: i64,
-    pub metadata: String,
 }
 
 impl Admin {

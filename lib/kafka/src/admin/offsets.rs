@@ -9,9 +9,9 @@ use sys::rd_kafka_IsolationLevel_t as Isolation;
 use super::client::Operation;
 use super::topics::on_topic;
 use super::{Admin, Each, all, in_chunks, unanswered};
+use crate::TopicPartition;
 use crate::error::{KafkaError, Result};
 use crate::ffi::{self, Owned, PartitionEntry};
-use crate::partition::TopicPartition;
 use crate::retry::Deadline;
 
 const LATEST: i64 = -1;
