@@ -1,5 +1,7 @@
 //! Named topologies fail, pause, start over and go alone.
 
+use std::thread;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use weir_e2e::{Kafka, Record, eventually, report::State, sidecar::Launch, unique};
@@ -113,5 +115,37 @@ fn a_topology_is_added_suspended_reset_and_removed_alone() -> Result<()> {
     host.send(&["5"])?;
     host.await_values(&main, &["2", "5", "9", "14"])?;
     assert_eq!(host.session()?.0, container);
+    Ok(())
+}
+
+/// The app's consumers get a new share of memory each time, and so a new client.
+#[test]
+fn a_stream_stays_exact_while_topologies_come_and_go() -> Result<()> {
+    let host = Host::start("shares", 1, &json!({}))?;
+    let (id, copied) = (host.sandbox.name.as_str(), format!("{}-copy", host.sandbox.name));
+    let copy = json!({"name": "copy", "from": {"topic": host.input}, "to": {"topic": copied, "create": {}}});
+    let settle = |pipelines: Value| {
+        host.edit(&json!({"pipelines": pipelines}))?;
+        host.sandbox.await_ready("streamapp", APP).map(drop)
+    };
+    settle(json!([copy]))?;
+
+    let (kafka, input) = (host.kafka(), &host.input);
+    let sent = thread::scope(|scope| {
+        let edits = scope.spawn(|| {
+            settle(json!([copy, sums(id, "one", Some("one"))]))?;
+            settle(json!([copy, sums(id, "one", Some("one")), sums(id, "two", Some("two"))]))?;
+            settle(json!([copy]))
+        });
+        let mut sent = 0;
+        while !edits.is_finished() {
+            kafka.produce(input, (sent..sent + 100).map(|number| Record::new("key", number.to_string())))?;
+            sent += 100;
+        }
+        edits.join().expect("the edits do not panic").map(|()| sent)
+    })?;
+
+    let records = kafka.await_records(&copied, sent)?;
+    assert!(records.iter().map(Record::value_text).eq((0..sent).map(|number| number.to_string())));
     Ok(())
 }
