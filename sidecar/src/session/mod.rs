@@ -69,6 +69,9 @@ pub fn run(
             }
             default(supervisor.timeout()) => None,
         };
+        if let (Some(Event::Restored(attempt)), Some(running)) = (&event, &mut driver.running) {
+            running.units.restored(attempt);
+        }
         driver.feed(&mut supervisor, event.unwrap_or(Event::Tick));
         for event in driver.running.as_mut().map(|running| running.units.observe()).unwrap_or_default() {
             driver.feed(&mut supervisor, event);

@@ -78,6 +78,13 @@ impl Units {
         self.held.get_mut(&attempt.unit).filter(|held| held.attempt == *attempt)
     }
 
+    /// A restorer drops an inspection when it is done, so detaching that need not wait for the restorer.
+    pub fn restored(&mut self, attempt: &Attempt) {
+        if let Some(held) = self.of(attempt).filter(|held| held.inspected.is_some()) {
+            held.restorer = None;
+        }
+    }
+
     pub fn running(&self) -> impl Iterator<Item = &Arc<RunningTask>> {
         self.held.values().filter_map(|held| Some(&held.running.as_ref()?.0))
     }

@@ -20,6 +20,8 @@ pub struct Driver {
     pub now: Instant,
     pub control: ControlState,
     pub missing_topics: Vec<TopicRef>,
+    /// The tasks that have files on the volume.
+    pub stored: Vec<TaskId>,
     /// The answers to these go to `held`.
     pub holds: fn(&Effect) -> bool,
     pub held: VecDeque<Event>,
@@ -32,8 +34,8 @@ impl Driver {
         let (mut config, now) = (config(Ordinal(0), "0"), Instant::now());
         change(&mut config);
         let (supervisor, control) = (Supervisor::new(config, IDENTITY, now), first_control());
-        let (missing_topics, held, effects) = Default::default();
-        Self { supervisor, now, control, missing_topics, holds: |_| false, held, effects }
+        let (missing_topics, stored, held, effects) = Default::default();
+        Self { supervisor, now, control, missing_topics, stored, holds: |_| false, held, effects }
     }
 
     /// Its session runs these tasks, under grant 1.
@@ -104,6 +106,7 @@ impl Driver {
             Effect::Start(StartEffect::OpenControl | StartEffect::PollControl | StartEffect::ReadControl) => {
                 at_once(Event::Control(control))
             }
+            Effect::Session(SessionEffect::Tidy) => at_once(Event::StoredTasks(self.stored.clone())),
             Effect::CloseSession => at_once(Event::SessionClosed(Vec::new())),
             Effect::SaveIdentity { identity, renews } => {
                 let process_id = if *renews { ProcessId(Uuid::max()) } else { identity.process_id };

@@ -1,6 +1,6 @@
 //! Revocations, and a pod that drains.
 
-use weir_plan::control::GrantNumber;
+use weir_plan::{Ordinal, control::GrantNumber};
 
 use super::{COPY, TIMERS, count, driver::Driver};
 use crate::*;
@@ -92,12 +92,29 @@ fn files_go_only_after_their_task_has_run_elsewhere_for_a_while_and_only_on_proo
     let mut pod = Driver::running(&[]);
     pod.assign(&count(0), 1, 1, false);
     pod.assign(&count(1), 1, 1, true);
+    pod.stored = vec![count(0), count(1)];
     pod.steps();
     for steps in ["", "Close"] {
-        pod.send(Event::StoredTasks(vec![count(0), count(1)]));
+        pod.wait(TIMERS.cleanup_delay);
         let unproven = |effect: &Effect| matches!(effect, Effect::Task(TaskEffect::Close(_, Files::Remove)));
         assert!(!pod.effects.iter().any(unproven));
         assert_eq!(pod.steps(), steps);
-        pod.wait(TIMERS.cleanup_delay);
     }
+}
+
+#[test]
+fn a_task_that_comes_back_as_another_is_revoked_keeps_its_files() {
+    let mut pod = Driver::running(&[count(1)]);
+    pod.assign(&count(0), 1, 1, false);
+    pod.stored = vec![count(0)];
+    pod.wait(TIMERS.cleanup_delay);
+    pod.now += TIMERS.cleanup_delay;
+    pod.edit(|control| {
+        control.assignments.get_mut(&count(0)).unwrap().grant.owner = Ordinal(0);
+        control.assignments.get_mut(&count(1)).unwrap().grant.revoked = true;
+    });
+    let removes =
+        |effect: &Effect| matches!(effect, Effect::Task(TaskEffect::Close(_, Files::RemoveIfReplaceable(_))));
+    assert!(!pod.effects.iter().any(removes));
+    assert!(pod.steps().contains("Launch"));
 }
