@@ -76,7 +76,8 @@ fn a_global_table_whose_files_have_keys_by_their_bytes_is_rebuilt_and_found_by_v
     let mut sidecar = app.start()?;
     assert_eq!(app.soon_values("out", 1)?, ["null"]);
     sidecar.stop()?;
-    let (files, by_bytes) = (app.volume().join(&app.id).join("global/rows"), app.dir.path().join("by-bytes"));
+    let (files, by_bytes) =
+        (app.volume().join(&app.id).join("global/stores/rows"), app.dir.path().join("by-bytes"));
     fs::rename(&files, &by_bytes)?;
 
     let as_json = fs::read_to_string(app.manifest())?.replace("keyFormat: string", "keyFormat: json");
