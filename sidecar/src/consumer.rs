@@ -43,8 +43,6 @@ impl Consumer {
         }
         BatchConsumer::new(&self.settings, &self.client_id, self.options)
             .map(|client| self.client.replace_client(client))
-            // A wake may have gone to the old client meanwhile.
-            .inspect(|()| self.client.waker().wake())
             .inspect_err(|error| tracing::warn!(%error, "a consumer keeps its former share of memory"))
             .is_ok()
     }

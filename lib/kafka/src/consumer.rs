@@ -122,6 +122,8 @@ impl BatchConsumer {
         mem::swap(&mut *self.queue.0.write(), &mut *other.queue.0.write());
         mem::swap(&mut self.handle, &mut other.handle);
         mem::swap(&mut self.started, &mut other.started);
+        // A wake may have gone to the old client.
+        self.queue.wake();
     }
 
     /// Starts a partition, or moves it. Nothing that was fetched before is delivered after this.
