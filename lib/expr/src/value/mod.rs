@@ -99,11 +99,6 @@ impl Value {
     }
 
     #[inline]
-    pub fn as_list(&self) -> Option<&[Self]> {
-        if let Self::List(items) = self.plain() { Some(items) } else { None }
-    }
-
-    #[inline]
     pub fn as_map(&self) -> Option<&Map> {
         if let Self::Map(map) = self.plain() { Some(map) } else { None }
     }
